@@ -1,0 +1,70 @@
+"""Times contenders side by side: each in its own process, taking turns round by round."""
+
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+Step = Callable[[], Any]
+
+ROUND = 0.25  # seconds of work for each contender in a round
+PAUSE = 0.2  # lets the last contender's BLAS threads stop spinning
+CHECKED_STEPS = 3
+
+
+@dataclass(frozen=True)
+class Case:
+    """Each contender builds a step. All steps must return the same numbers."""
+
+    title: str
+    contenders: dict[str, Callable[[], Step]]
+    peer: str
+    target: float
+
+
+def _serve(build: Callable[[], Step], pipe: Connection) -> None:
+    step = build()
+    pipe.send(np.array([step() for _ in range(CHECKED_STEPS)], float))
+    while pipe.recv():
+        calls, start = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < ROUND:
+            step()
+            calls += 1
+        pipe.send(elapsed / calls)
+
+
+def compare(case: Case, rounds: int) -> None:
+    """Print each contender's median time, and minigrad's ratio to it within the same rounds."""
+    context = multiprocessing.get_context("spawn")
+    pipes, results = {}, {}
+    for name, build in case.contenders.items():
+        pipes[name], theirs = context.Pipe()
+        context.Process(target=_serve, args=(build, theirs), daemon=True).start()
+        theirs.close()
+        results[name] = pipes[name].recv()
+        np.testing.assert_allclose(results[name], results["minigrad"], 1e-4, 1e-9, err_msg=name)
+
+    times: dict[str, list[float]] = {name: [] for name in pipes}
+    for _ in range(1 + rounds):
+        for name, pipe in pipes.items():
+            time.sleep(PAUSE)
+            pipe.send(True)
+            times[name].append(pipe.recv())
+    for pipe in pipes.values():
+        pipe.send(False)
+
+    print(case.title)
+    for name, (_warm_up, *seconds) in times.items():
+        line = f"  {name:<10}{statistics.median(seconds) * 1e6:>11.1f} µs"
+        if name != "minigrad":
+            low, ratio, high = np.percentile(np.divide(times["minigrad"][1:], seconds), [25, 50, 75])
+            line += f"   minigrad takes {ratio:.2f} × (quartiles {low:.2f} to {high:.2f})"
+            if name == case.peer:
+                line += f"   target {case.target}: {'met' if ratio <= case.target else 'MISSED'}"
+        print(line)
+    print()

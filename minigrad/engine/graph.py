@@ -1,0 +1,124 @@
+"""The record of a computation. Nodes point only to their parents, so a graph frees itself."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+from operator import attrgetter
+from typing import Any
+
+from minigrad.engine.values import Value
+from minigrad.rules.primitive import Params, Primitive, Reach
+
+tick = count().__next__
+
+
+class Node:
+    """One application of a primitive: `value = primitive(*args, **params)`.
+
+    `parents[i]` is where `args[i]` came from. `order` grows with time, so a node always comes
+    after its parents. Only the notes that users attach (`name`, `grad`, `retains`) ever change.
+    """
+
+    __slots__ = (
+        *("primitive", "parents", "args", "params", "value", "order"),
+        *("name", "retains", "grad", "grad_is_private"),
+    )
+
+    tracked = True  # whether gradients flow here
+
+    def __init__(
+        self,
+        primitive: Primitive,
+        parents: Sequence["Node"],
+        args: Sequence[Value],
+        params: Params,
+        value: Value,
+    ) -> None:
+        self.primitive = primitive
+        self.parents = parents
+        self.args = args
+        self.params = params
+        self.value = value
+        self.order = tick()
+        self.name: str | None = None
+        self.grad: Any = None
+        self.retains = False
+
+    def current(self) -> Value:
+        """Return the value that an op would use now."""
+        return self.value
+
+    def set_grad(self, grad: Value | None) -> None:
+        # It may share memory with other gradients. A user who reads it gets a private copy.
+        self.grad, self.grad_is_private = grad, False
+
+    def receive(self, grad: Value) -> None:
+        """Add one backward pass's gradient."""
+        self.grad, self.grad_is_private = grad if self.grad is None else self.grad + grad, False
+
+    def maker(self) -> Primitive | None:
+        """Return the op that computed the entries, looking through slices and reshapes."""
+        node = self
+        while node.parents and node.primitive.reach is Reach.VIEW:
+            node = node.parents[0]
+        return node.primitive if node.parents else node.maker()
+
+
+class Constant(Node):
+    """A value that no gradient flows to: an op's unrecorded result, or an untracked leaf's value."""
+
+    __slots__ = ("_maker", "leaf")
+
+    tracked = False
+    parents = ()
+
+    def __init__(
+        self, value: Value, maker: Primitive | None = None, leaf: Node | None = None
+    ) -> None:
+        self.value = value
+        self._maker = maker
+        self.leaf = leaf
+        self.name = self.grad = None
+
+    def maker(self) -> Primitive | None:
+        return self._maker
+
+
+# The parent of every argument that was a plain number or array.
+LITERAL = Constant(None)
+
+
+def history(root: Node, since: int = 0) -> list[Node]:
+    """List `root` and the tracked nodes that it depends on, each before its parents.
+
+    Nodes made before the time `since` are left out.
+    """
+    nodes, seen = [root], {root}
+    for node in nodes:
+        for parent in node.parents:
+            if parent not in seen and parent.tracked and parent.order >= since:
+                seen.add(parent)
+                nodes.append(parent)
+    nodes.sort(key=attrgetter("order"), reverse=True)
+    return nodes
+
+
+def between(root: Node, targets: Sequence[Node]) -> list[Node]:
+    """List the nodes on the paths from any of `targets` to `root`, each before its parents."""
+    reached = {target for target in targets if target.tracked}
+    if not reached or not root.tracked:
+        return []
+    nodes = history(root, since=min(target.order for target in reached))
+    for node in reversed(nodes):
+        if not reached.isdisjoint(node.parents):
+            reached.add(node)
+    return [node for node in nodes if node in reached]
+
+
+def name_of(node: Node) -> str | None:
+    """Return the name that the user gave to a node's tensor."""
+    return (node.leaf or node).name if isinstance(node, Constant) else node.name
+
+
+def edges(nodes: Sequence[Node]) -> Iterator[tuple[Node, int, Node]]:
+    """Yield `(node, i, parent)` for input `i` of each node."""
+    return ((node, i, parent) for node in nodes for i, parent in enumerate(node.parents))

@@ -1,0 +1,75 @@
+"""The one mutable thing in a graph: a leaf, which holds a weight and collects its gradient."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.graph import Node, tick
+from minigrad.engine.values import Value, identical, seal
+
+
+class Leaf(Node):
+    """A value that the user supplied. An op saves the value it used, so it may change later."""
+
+    __slots__ = ("_applied", "_loan", "_window", "stale", "tracked")
+
+    parents = ()
+    latest_pass = 0  # when any leaf last received a gradient
+
+    def __init__(self, value: Value, tracked: bool, name: str | None = None) -> None:
+        self.value = value
+        self.tracked = tracked
+        self.name = name
+        self.order = tick()
+        self.retains = True
+        self._loan: np.ndarray | None = None
+        self.set_grad(None)
+
+    def maker(self) -> None:
+        return None
+
+    def assign(self, value: Value) -> None:
+        """Take a new value. The gradient stays readable until the next one replaces it."""
+        self.value, self._loan, self.stale = value, None, True
+
+    def lend(self) -> Value:
+        """Return the value as an array that the user may write to."""
+        if type(self.value) is not np.ndarray:
+            return self.value
+        if self._loan is None:
+            self._loan, window = np.array(self.value), None
+        else:
+            window = self._window()
+        if window is None:
+            # Every view of an array over a memoryview keeps that array alive. So once the weak
+            # reference is dead, nobody can write to the loan and `current` can stop watching it.
+            window = np.asarray(self._loan.data)
+            self._window: weakref.ref[np.ndarray] = weakref.ref(window)
+        return window
+
+    def current(self) -> Value:
+        if (loan := self._loan) is not None:
+            if self._window() is None:
+                self._loan = None
+            if not identical(loan, self.value):
+                self.value, self.stale = seal(np.array(loan)), True
+        return self.value
+
+    def set_grad(self, grad: Value | None) -> None:
+        self.grad, self.grad_is_private, self.stale = grad, False, False
+        self._applied: int | None = None
+
+    def receive(self, grad: Value) -> None:
+        self.current()
+        self.set_grad(grad if self.grad is None or self.stale else self.grad + grad)
+
+    def claim_grad(self) -> Any:
+        """Return the gradient for an optimizer's step, or None if there is none to apply.
+
+        A gradient is spent once a step has applied it and a later backward pass has missed this
+        leaf. Otherwise a forgotten `zero_grad` would go on moving the weights of an unused branch.
+        """
+        if self._applied is None:
+            self._applied = Leaf.latest_pass
+        return self.grad if self.tracked and self._applied == Leaf.latest_pass else None

@@ -1,0 +1,57 @@
+"""Which entries reach the output.
+
+In `where(x > 0, sqrt(x), 0)`, an entry that was not selected has gradient 0 and may meet an infinite
+slope. The product is NaN, though the entry plays no part. A zero gradient alone does not show that:
+in `sqrt(x)**2` at 0 the NaN is real. So a mask of the entries in use is propagated like a gradient.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.graph import Node
+from minigrad.rules.primitive import Reach
+
+
+def reached_entries(node: Node, i: int, mask: Any, out: Any, args: Sequence[Any]) -> Any:
+    """Return 1 where input `i` feeds an output entry that `mask` marks, and 0 elsewhere."""
+    primitive, live = node.primitive, np.asarray(mask != 0)
+    if primitive.reach is Reach.ENTRYWISE:
+        reached = live
+    elif primitive.reach is Reach.ALL:
+        reached = np.full(np.shape(args[i]), live.any())
+    elif primitive.reach is Reach.MIX:
+        # A NaN survives any arithmetic, so on harmless inputs it marks what it was mixed into.
+        ones = [np.ones_like(arg) for arg in args]
+        dye = np.where(live, np.nan, 0)
+        reached = np.isnan(primitive.pull(i, dye, np.ones_like(out), ones, node.params))
+    else:
+        reached = primitive.pull(i, live.astype(float), out, args, node.params) != 0
+    return np.asarray(reached, float)
+
+
+def masked_share(masks: Mapping[Node, Any]) -> Callable[..., Any]:
+    """Return a form of the rules in which entries that do not reach the output do not count."""
+
+    def share(node: Node, i: int, g: Any, out: Any, args: Sequence[Any]) -> Any:
+        def reached(j: int) -> Any:
+            return reached_entries(node, j, masks[node], node.value, node.args) != 0
+
+        if node.primitive.reach is Reach.MIX:
+            # One operand's unused NaN would spoil the sums that make the other's gradient.
+            args = [
+                arg if j == i or np.isfinite(arg).all() else _keep(arg, reached(j))
+                for j, arg in enumerate(args)
+            ]
+        return np.where(reached(i), node.primitive.pull(i, g, out, args, node.params), 0)
+
+    return share
+
+
+def _keep(arg: Any, used: Any) -> Any:
+    """Zero the non-finite entries of `arg` that `used`, which may be in broadcast form, leaves out."""
+    shape = np.shape(arg)
+    extra = used.ndim - len(shape)
+    axes = (*range(extra), *(extra + i for i, n in enumerate(shape) if n == 1))
+    return np.where(used.any(axes).reshape(shape) | np.isfinite(arg), arg, 0)

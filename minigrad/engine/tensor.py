@@ -1,0 +1,346 @@
+"""The tensor: the user's handle on a node of the graph."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from minigrad.engine.apply import run
+from minigrad.engine.dispatch import dispatch
+from minigrad.engine.graph import LITERAL, Constant, Node, tick
+from minigrad.engine.leaf import Leaf
+from minigrad.engine.recording import is_recording
+from minigrad.engine.sweep import sweep
+from minigrad.engine.values import Value, enter, seal
+from minigrad.rules.operators import Operators, plain
+from minigrad.rules.primitive import Params, Primitive
+
+_NUMBERS = (float, int, bool)  # these stay unwrapped, so that float32 stays float32
+_NO_PARAMS: Params = {}
+
+
+class Tensor(Operators):
+    """An array that records what is computed from it, so that `backward` can find gradients.
+
+    >>> w = Tensor([1.0, 2.0], requires_grad=True)
+    >>> (w * w).sum().backward()
+    >>> w.grad
+    array([2., 4.])
+    """
+
+    __slots__ = ("__weakref__", "node")
+
+    node: Node
+
+    def __init__(
+        self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
+    ) -> None:
+        self.node = Leaf(enter(data, dtype), tracked=False)
+        self.requires_grad = requires_grad
+        self.name = name
+
+    # Recording. An op's result is a plain Tensor, also when the operands are Parameters.
+
+    def _apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        parents, values = [], []
+        for arg in args:
+            if isinstance(arg, Tensor):
+                node = arg.node
+                value = node.current()
+                if not node.tracked and type(node) is Leaf:
+                    node = Constant(value, leaf=node)  # stays untracked if the leaf is unfrozen
+            else:
+                node, value = LITERAL, arg if type(arg) in _NUMBERS else enter(arg)
+            parents.append(node)
+            values.append(value)
+        return handle(run(primitive, parents, values, params))
+
+    def _binary(self, primitive: Primitive, left: Any, right: Any) -> Any:
+        """Do as `_apply` does, in a fraction of the time when the operands are single numbers."""
+        if type(left) in _NUMBERS:
+            a, x = LITERAL, left
+        elif not (
+            isinstance(left, Tensor) and (a := left.node).tracked and type(x := a.value) is np.float64
+        ):
+            return self._apply(primitive, (left, right), _NO_PARAMS)
+        if type(right) in _NUMBERS:
+            b, y = LITERAL, right
+        elif not (
+            isinstance(right, Tensor) and (b := right.node).tracked and type(y := b.value) is np.float64
+        ):
+            return self._apply(primitive, (left, right), _NO_PARAMS)
+        if not is_recording():
+            return handle(Constant(primitive.forward(x, y), primitive))
+        return handle(Node(primitive, (a, b), (x, y), _NO_PARAMS, primitive.forward(x, y)))
+
+    def backward(self, seed: Any = None) -> None:
+        """Add the gradient of this tensor to the `.grad` of each tensor that it came from.
+
+        An array needs a `seed` of its own shape; the gradient is then that of `sum(seed * self)`.
+        """
+        root = self.node
+        if not root.tracked:
+            raise RuntimeError(
+                "backward() has nothing to differentiate: this tensor was computed under no_grad, "
+                "or from no tensor with requires_grad=True"
+            )
+        if seed is not None:
+            seed = self._like_self(plain(seed), "the seed")
+        elif root.value.size == 1:
+            seed = np.ones(self.shape, self.dtype)[()]
+        else:
+            raise ValueError(
+                f"backward() needs a single number, but this tensor has shape {self.shape}: "
+                "reduce it with .sum() or .mean(), or pass a seed of that shape"
+            )
+        for node, grad in sweep(root, seed).items():
+            node.receive(grad)
+        Leaf.latest_pass = tick()
+
+    # Gradients.
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether gradients flow to this tensor. Assign to it to freeze or unfreeze a leaf."""
+        return self.node.tracked
+
+    @requires_grad.setter
+    def requires_grad(self, tracked: bool) -> None:
+        if not isinstance(tracked, bool | np.bool_):
+            raise TypeError(f"requires_grad must be True or False, not {tracked!r}")
+        if tracked != self.node.tracked:
+            leaf = self._leaf("change requires_grad of")
+            if leaf.current().dtype.kind != "f":
+                leaf.assign(seal(leaf.value.astype(np.float64)))
+            leaf.tracked = bool(tracked)
+
+    @property
+    def grad(self) -> Any:
+        """The gradient that `backward` has left here, as a NumPy value, or None before that."""
+        node = self.node
+        if node.parents and self.shape and not node.retains:
+            raise RuntimeError(
+                "the gradient of an intermediate array is not kept: "
+                "call .retain_grad() on it before backward()"
+            )
+        if type(node.grad) is np.ndarray and not node.grad_is_private:
+            node.grad, node.grad_is_private = np.array(node.grad), True
+        return node.grad
+
+    @grad.setter
+    def grad(self, grad: Any) -> None:
+        if grad is None or grad is not self.node.grad:  # `t.grad *= 2` has already done its work
+            self.node.set_grad(None if grad is None else self._like_self(grad, "the gradient"))
+
+    def retain_grad(self) -> Self:
+        """Keep this intermediate array's gradient in later backward passes. Returns the tensor."""
+        if not self.node.tracked:
+            raise RuntimeError("retain_grad(): no gradient flows to this tensor")
+        self.node.retains = True
+        return self
+
+    def detach(self) -> "Tensor":
+        """Return a tensor of the same value that no gradient flows through."""
+        return handle(Constant(self._plain(), self.node.maker()))
+
+    # Values.
+
+    @property
+    def data(self) -> Any:
+        """The value, as NumPy. A leaf's may be written to; a computed tensor's is read-only."""
+        node = self.node
+        if isinstance(node, Leaf):
+            return node.lend()
+        return node.value.view() if self.shape else node.value
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        value = self._like_self(plain(data), "the new value")
+        self._leaf("assign to the data of").assign(value)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.node.value.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.node.value.dtype
+
+    def item(self) -> Any:
+        """Return the only entry as a Python number, which carries no gradient."""
+        if self.size != 1:
+            raise ValueError(f"item() needs a single number, not shape {self.shape}: use .data")
+        return self._plain().item()
+
+    def tolist(self) -> Any:
+        """Return the entries as nested lists of Python numbers, which carry no gradient."""
+        return self._plain().tolist()
+
+    def _plain(self) -> Value:
+        return self.node.current()
+
+    def _leaf(self, action: str) -> Leaf:
+        node = self.node
+        if node.parents:
+            raise RuntimeError(
+                f"cannot {action} a tensor that {node.primitive.name} computed inside a graph: "
+                "only a leaf can change. Use .detach() for a tensor outside the graph."
+            )
+        if not isinstance(node, Leaf):
+            node = self.node = Leaf(node.value, False, node.name)
+        return node
+
+    def _like_self(self, data: Any, what: str) -> Value:
+        value = enter(data)
+        if value.shape != self.shape:
+            raise ValueError(f"{what} has shape {value.shape}, but the tensor has {self.shape}")
+        if not np.can_cast(value.dtype, self.dtype, "same_kind"):
+            raise TypeError(f"{what} is {value.dtype}, but the tensor holds {self.dtype}")
+        return seal(value.astype(self.dtype, copy=False))
+
+    # Names.
+
+    @property
+    def name(self) -> str | None:
+        return self.node.name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"a name must be text, not {name!r}")
+        self.node.name = name
+
+    def named(self, name: str) -> Self:
+        """Name this tensor, for pictures and messages, and return it."""
+        self.name = name
+        return self
+
+    # Augmented assignment.
+
+    def _is_weight(self) -> bool:
+        return self.node.tracked and not self.node.parents
+
+    def _update(self, operation: Callable[[Any, Any], Any], symbol: str, other: Any) -> Self:
+        if not self._is_weight():
+            return operation(self, other)
+        if is_recording():
+            raise RuntimeError(
+                f"`{symbol}=` would change a trainable tensor while recording. To update it, use "
+                f"`with mg.no_grad():` or `p.data {symbol}= ...`; for a new tensor, `p {symbol} ...`."
+            )
+        self.data = operation(self, other)
+        return self
+
+    def __iadd__(self, other: Any) -> Self:
+        return self._update(operator.add, "+", other)
+
+    def __isub__(self, other: Any) -> Self:
+        return self._update(operator.sub, "-", other)
+
+    def __imul__(self, other: Any) -> Self:
+        return self._update(operator.mul, "*", other)
+
+    def __itruediv__(self, other: Any) -> Self:
+        return self._update(operator.truediv, "/", other)
+
+    def __ipow__(self, other: Any) -> Self:
+        return self._update(operator.pow, "**", other)
+
+    def __imatmul__(self, other: Any) -> Self:
+        return self._update(operator.matmul, "@", other)
+
+    # Leaving the graph.
+
+    def __float__(self) -> float:
+        if is_tracked(self):
+            raise TypeError(
+                "converting a tracked tensor to float would lose its gradient. Use .item() for the "
+                "number alone, np.exp and the like in place of math.exp, or np.stack to join tensors."
+            )
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        return operator.index(self._plain())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    if not TYPE_CHECKING:  # hidden, so that `array @ tensor` is typed as a Tensor
+
+        def __array__(self, dtype=None, copy=None):
+            if is_tracked(self):
+                raise TypeError(
+                    "converting a tracked tensor to an array would lose its gradient. Use .data or "
+                    ".item() for the values alone, or np.stack to join tensors."
+                )
+            return np.array(self._plain()[...], dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        if method == "at" and isinstance(args[0], Tensor):
+            raise TypeError(f"np.{ufunc.__name__}.at cannot write into a tensor")
+        return dispatch(function, args, kwargs, is_tracked)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return dispatch(function, args, kwargs, is_tracked)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        node = self.node
+        if node.parents:
+            raise TypeError(
+                "a tensor inside a graph cannot be copied or pickled: use .detach() or .data"
+            )
+        value = node.current()
+        return value, node.tracked, node.name, node.grad, isinstance(node, Leaf) and node.stale
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        value, tracked, name, grad, stale = state
+        self.node = leaf = Leaf(enter(value), tracked, name)
+        self.grad, leaf.stale = grad, stale
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item() if self.size == 1 else self._plain(), spec) if spec else str(self)
+
+    def __repr__(self) -> str:
+        prefix = f"{type(self).__name__}("
+        parts = [np.array2string(np.asarray(self._plain()), separator=", ", prefix=prefix)]
+        if self.dtype not in (np.float64, np.int64, np.bool_):
+            parts.append(f"dtype={self.dtype}")
+        if self.node.tracked:
+            parts.append(f"op={self.node.primitive.name}" if self.node.parents else "requires_grad=True")
+        if self.name is not None:
+            parts.append(f"name={self.name!r}")
+        return prefix + ", ".join(parts) + ")"
+
+
+def handle(node: Node) -> Tensor:
+    """Return a tensor for an existing node."""
+    tensor = object.__new__(Tensor)
+    tensor.node = node
+    return tensor
+
+
+def is_tracked(x: Any) -> bool:
+    """Tell whether an op on `x` would be recorded now."""
+    return isinstance(x, Tensor) and x.node.tracked and is_recording()
+
+
+def scalar(value: Any, name: str | None = None) -> Tensor:
+    """Return a float64 number that requires a gradient.
+
+    >>> x = scalar(2.0, "x")
+    >>> (x * x * x).backward()
+    >>> print(x.grad)
+    12.0
+    """
+    tensor = Tensor(value, requires_grad=True, name=name, dtype=np.float64)
+    if tensor.shape:
+        raise ValueError(
+            f"scalar() takes one number, not shape {tensor.shape}: "
+            "use Tensor(data, requires_grad=True)"
+        )
+    return tensor

@@ -1,0 +1,58 @@
+"""How data enters a graph: as a read-only copy, so that no later write can change a gradient."""
+
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+# A read-only ndarray, or a NumPy scalar in place of a 0-d array.
+Value = Any
+
+_LARGE = 4096  # entries; below this, looking for an earlier copy costs more than it saves
+_copies: WeakValueDictionary[int, Value] = WeakValueDictionary()
+
+
+def seal(value: Any) -> Value:
+    """Make a value of an array or NumPy scalar that nobody else can write to."""
+    if type(value) is np.ndarray:
+        if not value.ndim:
+            return value[()]
+        value.setflags(False)
+    return value
+
+
+def enter(data: Any, dtype: Any = None) -> Value:
+    """Return a private copy of a user's real numbers, or raise an error that says what they are."""
+    if type(data) is np.ndarray:
+        if data.size >= _LARGE and dtype is None:
+            return _enter_once(data)
+    elif isinstance(data, np.ndarray) and np.ma.is_masked(data):
+        raise TypeError("a masked array would lose its mask: pass array.filled(...) instead")
+    array = _real(np.array(data))
+    return seal(array if dtype is None else _real(array.astype(dtype, copy=False)))
+
+
+def _enter_once(data: np.ndarray) -> Value:
+    """Copy a large array, unless a live graph holds an equal copy: a loop may use it often."""
+    copy = _copies.get(id(data))
+    if copy is None or not identical(copy, data):
+        copy = _copies[id(data)] = seal(_real(np.array(data)))
+    return copy
+
+
+def _real(array: np.ndarray) -> np.ndarray:
+    kind = array.dtype.kind
+    if kind in "biuf":
+        return array
+    what = {"c": "complex", "U": "text", "S": "text", "T": "text"}.get(kind, str(array.dtype))
+    odd = next((x for x in array.flat if not isinstance(x, int | float)), "")
+    example = f", such as {np.asarray(odd).tolist()!r:.60}" if array.size and odd != "" else ""
+    raise TypeError(f"minigrad works on real numbers, but got {what} data{example}")
+
+
+def identical(a: np.ndarray, b: np.ndarray) -> bool:
+    """Compare two arrays bit by bit, so that NaN equals NaN and 0.0 differs from -0.0."""
+    if a.shape != b.shape or a.dtype != b.dtype or a.flat[:8].tobytes() != b.flat[:8].tobytes():
+        return False
+    bits = f"u{a.itemsize}" if a.itemsize <= 8 else f"V{a.itemsize}"
+    return bool((a.view(bits) == b.view(bits)).all())

@@ -1,0 +1,118 @@
+"""The BP network: fully connected layers, each followed by an activation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.tensor import Tensor
+from minigrad.nn.layers import Linear, ReLU, Sigmoid, Softmax, Tanh
+from minigrad.nn.module import Module
+from minigrad.rules.activations import relu, sigmoid, softmax, softplus
+from minigrad.rules.elementary import tanh
+from minigrad.seeding import generator
+
+Activation = str | Callable[[Any], Any]
+
+
+def _linear(x: Any) -> Any:
+    return x
+
+
+_BY_NAME: dict[str, Callable[[Any], Any]] = {
+    "linear": _linear,
+    "sigmoid": sigmoid,
+    "tanh": tanh,
+    "relu": relu,
+    "softplus": softplus,
+    "softmax": softmax,
+}
+_SAME_AS: dict[Any, Callable[[Any], Any]] = {
+    Sigmoid: sigmoid,
+    Tanh: tanh,
+    ReLU: relu,
+    Softmax: softmax,
+}
+
+
+class BPNetwork(Module):
+    """A network with `sizes[0]` inputs, `sizes[-1]` outputs and any hidden layers between.
+
+    An activation is a name or a callable; `hidden` may also list one for each hidden layer.
+    Weights start in a range that suits the activation, and biases at 0. With `init_range`, a
+    number r or a pair (low, high), both start uniform in ±r or in that interval.
+
+    >>> net = BPNetwork([4, 5, 3], hidden="relu", output="softmax", rng=0)
+    >>> net(np.ones((2, 4))).sum(axis=1).data.round(9)
+    array([1., 1.])
+    """
+
+    def __init__(
+        self,
+        sizes: Iterable[int],
+        hidden: Activation | Sequence[Activation] = "sigmoid",
+        output: Activation = "sigmoid",
+        rng: np.random.Generator | int | None = None,
+        *,
+        init_range: float | tuple[float, float] | None = None,
+    ) -> None:
+        self.sizes = tuple(sizes) if isinstance(sizes, Iterable) else (sizes,)
+        if len(self.sizes) < 2:
+            raise ValueError(f"sizes must list the inputs and the outputs at least, not {sizes!r}")
+        depth = len(self.sizes) - 2
+        each = list(hidden) if isinstance(hidden, list | tuple) else [_resolve(hidden)] * depth
+        if len(each) != depth:
+            raise ValueError(
+                f"hidden lists {len(each)} activations, but sizes has {depth} hidden layers"
+            )
+        self.activations = [_resolve(f) for f in (*each, output)]
+        interval = None if init_range is None else _interval(init_range)
+
+        rng = generator(rng)
+        self.layers = [Linear(n, m, rng=rng) for n, m in pairwise(self.sizes)]
+        for k, (layer, f) in enumerate(zip(self.layers, self.activations, strict=True), 1):
+            assert layer.bias is not None
+            bound = _bound(layer, f, is_hidden=k <= depth)
+            low, high = interval or (-bound, bound)
+            layer.weight.named(f"W{k}").data = rng.uniform(low, high, layer.weight.shape)
+            layer.bias.named(f"b{k}").data = rng.uniform(*interval or (0, 0), layer.bias.shape)
+
+    def logits(self, x: Any) -> Tensor:
+        """Return the output layer's net input, before its activation."""
+        for layer, f in zip(self.layers[:-1], self.activations, strict=False):
+            x = f(layer(x))
+        return self.layers[-1](x)
+
+    def forward(self, x: Any) -> Tensor:
+        return self.activations[-1](self.logits(x))
+
+
+def _resolve(activation: Any) -> Callable[[Any], Any]:
+    if isinstance(activation, type):
+        raise TypeError(f"the activation is a class: write {activation.__name__}(), with brackets")
+    if callable(activation):
+        return activation
+    if isinstance(activation, str) and (known := _BY_NAME.get(activation.strip().lower())):
+        return known
+    raise ValueError(f"unknown activation {activation!r}: use a callable or one of {list(_BY_NAME)}")
+
+
+def _bound(layer: Linear, f: Any, is_hidden: bool) -> float:
+    """Return the uniform range that keeps signals and gradients at one scale from layer to layer."""
+    f = _SAME_AS.get(type(f), f)
+    if f is relu or f is softplus:
+        return math.sqrt(6 / layer.in_features)  # He: half of the signal is cut off
+    glorot = math.sqrt(6 / (layer.in_features + layer.out_features))
+    # A sigmoid's slope is at most ¼. An output unit is better left far from saturation.
+    return 4 * glorot if f is sigmoid and is_hidden else glorot
+
+
+def _interval(init_range: Any) -> tuple[float, float]:
+    pair = np.ravel(init_range if np.ndim(init_range) else [-init_range, init_range])
+    if len(pair) != 2 or not -math.inf < pair[0] <= pair[1] < math.inf:
+        raise ValueError(f"init_range must be a number r ≥ 0 or (low, high), not {init_range!r}")
+    return pair[0], pair[1]

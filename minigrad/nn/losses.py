@@ -1,0 +1,109 @@
+"""Losses. They match outputs to targets row by row, and never broadcast one against the other."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.tensor import Tensor
+from minigrad.engine.values import enter
+from minigrad.rules.activations import sigmoid, softmax_op, softplus
+from minigrad.rules.entropy import mean_cross_entropy
+from minigrad.rules.operators import plain
+
+
+def squared_error(out: Any, target: Any) -> Tensor:
+    """Return ½ Σ (target − out)², the E of the delta rule.
+
+    >>> squared_error([1.0, 2.0], [0.0, 0.0]).item()
+    2.5
+    """
+    out, target = _paired("squared_error", out, target)
+    return 0.5 * ((out - target) ** 2).sum()
+
+
+def mse_loss(out: Any, target: Any) -> Tensor:
+    """Return the mean of (target − out)² over all entries.
+
+    >>> mse_loss([[1.0], [3.0]], [0.0, 0.0]).item()
+    5.0
+    """
+    out, target = _paired("mse_loss", out, target)
+    return ((out - target) ** 2).mean()
+
+
+def binary_cross_entropy_with_logits(logits: Any, target: Any) -> Tensor:
+    """Return the mean cross-entropy of sigmoid(logits) against targets between 0 and 1.
+
+    >>> round(binary_cross_entropy_with_logits([0.0], [1]).item(), 4)
+    0.6931
+    """
+    name = "binary_cross_entropy_with_logits"
+    logits, target = _paired(name, _logits(name, logits), target)
+    _require(name, "target", plain(target), (target >= 0) & (target <= 1), "between 0 and 1")
+    return (target * softplus(-logits) + (1 - target) * softplus(logits)).mean()
+
+
+def cross_entropy(logits: Any, labels: Any) -> Tensor:
+    """Return the mean of −log softmax(logits)[label], with the classes along the last axis.
+
+    >>> round(cross_entropy([[0.0, 0.0], [0.0, 800.0]], [0, 1]).item(), 4)
+    0.3466
+    """
+    logits, labels = _logits("cross_entropy", logits), enter(plain(labels))
+    shape = logits.shape
+    if not shape or shape[-1] < 2 or 0 in shape:
+        raise ValueError(
+            f"cross_entropy needs logits for at least one sample and two classes, not shape "
+            f"{shape}. For a single output unit, use binary_cross_entropy_with_logits."
+        )
+    rows, classes = shape[:-1], shape[-1]
+    if labels.shape != rows and labels.shape != (*rows, 1):
+        raise ValueError(
+            f"cross_entropy: logits of shape {shape} need labels of shape {rows}, one class number "
+            f"each, but got {labels.shape}. For one-hot rows, pass labels.argmax(axis=-1)."
+        )
+    one_hot = labels.reshape(*rows, 1) == np.arange(classes)
+    if np.count_nonzero(one_hot) != labels.size:
+        known = one_hot.any(axis=-1)
+        _require("cross_entropy", "label", labels, known, f"a whole number from 0 to {classes - 1}")
+    return mean_cross_entropy(logits, one_hot)
+
+
+def _tensor(x: Any) -> Tensor:
+    """Return `x` as a tensor of floats. A list may hold tensors, as a network of scalars gives."""
+    if isinstance(x, list | tuple) and any(isinstance(item, Tensor | list | tuple) for item in x):
+        x = np.stack([_tensor(item) for item in x])
+    x = x if isinstance(x, Tensor) else Tensor(x)
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
+def _paired(loss: str, out: Any, target: Any) -> tuple[Tensor, Tensor]:
+    out, target = _tensor(out), _tensor(target)
+    if target.shape != out.shape:
+        if (*target.shape, 1) != out.shape and target.shape != (*out.shape, 1):
+            raise ValueError(
+                f"{loss}: outputs of shape {out.shape} do not match targets of shape {target.shape}"
+            )
+        target = target.reshape(out.shape)
+    if not out.size:
+        raise ValueError(f"{loss}: there are no samples (shape {out.shape})")
+    if target.dtype != out.dtype and not target.requires_grad:
+        target = target.astype(out.dtype)
+    return out, target
+
+
+def _logits(loss: str, x: Any) -> Tensor:
+    x = _tensor(x)
+    maker = x.node.maker()
+    if maker is sigmoid or maker is softmax_op:
+        raise ValueError(
+            f"{loss} takes logits, but got the result of {maker.name}, and would squash it a second "
+            "time. Leave that activation out; for a BPNetwork, pass net.logits(x)."
+        )
+    return x
+
+
+def _require(loss: str, what: str, values: Any, good: Any, rule: str) -> None:
+    if not np.all(good):
+        at = int(np.argmin(good))
+        raise ValueError(f"{loss}: {what} {np.ravel(values)[at]} (at position {at}) is not {rule}")

@@ -1,0 +1,1 @@
+"""Each primitive with its derivative, and the NumPy functions composed from primitives."""

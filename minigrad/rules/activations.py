@@ -1,0 +1,105 @@
+"""The activations of neural networks, in forms that neither overflow nor cancel."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.rules.primitive import Primitive, Reach
+from minigrad.rules.reductions import Axis, unreduce
+
+
+def _floats(x: Any) -> Any:
+    x = np.asarray(x)
+    return x if x.dtype.kind == "f" else x.astype(np.float64, casting="safe")
+
+
+def _sigmoid(x: Any) -> Any:
+    x = _floats(x)
+    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))
+
+
+sigmoid = Primitive(
+    "sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)), reach=Reach.ENTRYWISE
+)
+softplus = Primitive(
+    "softplus",
+    lambda x: np.logaddexp(0, _floats(x)),
+    lambda g, out, x: g * sigmoid(x),
+    reach=Reach.ENTRYWISE,
+)
+# `out != 0` and not `x > 0`: relu passes a NaN on, so the gradient must go back to it.
+relu = Primitive(
+    "relu", lambda x: np.maximum(x, 0), lambda g, out, x: g * (out != 0), reach=Reach.SELECT
+)
+
+
+def _shifted(x: Any, axis: Axis) -> Any:
+    x = _floats(x)
+    return x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
+
+
+def _softmax(x: Any, axis: Axis) -> Any:
+    e = np.exp(_shifted(x, axis))
+    return e / np.add.reduce(e, axis, keepdims=True)
+
+
+def _log_softmax(x: Any, axis: Axis) -> Any:
+    z = _shifted(x, axis)
+    return z - np.log(np.add.reduce(np.exp(z), axis, keepdims=True)) if z.size else z
+
+
+def _logsumexp(x: Any, axis: Axis, keepdims: bool) -> Any:
+    x = _floats(x)
+    top = np.max(x, axis, keepdims=keepdims, initial=-np.inf)
+    top = np.where(np.isfinite(top), top, 0)
+    with np.errstate(divide="ignore", over="ignore"):  # an infinite result is the right one
+        return top + np.log(np.sum(np.exp(x - unreduce(top, x, axis)), axis, keepdims=keepdims))
+
+
+def _logsumexp_rule(g: Any, out: Any, x: Any, axis: Axis, keepdims: bool) -> Any:
+    # Where the result is infinite, the entries that equal it share the gradient.
+    out = unreduce(out, x, axis)
+    x = np.where(np.isinf(out), np.where(x == out, 0, -np.inf).astype(x.dtype), x)
+    return unreduce(g, x, axis) * softmax_op(x, axis=axis)
+
+
+softmax_op = Primitive(
+    "softmax",
+    _softmax,
+    lambda g, out, x, axis: out * (g - (g * out).sum(axis, keepdims=True)),
+    reach=Reach.MIX,
+)
+log_softmax_op = Primitive(
+    "log_softmax",
+    _log_softmax,
+    lambda g, out, x, axis: g - np.exp(out) * g.sum(axis, keepdims=True),
+    reach=Reach.MIX,
+)
+logsumexp_op = Primitive("logsumexp", _logsumexp, _logsumexp_rule, reach=Reach.MIX)
+
+
+def softmax(x: Any, axis: Axis = -1) -> Any:
+    """Return exp(x) scaled to sum to 1 along `axis`.
+
+    >>> softmax([1000.0, 1000.0])
+    array([0.5, 0.5])
+    """
+    return softmax_op(x, axis=axis)
+
+
+def log_softmax(x: Any, axis: Axis = -1) -> Any:
+    """Return log(softmax(x)), finite even where the softmax rounds to 0.
+
+    >>> log_softmax([0.0, 800.0])
+    array([-800.,    0.])
+    """
+    return log_softmax_op(x, axis=axis)
+
+
+def logsumexp(x: Any, axis: Axis = None, keepdims: bool = False) -> Any:
+    """Return log(sum(exp(x))) along `axis`, without overflow.
+
+    >>> print(logsumexp([1000.0, -np.inf]))
+    1000.0
+    """
+    return logsumexp_op(x, axis=axis, keepdims=keepdims)

@@ -1,0 +1,97 @@
+"""What a primitive is, and how NumPy's own functions find one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, Self, TypeVar, overload
+
+import numpy as np
+
+Params = Mapping[str, Any]
+Rule = Callable[..., Any]
+
+
+class Boxed:
+    """A stand-in for an array, which decides for itself what applying a primitive means."""
+
+    __slots__ = ()
+
+    def _apply(self, primitive: "Primitive", args: Sequence[Any], params: Params) -> Self:
+        raise NotImplementedError
+
+
+B = TypeVar("B", bound=Boxed)
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Reach(Enum):
+    """Which input entries an output entry depends on. The masked sweep needs to know."""
+
+    ENTRYWISE = auto()  # those in the same place, after broadcasting
+    VIEW = auto()  # the one that it is; NumPy would share its memory
+    SELECT = auto()  # those that the rule sends gradient to: the op only picks, moves or sums
+    MIX = auto()  # a row, a column or a slice, whatever the values are
+    ALL = auto()
+
+
+class Primitive:
+    """A NumPy function, and for each input a rule `(g, out, *args, **params)`.
+
+    A rule turns `g`, the gradient at the output, into that input's share. It may leave the share
+    in broadcast form. It uses only NumPy's API and other primitives, so that it also runs on
+    boxed values, and it never writes to an argument. An input that is always plain has `None`.
+    """
+
+    def __init__(
+        self, name: str, forward: Callable[..., Any], *rules: Rule | None, reach: Reach = Reach.ALL
+    ) -> None:
+        self.name = name
+        self.forward = forward
+        self.rules: tuple[Any, ...] = rules
+        self.reach = reach
+
+    @overload
+    def __call__(self, first: B, /, *args: Any, **params: Any) -> B: ...
+    @overload
+    def __call__(self, /, *args: Any, **params: Any) -> Any: ...
+    def __call__(self, /, *args: Any, **params: Any) -> Any:
+        for arg in args:
+            if isinstance(arg, Boxed):
+                return arg._apply(self, args, params)
+        return self.forward(*args, **params)
+
+    def pull(self, i: int, g: Any, out: Any, args: Sequence[Any], params: Params) -> Any:
+        """Return the share of the gradient `g` that goes to input `i`."""
+        return self.rules[i](g, out, *args, **params)
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"
+
+
+# NumPy's function or ufunc -> what to call instead when an argument is boxed.
+NUMPY: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
+    """Register the decorated function as the differentiable form of NumPy's `functions`."""
+
+    def register(implementation: F) -> F:
+        NUMPY.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
+
+
+def ufunc(
+    function: np.ufunc,
+    *rules: Rule,
+    forward: Callable[..., Any] | None = None,
+    reach: Reach = Reach.ENTRYWISE,
+) -> Primitive:
+    """Declare the primitive for one of NumPy's ufuncs."""
+    primitive = Primitive(function.__name__, forward or function, *rules, reach=reach)
+    return implements(function)(primitive)
+
+
+def as_array(x: Any) -> Any:
+    """Return `x` with an array's attributes: boxed if it was, otherwise an ndarray."""
+    return x if isinstance(x, Boxed) else np.asarray(x)

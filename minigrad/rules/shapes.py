@@ -1,0 +1,64 @@
+"""Ops that change an array's shape or dtype and leave its entries alone."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from minigrad.rules.primitive import Primitive, Reach, as_array, implements
+
+# The sweep sums a share down to its input's shape and casts it, which is all that these three need.
+identity = Primitive("identity", lambda x: x, lambda g, out, x: g, reach=Reach.ENTRYWISE)
+cast = Primitive(
+    "astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, reach=Reach.ENTRYWISE
+)
+broadcast = Primitive("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, reach=Reach.VIEW)
+
+reshaped = Primitive(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    lambda g, out, x, shape: g.reshape(x.shape),
+    reach=Reach.VIEW,
+)
+transposed = Primitive(
+    "transpose",
+    lambda x, axes: x.transpose(axes),
+    lambda g, out, x, axes: g.transpose(sorted(range(len(axes)), key=axes.__getitem__)),
+    reach=Reach.VIEW,
+)
+
+
+@implements(np.astype)
+def astype(x: Any, dtype: Any, copy: bool = False) -> Any:
+    x, dtype = as_array(x), np.dtype(dtype)
+    if dtype.kind not in "biuf":
+        raise TypeError(f"astype: minigrad works on real numbers, not {dtype}")
+    return cast(x, dtype=dtype) if copy or x.dtype != dtype else x
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Any, shape: Any) -> Any:
+    return broadcast(array, shape=shape)
+
+
+@implements(np.reshape)
+def reshape(a: Any, shape: Any, order: str = "C") -> Any:
+    if order == "F":
+        return transpose(reshape(transpose(a), tuple(np.atleast_1d(shape)[::-1])))
+    if order != "C":
+        raise ValueError(f"reshape: order must be 'C' or 'F', not {order!r}")
+    return reshaped(a, shape=shape)
+
+
+@implements(np.transpose)
+def transpose(a: Any, axes: Any = None) -> Any:
+    axes = range(a.ndim)[::-1] if axes is None else axes
+    return transposed(a, axes=normalize_axis_tuple(axes, a.ndim, "transpose"))
+
+
+@implements(np.swapaxes)
+def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
+    axes = list(range(a.ndim))
+    i, j = (normalize_axis_index(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
+    axes[i], axes[j] = j, i
+    return transposed(a, axes=tuple(axes))

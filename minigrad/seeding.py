@@ -1,0 +1,23 @@
+"""The random generator that is used wherever `rng=None`."""
+
+from __future__ import annotations  # naming np.random would import it at start-up
+
+import numpy as np
+
+_default: np.random.Generator | None = None
+
+
+def seed(n: int) -> None:
+    """Make everything that takes `rng=None` repeatable. NumPy's global state is left alone."""
+    global _default
+    _default = np.random.default_rng(n)
+
+
+def generator(rng: np.random.Generator | int | None) -> np.random.Generator:
+    """Return the generator that an `rng` argument stands for."""
+    global _default
+    if rng is not None:
+        return np.random.default_rng(rng)
+    if _default is None:
+        _default = np.random.default_rng()
+    return _default
