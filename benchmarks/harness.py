@@ -62,7 +62,9 @@ def compare(case: Case, rounds: int) -> None:
     for name, (_warm_up, *seconds) in times.items():
         line = f"  {name:<10}{statistics.median(seconds) * 1e6:>11.1f} µs"
         if name != "minigrad":
-            low, ratio, high = np.percentile(np.divide(times["minigrad"][1:], seconds), [25, 50, 75])
+            low, ratio, high = np.percentile(
+                np.divide(times["minigrad"][1:], seconds), [25, 50, 75]
+            )
             line += f"   minigrad takes {ratio:.2f} × (quartiles {low:.2f} to {high:.2f})"
             if name == case.peer:
                 line += f"   target {case.target}: {'met' if ratio <= case.target else 'MISSED'}"

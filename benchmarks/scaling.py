@@ -1,5 +1,6 @@
 """How time and memory grow, and what importing costs."""
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -46,12 +47,17 @@ def training_memory() -> str:
 
 def import_time() -> str:
     def seconds(module: str) -> float:
-        code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        code = (
+            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        )
         return float(subprocess.check_output([sys.executable, "-c", code]))
 
+    compileall.compile_dir(mg.__path__[0], quiet=1)  # as pip does for every package it installs
     pairs = [(seconds("minigrad"), seconds("numpy")) for _ in range(21)]
     ours, numpy = map(statistics.median, zip(*pairs, strict=True))
-    return f"{ours * 1e3:.0f} ms against NumPy's {numpy * 1e3:.0f}: {ours / numpy:.2f} × (target 1.5)"
+    return (
+        f"{ours * 1e3:.0f} ms against NumPy's {numpy * 1e3:.0f}: {ours / numpy:.2f} × (target 1.5)"
+    )
 
 
 MEASURES = {

@@ -1,5 +1,8 @@
 """A small reverse-mode autodiff engine on NumPy."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from minigrad import nn, optim
 from minigrad.engine.recording import no_grad
 from minigrad.engine.tensor import Tensor, scalar
@@ -7,8 +10,25 @@ from minigrad.rules.activations import log_softmax, logsumexp, relu, sigmoid, so
 from minigrad.rules.elementary import exp, log, tanh
 from minigrad.seeding import seed
 
+# These load on first use, so that a program that only computes starts about as fast as NumPy.
+_LAZY = {"draw": "chain.draw"}
+
+if TYPE_CHECKING:
+    from minigrad.chain.draw import draw
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
+        return getattr(import_module(f"minigrad.{_LAZY[name]}"), name)
+
+    def __dir__():
+        return __all__
+
+
 __all__ = [
     "Tensor",
+    "draw",
     "exp",
     "log",
     "log_softmax",

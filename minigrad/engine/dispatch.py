@@ -24,7 +24,10 @@ FLAT = {
 
 
 def dispatch(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Params, tracked: Callable[[Any], bool]
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Params,
+    tracked: Callable[[Any], bool],
 ) -> Any:
     """Call the differentiable form of a NumPy function, or NumPy itself if no gradient is lost."""
     implementation = NUMPY.get(function)
@@ -42,7 +45,7 @@ def dispatch(
         return function(*plain(tuple(args)), **{key: plain(x) for key, x in kwargs.items()})
     if "out" in kwargs:
         raise TypeError(
-            f"{name} with out= (also `array += tensor`) would write into a plain array and lose the "
+            f"{name} with out= (also `array += tensor`) would write to a plain array and lose the "
             "gradient. Write `array = array + tensor`, or use .data for the values alone."
         )
     if implementation:
@@ -54,11 +57,15 @@ def dispatch(
 
 
 def _flatten(items: Sequence[Any]) -> list[Any]:
-    return [x for item in items for x in (_flatten(item) if type(item) in (list, tuple) else [item])]
+    return [
+        x for item in items for x in (_flatten(item) if type(item) in (list, tuple) else [item])
+    ]
 
 
 def _name(function: Any) -> str:
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         return f"{_name(owner)}.{function.__name__}"
-    module = getattr(function, "__module__", None) or ("numpy" if hasattr(np, function.__name__) else "")
+    module = getattr(function, "__module__", None) or (
+        "numpy" if hasattr(np, function.__name__) else ""
+    )
     return f"{module.replace('numpy', 'np')}.{function.__name__}".lstrip(".")

@@ -64,7 +64,7 @@ class Node:
 
 
 class Constant(Node):
-    """A value that no gradient flows to: an op's unrecorded result, or an untracked leaf's value."""
+    """A value that no gradient flows to: an unrecorded result, or an untracked leaf's value."""
 
     __slots__ = ("_maker", "leaf")
 
@@ -84,7 +84,7 @@ class Constant(Node):
 
 
 # The parent of every argument that was a plain number or array.
-LITERAL = Constant(None)
+LITERAL: Node = Constant(None)
 
 
 def history(root: Node, since: int = 0) -> list[Node]:

@@ -61,8 +61,10 @@ class Leaf(Node):
         self._applied: int | None = None
 
     def receive(self, grad: Value) -> None:
-        self.current()
-        self.set_grad(grad if self.grad is None or self.stale else self.grad + grad)
+        if self._loan is not None:
+            self.current()
+        self.grad = grad if self.grad is None or self.stale else self.grad + grad
+        self.grad_is_private, self.stale, self._applied = False, False, None
 
     def claim_grad(self) -> Any:
         """Return the gradient for an optimizer's step, or None if there is none to apply.

@@ -1,6 +1,6 @@
 """Which entries reach the output.
 
-In `where(x > 0, sqrt(x), 0)`, an entry that was not selected has gradient 0 and may meet an infinite
+In `where(x > 0, sqrt(x), 0)`, an unselected entry has gradient 0 and may meet an infinite
 slope. The product is NaN, though the entry plays no part. A zero gradient alone does not show that:
 in `sqrt(x)**2` at 0 the NaN is real. So a mask of the entries in use is propagated like a gradient.
 """
@@ -12,6 +12,7 @@ import numpy as np
 
 from minigrad.engine.graph import Node
 from minigrad.rules.primitive import Reach
+from minigrad.rules.shapes import unbroadcast
 
 
 def reached_entries(node: Node, i: int, mask: Any, out: Any, args: Sequence[Any]) -> Any:
@@ -50,8 +51,5 @@ def masked_share(masks: Mapping[Node, Any]) -> Callable[..., Any]:
 
 
 def _keep(arg: Any, used: Any) -> Any:
-    """Zero the non-finite entries of `arg` that `used`, which may be in broadcast form, leaves out."""
-    shape = np.shape(arg)
-    extra = used.ndim - len(shape)
-    axes = (*range(extra), *(extra + i for i, n in enumerate(shape) if n == 1))
-    return np.where(used.any(axes).reshape(shape) | np.isfinite(arg), arg, 0)
+    """Zero the non-finite entries of `arg` that `used`, perhaps in broadcast form, leaves out."""
+    return np.where((unbroadcast(used, np.shape(arg)) != 0) | np.isfinite(arg), arg, 0)

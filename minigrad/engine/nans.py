@@ -1,28 +1,40 @@
 """Finding a NaN in a gradient, and telling the user where it came from."""
 
 import inspect
+import math
 import warnings
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from minigrad.engine.graph import Node, edges, name_of
 from minigrad.rules.operators import plain
-from minigrad.rules.primitive import Reach
+from minigrad.rules.primitive import Boxed, Reach
+
+
+def any_nan(values: Iterable[Any]) -> bool:
+    for x in values:
+        if type(x) is np.ndarray:
+            x = x.ravel("K")
+            x = x.dot(x)  # NaN only if an entry is; quicker than np.isnan, and allocates nothing
+        elif isinstance(x, Boxed):
+            x = np.max(plain(x), initial=0)
+        if math.isnan(x):
+            return True
+    return False
 
 
 def has_nan(x: Any) -> bool:
-    if type(x) is not np.ndarray:
-        return bool(x != x) if type(x) is np.float64 else bool(np.any(x != x))
-    flat = x.ravel("K")
-    squares = flat.dot(flat)  # NaN only if an entry is; quicker than isnan, and allocates nothing
-    return bool(squares != squares)
+    return any_nan([x])
 
 
 def warn_about_nan(
-    nodes: Sequence[Node], ends: Sequence[Node], grads: Mapping[Node, Any], share: Callable[..., Any]
+    nodes: Sequence[Node],
+    ends: Sequence[Node],
+    grads: Mapping[Node, Any],
+    share: Callable[..., Any],
 ) -> None:
     """Warn if the gradient at one of `ends` holds a NaN, naming the op that made it."""
     spoiled = {node for node in ends if has_nan(grads[node])}
@@ -92,8 +104,8 @@ def _show(x: Any) -> str:
 
 
 def _user_level() -> int:
-    """Return the `stacklevel` that makes the caller's warning point outside this package."""
+    """Return the `stacklevel` that makes the caller's warning point at the user's code."""
     frame, level = inspect.currentframe(), 0
-    while frame and frame.f_globals.get("__name__", "").startswith("minigrad."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("minigrad.", "numpy.")):
         frame, level = frame.f_back, level + 1
     return level

@@ -1,16 +1,17 @@
 """Back-propagation: one pass over a graph, from the output to the inputs. It changes nothing."""
 
 from collections.abc import Callable, Container, Sequence
+from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
 
 from minigrad.engine.graph import Node, between, history
 from minigrad.engine.masks import masked_share, reached_entries
-from minigrad.engine.nans import has_nan, warn_about_nan
+from minigrad.engine.nans import any_nan, warn_about_nan
 from minigrad.engine.values import Value
 from minigrad.rules.indexing import getitem, scatter_add
-from minigrad.rules.primitive import Primitive
+from minigrad.rules.shapes import unbroadcast
 
 Gradients = dict[Node, Any]
 # Boxes a node's saved output and inputs. The rules then record a graph of their own.
@@ -18,6 +19,7 @@ Lift = Callable[[Node], tuple[Any, Sequence[Any]]]
 Pull = Callable[[Node, int, Any, Any, Sequence[Any]], Any]
 
 
+@np.errstate(all="ignore")  # a NaN gets a better warning than NumPy's
 def sweep(
     root: Node, seed: Any, targets: Sequence[Node] | None = None, lift: Lift | None = None
 ) -> Gradients:
@@ -25,71 +27,83 @@ def sweep(
 
     Without `targets`, those are the leaves, the scalars and the arrays that retain their gradient.
     """
-    if targets is None:
-        nodes = history(root)
-        wanted = {node for node in nodes if node.retains or type(node.value) is not np.ndarray}
-    else:
-        nodes, wanted = between(root, targets), set(targets)
-    with np.errstate(all="ignore"):  # a NaN gets a better warning below
-        grads = _propagate(nodes, seed, wanted, lift)
-        if not any(map(has_nan, grads.values())):
-            return grads
+    nodes = None if targets is None else between(root, targets)
+    if nodes == []:
+        return {}
+    paths, wanted = (set(nodes), set(targets)) if nodes and targets else (None, None)
+    grads = _propagate(root, seed, paths, wanted, lift)
+    if not any_nan(grads.values()):
+        return grads
 
-        # The NaN may be 0 × ∞ in an entry that never reaches the output. Sweep again without those.
-        everything = set(nodes)
-        live = np.asarray(seed != 0, root.value.dtype)[()]
-        masks = _propagate(nodes, live, everything, None, reached_entries)
-        shares = masked_share(masks)
-        grads = _propagate(nodes, seed, everything, lift, shares)
-        ends = [node for node in nodes if (node in wanted if targets else not node.parents)]
-        warn_about_nan(nodes, ends, grads, shares)
-        return {node: grad for node, grad in grads.items() if node in wanted}
+    # The NaN may be 0 × ∞ in an entry that never reaches the output. Sweep again without those.
+    nodes = nodes or history(root)
+    paths = set(nodes)
+    live = np.asarray(seed != 0, root.value.dtype)[()]
+    share = masked_share(_propagate(root, live, paths, paths, None, reached_entries))
+    masked = _propagate(root, seed, paths, paths, lift, share)
+    warn_about_nan(nodes, [node for node in grads if targets or not node.parents], masked, share)
+    return {node: masked[node] for node in grads}
 
 
 def _propagate(
-    nodes: list[Node], seed: Any, wanted: Container[Node], lift: Lift | None, pull: Pull | None = None
+    root: Node,
+    seed: Any,
+    paths: Container[Node] | None,
+    wanted: Container[Node] | None,
+    lift: Lift | None,
+    pull: Pull | None = None,
 ) -> Gradients:
-    """Apply the chain rule along `nodes`, which start at the root."""
-    pending: Gradients = dict.fromkeys(nodes)  # the sum of the shares that have arrived so far
+    """Apply the chain rule within `paths`, newest node first: by then all its shares are in."""
+    ndarray = np.ndarray
+    queue, waiting = [-root.order], {-root.order: root}
+    sums: Gradients = {root: seed}
     reads: dict[Node, list[tuple[Any, Any]]] = {}
     grads: Gradients = {}
-    if nodes:
-        pending[nodes[0]] = seed
-    for node in nodes:
-        g = pending.pop(node)
+    while queue:
+        node = waiting.pop(heappop(queue))
+        g = sums.pop(node, None)
         if reads and node in reads:
             pieces, places = zip(*reads.pop(node), strict=True)
             scattered = scatter_add(*pieces, places=places, shape=node.value.shape)
             g = scattered if g is None else g + scattered
-        if node in wanted:
+        if (node.retains or type(g) is not ndarray) if wanted is None else node in wanted:
             grads[node] = g
         if not node.parents:
             continue
-        primitive = node.primitive
-        out, args = lift(node) if lift else (node.value, node.args)
+        primitive, params, out, args = node.primitive, node.params, node.value, node.args
+        if lift:
+            out, args = lift(node)
         for i, parent in enumerate(node.parents):
-            if parent not in pending:
+            if not (parent.tracked if paths is None else parent in paths):
                 continue
+            # A leaf has nothing to pass on, so it need not queue unless it has reads to gather.
+            if (parent.parents or primitive is getitem) and (key := -parent.order) not in waiting:
+                waiting[key] = parent
+                heappush(queue, key)
             if primitive is getitem:
                 # Scattering each read by itself would make a loop over an array quadratic.
-                reads.setdefault(parent, []).append((g, node.params["index"]))
+                reads.setdefault(parent, []).append((g, params["index"]))
                 continue
-            share = pull(node, i, g, out, args) if pull else primitive.pull(i, g, out, args, node.params)
+            if pull:
+                share = pull(node, i, g, out, args)
+            elif params:
+                share = primitive.pull(i, g, out, args, params)
+            else:
+                share = primitive.rules[i](g, out, *args)  # the same, less one call
             value = node.args[i]
-            if type(share) is not type(value) or type(value) is np.ndarray:
-                share = _fit(share, value, primitive)
-            total = pending[parent]
-            pending[parent] = share if total is None else total + share
+            if type(share) is not type(value) or (
+                type(value) is ndarray
+                and (share.shape != value.shape or share.dtype != value.dtype)
+            ):
+                share = _fit(share, value)
+            sums[parent] = sums[parent] + share if parent in sums else share
+    grads.update(sums)
     return grads
 
 
-def _fit(share: Any, value: Value, primitive: Primitive) -> Any:
-    """Give a share its input's shape and dtype: an entry that was broadcast gets the sum."""
-    shape = value.shape
-    if share.shape != shape:
-        extra = share.ndim - len(shape)
-        axes = (*range(extra), *(extra + i for i, n in enumerate(shape) if n == 1))
-        share = share.sum(axes).reshape(shape)
+def _fit(share: Any, value: Value) -> Any:
+    """Give a share its input's shape and dtype."""
+    share = unbroadcast(share, value.shape)
     if share.dtype != value.dtype:
         share = share.astype(value.dtype)
-    return share if shape or type(share) is not np.ndarray else share[()]
+    return share[()] if type(share) is np.ndarray and not share.ndim else share

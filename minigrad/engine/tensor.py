@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from minigrad.engine.apply import run
 from minigrad.engine.dispatch import dispatch
 from minigrad.engine.graph import LITERAL, Constant, Node, tick
 from minigrad.engine.leaf import Leaf
@@ -14,7 +13,7 @@ from minigrad.engine.recording import is_recording
 from minigrad.engine.sweep import sweep
 from minigrad.engine.values import Value, enter, seal
 from minigrad.rules.operators import Operators, plain
-from minigrad.rules.primitive import Params, Primitive
+from minigrad.rules.primitive import Params, Primitive, Reach
 
 _NUMBERS = (float, int, bool)  # these stay unwrapped, so that float32 stays float32
 _NO_PARAMS: Params = {}
@@ -42,32 +41,46 @@ class Tensor(Operators):
 
     # Recording. An op's result is a plain Tensor, also when the operands are Parameters.
 
-    def _apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
-        parents, values = [], []
+    def _apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> "Tensor":
+        parents, values, tracked = [], [], False
         for arg in args:
             if isinstance(arg, Tensor):
                 node = arg.node
-                value = node.current()
-                if not node.tracked and type(node) is Leaf:
-                    node = Constant(value, leaf=node)  # stays untracked if the leaf is unfrozen
+                values.append(node.current())
+                if node.tracked:
+                    tracked = True
+                elif type(node) is Leaf:
+                    node = Constant(node.value, leaf=node)  # stays so if the leaf is unfrozen
+                parents.append(node)
             else:
-                node, value = LITERAL, arg if type(arg) in _NUMBERS else enter(arg)
-            parents.append(node)
-            values.append(value)
-        return handle(run(primitive, parents, values, params))
+                values.append(arg if type(arg) in _NUMBERS else enter(arg))
+                parents.append(LITERAL)
+        try:
+            value = primitive.forward(*values, **params) if params else primitive.forward(*values)
+        except (IndexError, ValueError, TypeError) as error:
+            raise primitive.blame(error, values) from error
+        value = seal(value)
+        if tracked and is_recording() and value.dtype.kind == "f":
+            return handle(Node(primitive, tuple(parents), tuple(values), params, value))
+        maker = parents[0].maker() if primitive.reach is Reach.VIEW else primitive
+        return handle(Constant(value, maker))
 
     def _binary(self, primitive: Primitive, left: Any, right: Any) -> Any:
         """Do as `_apply` does, in a fraction of the time when the operands are single numbers."""
         if type(left) in _NUMBERS:
             a, x = LITERAL, left
         elif not (
-            isinstance(left, Tensor) and (a := left.node).tracked and type(x := a.value) is np.float64
+            isinstance(left, Tensor)
+            and (a := left.node).tracked
+            and type(x := a.value) is np.float64
         ):
             return self._apply(primitive, (left, right), _NO_PARAMS)
         if type(right) in _NUMBERS:
             b, y = LITERAL, right
         elif not (
-            isinstance(right, Tensor) and (b := right.node).tracked and type(y := b.value) is np.float64
+            isinstance(right, Tensor)
+            and (b := right.node).tracked
+            and type(y := b.value) is np.float64
         ):
             return self._apply(primitive, (left, right), _NO_PARAMS)
         if not is_recording():
@@ -88,7 +101,7 @@ class Tensor(Operators):
         if seed is not None:
             seed = self._like_self(plain(seed), "the seed")
         elif root.value.size == 1:
-            seed = np.ones(self.shape, self.dtype)[()]
+            seed = np.ones_like(root.value) if root.value.ndim else root.value.dtype.type(1)
         else:
             raise ValueError(
                 f"backward() needs a single number, but this tensor has shape {self.shape}: "
@@ -161,17 +174,20 @@ class Tensor(Operators):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.node.value.shape
+        shape: tuple[int, ...] = self.node.value.shape
+        return shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.node.value.dtype
+        dtype: np.dtype[Any] = self.node.value.dtype
+        return dtype
 
     def item(self) -> Any:
         """Return the only entry as a Python number, which carries no gradient."""
-        if self.size != 1:
-            raise ValueError(f"item() needs a single number, not shape {self.shape}: use .data")
-        return self._plain().item()
+        value = self._plain()
+        if value.size != 1:
+            raise ValueError(f"item() needs a single number, not shape {value.shape}: use .data")
+        return value.item()
 
     def tolist(self) -> Any:
         """Return the entries as nested lists of Python numbers, which carry no gradient."""
@@ -221,13 +237,13 @@ class Tensor(Operators):
     def _is_weight(self) -> bool:
         return self.node.tracked and not self.node.parents
 
-    def _update(self, operation: Callable[[Any, Any], Any], symbol: str, other: Any) -> Self:
+    def _update(self, operation: Callable[[Self, Any], Self], symbol: str, other: Any) -> Self:
         if not self._is_weight():
             return operation(self, other)
         if is_recording():
             raise RuntimeError(
                 f"`{symbol}=` would change a trainable tensor while recording. To update it, use "
-                f"`with mg.no_grad():` or `p.data {symbol}= ...`; for a new tensor, `p {symbol} ...`."
+                f"`with mg.no_grad():` or `p.data {symbol}= x`; for a new one, `p = p {symbol} x`."
             )
         self.data = operation(self, other)
         return self
@@ -256,7 +272,7 @@ class Tensor(Operators):
         if is_tracked(self):
             raise TypeError(
                 "converting a tracked tensor to float would lose its gradient. Use .item() for the "
-                "number alone, np.exp and the like in place of math.exp, or np.stack to join tensors."
+                "number alone, np.exp in place of math.exp and its kin, or np.stack to join them."
             )
         return float(self.item())
 
@@ -311,7 +327,9 @@ class Tensor(Operators):
         if self.dtype not in (np.float64, np.int64, np.bool_):
             parts.append(f"dtype={self.dtype}")
         if self.node.tracked:
-            parts.append(f"op={self.node.primitive.name}" if self.node.parents else "requires_grad=True")
+            parts.append(
+                f"op={self.node.primitive.name}" if self.node.parents else "requires_grad=True"
+            )
         if self.name is not None:
             parts.append(f"name={self.name!r}")
         return prefix + ", ".join(parts) + ")"

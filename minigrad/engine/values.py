@@ -17,15 +17,15 @@ def seal(value: Any) -> Value:
     if type(value) is np.ndarray:
         if not value.ndim:
             return value[()]
-        value.setflags(False)
+        value.setflags(write=False)
     return value
 
 
 def enter(data: Any, dtype: Any = None) -> Value:
     """Return a private copy of a user's real numbers, or raise an error that says what they are."""
     if type(data) is np.ndarray:
-        if data.size >= _LARGE and dtype is None:
-            return _enter_once(data)
+        if dtype is None and data.dtype.kind in "biuf":
+            return seal(data.copy("K")) if data.size < _LARGE else _enter_once(data)
     elif isinstance(data, np.ndarray) and np.ma.is_masked(data):
         raise TypeError("a masked array would lose its mask: pass array.filled(...) instead")
     array = _real(np.array(data))
@@ -36,7 +36,7 @@ def _enter_once(data: np.ndarray) -> Value:
     """Copy a large array, unless a live graph holds an equal copy: a loop may use it often."""
     copy = _copies.get(id(data))
     if copy is None or not identical(copy, data):
-        copy = _copies[id(data)] = seal(_real(np.array(data)))
+        copy = _copies[id(data)] = seal(data.copy("K"))
     return copy
 
 

@@ -79,30 +79,34 @@ class BPNetwork(Module):
             bound = _bound(layer, f, is_hidden=k <= depth)
             low, high = interval or (-bound, bound)
             layer.weight.named(f"W{k}").data = rng.uniform(low, high, layer.weight.shape)
-            layer.bias.named(f"b{k}").data = rng.uniform(*interval or (0, 0), layer.bias.shape)
+            low, high = interval or (0, 0)
+            layer.bias.named(f"b{k}").data = rng.uniform(low, high, layer.bias.shape)
 
     def logits(self, x: Any) -> Tensor:
         """Return the output layer's net input, before its activation."""
         for layer, f in zip(self.layers[:-1], self.activations, strict=False):
             x = f(layer(x))
-        return self.layers[-1](x)
+        return self.layers[-1].forward(x)
 
     def forward(self, x: Any) -> Tensor:
-        return self.activations[-1](self.logits(x))
+        out: Tensor = self.activations[-1](self.logits(x))
+        return out
 
 
-def _resolve(activation: Any) -> Callable[[Any], Any]:
+def _resolve(activation: object) -> Callable[[Any], Any]:
     if isinstance(activation, type):
         raise TypeError(f"the activation is a class: write {activation.__name__}(), with brackets")
     if callable(activation):
         return activation
     if isinstance(activation, str) and (known := _BY_NAME.get(activation.strip().lower())):
         return known
-    raise ValueError(f"unknown activation {activation!r}: use a callable or one of {list(_BY_NAME)}")
+    raise ValueError(
+        f"unknown activation {activation!r}: use a callable or one of {list(_BY_NAME)}"
+    )
 
 
 def _bound(layer: Linear, f: Any, is_hidden: bool) -> float:
-    """Return the uniform range that keeps signals and gradients at one scale from layer to layer."""
+    """Return the uniform range that keeps signals and gradients at one scale in every layer."""
     f = _SAME_AS.get(type(f), f)
     if f is relu or f is softplus:
         return math.sqrt(6 / layer.in_features)  # He: half of the signal is cut off

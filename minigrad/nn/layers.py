@@ -12,8 +12,9 @@ from minigrad.engine.tensor import Tensor
 from minigrad.nn.module import Module, Parameter
 from minigrad.rules.activations import relu, sigmoid, softmax
 from minigrad.rules.elementary import tanh
+from minigrad.rules.layers import linear
 from minigrad.rules.primitive import as_array
-from minigrad.rules.products import linear
+from minigrad.rules.products import matmul
 from minigrad.seeding import generator
 
 
@@ -46,7 +47,9 @@ class Linear(Module):
                 f"Linear({self.in_features}, {self.out_features}) expects an input of shape "
                 f"(..., {self.in_features}), but got {x.shape}"
             )
-        return x @ self.weight.T if self.bias is None else linear(x, self.weight, self.bias)
+        if self.bias is None:
+            return self.weight._apply(matmul, (x, self.weight.T), {})
+        return self.weight._apply(linear, (x, self.weight, self.bias), {})
 
 
 class Sigmoid(Module):

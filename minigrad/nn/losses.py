@@ -7,7 +7,8 @@ import numpy as np
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
 from minigrad.rules.activations import sigmoid, softmax_op, softplus
-from minigrad.rules.entropy import mean_cross_entropy
+from minigrad.rules.indexing import stack
+from minigrad.rules.layers import mean_cross_entropy
 from minigrad.rules.operators import plain
 
 
@@ -17,8 +18,8 @@ def squared_error(out: Any, target: Any) -> Tensor:
     >>> squared_error([1.0, 2.0], [0.0, 0.0]).item()
     2.5
     """
-    out, target = _paired("squared_error", out, target)
-    return 0.5 * ((out - target) ** 2).sum()
+    o, d = _paired("squared_error", out, target)
+    return 0.5 * ((o - d) ** 2).sum()
 
 
 def mse_loss(out: Any, target: Any) -> Tensor:
@@ -27,8 +28,8 @@ def mse_loss(out: Any, target: Any) -> Tensor:
     >>> mse_loss([[1.0], [3.0]], [0.0, 0.0]).item()
     5.0
     """
-    out, target = _paired("mse_loss", out, target)
-    return ((out - target) ** 2).mean()
+    o, d = _paired("mse_loss", out, target)
+    return ((o - d) ** 2).mean()
 
 
 def binary_cross_entropy_with_logits(logits: Any, target: Any) -> Tensor:
@@ -38,9 +39,9 @@ def binary_cross_entropy_with_logits(logits: Any, target: Any) -> Tensor:
     0.6931
     """
     name = "binary_cross_entropy_with_logits"
-    logits, target = _paired(name, _logits(name, logits), target)
-    _require(name, "target", plain(target), (target >= 0) & (target <= 1), "between 0 and 1")
-    return (target * softplus(-logits) + (1 - target) * softplus(logits)).mean()
+    z, d = _paired(name, _logits(name, logits), target)
+    _require(name, "target", plain(d), (d >= 0) & (d <= 1), "between 0 and 1")
+    return (d * softplus(-z) + (1 - d) * softplus(z)).mean()
 
 
 def cross_entropy(logits: Any, labels: Any) -> Tensor:
@@ -49,8 +50,8 @@ def cross_entropy(logits: Any, labels: Any) -> Tensor:
     >>> round(cross_entropy([[0.0, 0.0], [0.0, 800.0]], [0, 1]).item(), 4)
     0.3466
     """
-    logits, labels = _logits("cross_entropy", logits), enter(plain(labels))
-    shape = logits.shape
+    z, labels = _logits("cross_entropy", logits), enter(labels)
+    shape = z.shape
     if not shape or shape[-1] < 2 or 0 in shape:
         raise ValueError(
             f"cross_entropy needs logits for at least one sample and two classes, not shape "
@@ -62,19 +63,21 @@ def cross_entropy(logits: Any, labels: Any) -> Tensor:
             f"cross_entropy: logits of shape {shape} need labels of shape {rows}, one class number "
             f"each, but got {labels.shape}. For one-hot rows, pass labels.argmax(axis=-1)."
         )
-    one_hot = labels.reshape(*rows, 1) == np.arange(classes)
-    if np.count_nonzero(one_hot) != labels.size:
-        known = one_hot.any(axis=-1)
-        _require("cross_entropy", "label", labels, known, f"a whole number from 0 to {classes - 1}")
-    return mean_cross_entropy(logits, one_hot)
+    z, labels = z if len(shape) == 2 else z.reshape(-1, classes), labels.ravel()
+    try:
+        return mean_cross_entropy(z, labels)
+    except (TypeError, ValueError):  # the labels are floats, or out of range
+        known = np.isin(labels, range(classes))
+    _require("cross_entropy", "label", labels, known, f"a whole number from 0 to {classes - 1}")
+    return mean_cross_entropy(z, labels.astype(np.intp))
 
 
 def _tensor(x: Any) -> Tensor:
     """Return `x` as a tensor of floats. A list may hold tensors, as a network of scalars gives."""
     if isinstance(x, list | tuple) and any(isinstance(item, Tensor | list | tuple) for item in x):
-        x = np.stack([_tensor(item) for item in x])
-    x = x if isinstance(x, Tensor) else Tensor(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+        x = stack(map(_tensor, x))
+    tensor = x if isinstance(x, Tensor) else Tensor(x)
+    return tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64)
 
 
 def _paired(loss: str, out: Any, target: Any) -> tuple[Tensor, Tensor]:
@@ -93,14 +96,14 @@ def _paired(loss: str, out: Any, target: Any) -> tuple[Tensor, Tensor]:
 
 
 def _logits(loss: str, x: Any) -> Tensor:
-    x = _tensor(x)
-    maker = x.node.maker()
+    logits = _tensor(x)
+    maker = logits.node.maker()
     if maker is sigmoid or maker is softmax_op:
         raise ValueError(
-            f"{loss} takes logits, but got the result of {maker.name}, and would squash it a second "
-            "time. Leave that activation out; for a BPNetwork, pass net.logits(x)."
+            f"{loss} takes logits, but got the result of {maker.name}, and would squash it "
+            "again. Leave that activation out; for a BPNetwork, pass net.logits(x)."
         )
-    return x
+    return logits
 
 
 def _require(loss: str, what: str, values: Any, good: Any, rule: str) -> None:

@@ -123,8 +123,12 @@ def _walk(x: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple
         return
     yield path, x
     members = x._members() if isinstance(x, Module) else x
-    if isinstance(members, set | frozenset) and any(isinstance(m, Module | Tensor) for m in members):
-        raise TypeError(f"{path} is a set, which has no order: keep layers in a list, tuple or dict")
+    if isinstance(members, set | frozenset) and any(
+        isinstance(m, Module | Tensor) for m in members
+    ):
+        raise TypeError(
+            f"{path} is a set, which has no order: keep layers in a list, tuple or dict"
+        )
     if isinstance(members, list | tuple | deque):
         members = dict(enumerate(members))
     if isinstance(members, Mapping):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import Primitive, Reach
+from minigrad.rules.primitive import B, Primitive, Reach
 from minigrad.rules.reductions import Axis, unreduce
 
 
@@ -78,7 +78,7 @@ log_softmax_op = Primitive(
 logsumexp_op = Primitive("logsumexp", _logsumexp, _logsumexp_rule, reach=Reach.MIX)
 
 
-def softmax(x: Any, axis: Axis = -1) -> Any:
+def softmax(x: B, axis: Axis = -1) -> B:
     """Return exp(x) scaled to sum to 1 along `axis`.
 
     >>> softmax([1000.0, 1000.0])
@@ -87,7 +87,7 @@ def softmax(x: Any, axis: Axis = -1) -> Any:
     return softmax_op(x, axis=axis)
 
 
-def log_softmax(x: Any, axis: Axis = -1) -> Any:
+def log_softmax(x: B, axis: Axis = -1) -> B:
     """Return log(softmax(x)), finite even where the softmax rounds to 0.
 
     >>> log_softmax([0.0, 800.0])
@@ -96,7 +96,7 @@ def log_softmax(x: Any, axis: Axis = -1) -> Any:
     return log_softmax_op(x, axis=axis)
 
 
-def logsumexp(x: Any, axis: Axis = None, keepdims: bool = False) -> Any:
+def logsumexp(x: B, axis: Axis = None, keepdims: bool = False) -> B:
     """Return log(sum(exp(x))) along `axis`, without overflow.
 
     >>> print(logsumexp([1000.0, -np.inf]))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import ufunc
+from minigrad.rules.primitive import as_array, ufunc
 from minigrad.rules.shapes import astype
 
 add = ufunc(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
@@ -29,14 +29,14 @@ positive = ufunc(np.positive, lambda g, out, x: g, forward=operator.pos)
 def _power_base(g: Any, out: Any, a: Any, b: Any) -> Any:
     if isinstance(b, int | float):
         return g * b * a ** (b - 1) if b else g * 0
-    a, b = astype(a, out.dtype), astype(b, out.dtype)
+    a, b = astype(as_array(a), out.dtype), astype(b, out.dtype)
     # a⁰ is flat even at a = 0, where b·aᵇ⁻¹ would be 0·∞.
     return g * b * a ** np.where((a == 0) & (b == 0), b, b - 1)
 
 
 def _power_exponent(g: Any, out: Any, a: Any, b: Any) -> Any:
     # 0ᵇ is flat in b, where aᵇ·log a would be 0·∞.
-    return g * out * np.log(np.where(a == 0, 1, astype(a, out.dtype)))
+    return g * out * np.log(np.where(a == 0, 1, astype(as_array(a), out.dtype)))
 
 
 power = ufunc(np.power, _power_base, _power_exponent, forward=operator.pow)

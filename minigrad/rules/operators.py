@@ -1,11 +1,19 @@
 """An array's operators and methods, written in terms of primitives."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
-from minigrad.rules import activations, arithmetic, elementary, reductions, selection, shapes
+from minigrad.rules import (
+    activations,
+    arithmetic,
+    elementary,
+    products,
+    reductions,
+    selection,
+    shapes,
+)
 from minigrad.rules.arithmetic import add, divide, multiply, power, subtract
 from minigrad.rules.indexing import getitem, own_index
 from minigrad.rules.primitive import Boxed, Primitive
@@ -26,18 +34,6 @@ class Operators(Boxed):
 
     def _binary(self, primitive: Primitive, left: Any, right: Any) -> Self:
         return self._apply(primitive, (left, right), {})
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        raise NotImplementedError
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        raise NotImplementedError
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
 
     @property
     def size(self) -> int:
@@ -203,6 +199,9 @@ class Operators(Boxed):
 
     def swapaxes(self, axis1: int, axis2: int) -> Self:
         return shapes.swapaxes(self, axis1, axis2)
+
+    def dot(self, other: Any) -> Self:
+        return cast(Self, products.dot(self, other))
 
     @property
     def T(self) -> Self:

@@ -1,5 +1,6 @@
 """What a primitive is, and how NumPy's own functions find one."""
 
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, Self, TypeVar, overload
@@ -18,8 +19,20 @@ class Boxed:
     def _apply(self, primitive: "Primitive", args: Sequence[Any], params: Params) -> Self:
         raise NotImplementedError
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        raise NotImplementedError
 
-B = TypeVar("B", bound=Boxed)
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+B = TypeVar("B", bound=Boxed | np.ndarray)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -52,7 +65,9 @@ class Primitive:
     @overload
     def __call__(self, first: B, /, *args: Any, **params: Any) -> B: ...
     @overload
-    def __call__(self, /, *args: Any, **params: Any) -> Any: ...
+    def __call__(
+        self, first: float | np.generic | Sequence[Any], /, *args: Any, **params: Any
+    ) -> Any: ...
     def __call__(self, /, *args: Any, **params: Any) -> Any:
         for arg in args:
             if isinstance(arg, Boxed):
@@ -62,6 +77,18 @@ class Primitive:
     def pull(self, i: int, g: Any, out: Any, args: Sequence[Any], params: Params) -> Any:
         """Return the share of the gradient `g` that goes to input `i`."""
         return self.rules[i](g, out, *args, **params)
+
+    def blame(self, error: Exception, args: Sequence[Any]) -> Exception:
+        """Return an error of the same kind as NumPy's, which also names this op and its shapes."""
+        kinds = np.exceptions.AxisError, np.linalg.LinAlgError, IndexError, ValueError, TypeError
+        kind = next(kind for kind in kinds if isinstance(error, kind))
+        shapes = [str(np.shape(arg)) for arg in args]
+        listed = " and ".join(shapes if len(shapes) <= 4 else dict.fromkeys(shapes))
+        return kind(f"{self.name} of shape{'s' * (len(shapes) > 1)} {listed}: {error}")
+
+    def __reduce__(self) -> Any:
+        """Copy and pickle by reference, like a function: a model may hold one."""
+        return pkgutil.resolve_name, (f"{self.rules[-1].__module__}:{self.name}",)
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import Primitive, Reach, ufunc
+from minigrad.rules.primitive import Reach, as_array, implements, ufunc
 
 
-def _rows(x: Any) -> Any:
+def rows(x: Any) -> Any:
     """Fold every axis but the last into one, so that a batch takes a single product."""
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
@@ -25,18 +25,18 @@ def _matmul_right(g: Any, out: Any, a: Any, b: Any) -> Any:
     if a.ndim == 1:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
-        return _rows(a).T @ g.reshape(-1)
-    return _rows(a).T @ _rows(g) if b.ndim == 2 else a.mT @ g
+        return rows(a).T @ g.reshape(-1)
+    return rows(a).T @ rows(g) if b.ndim == 2 else a.mT @ g
 
 
 matmul = ufunc(np.matmul, _matmul_left, _matmul_right, reach=Reach.MIX)
 
-# x @ weight.T + bias as one node: a layer's bookkeeping is most of a small network's time.
-linear = Primitive(
-    "linear",
-    lambda x, weight, bias: x @ weight.T + bias,
-    lambda g, out, x, weight, bias: g @ weight,
-    lambda g, out, x, weight, bias: _rows(g).T @ _rows(x),
-    lambda g, out, x, weight, bias: g,
-    reach=Reach.MIX,
-)
+
+@implements(np.dot)
+def dot(a: Any, b: Any) -> Any:
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return np.multiply(a, b)
+    a, b = as_array(a), as_array(b)
+    if b.ndim > 2 and a.ndim > 1:  # every row of `a` meets every matrix of `b`
+        return (a.reshape(*a.shape[:-1], *[1] * (b.ndim - 1), a.shape[-1]) @ b)[..., 0, :]
+    return a @ b

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from minigrad.rules.primitive import Primitive, Reach, implements
+from minigrad.rules.primitive import B, Primitive, Reach, implements
 from minigrad.rules.selection import chosen
 from minigrad.rules.shapes import astype
 
@@ -15,7 +15,9 @@ Axis = int | tuple[int, ...] | None
 
 def axes_of(x: Any, axis: Axis) -> tuple[int, ...]:
     """Return the axes of `x` that `axis` stands for, counted from 0."""
-    return tuple(range(x.ndim)) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+    return (
+        tuple(range(x.ndim)) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+    )
 
 
 def unreduce(reduced: Any, x: Any, axis: Axis) -> Any:
@@ -51,20 +53,20 @@ smallest = Primitive("min", np.minimum.reduce, _share_among_ties, reach=Reach.SE
 
 
 @implements(np.sum)
-def sum_(a: Any, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def sum_(a: B, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> B:
     return summed(a if dtype is None else astype(a, dtype), axis=axis, keepdims=keepdims)
 
 
 @implements(np.mean)
-def mean(a: Any, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def mean(a: B, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> B:
     return averaged(a if dtype is None else astype(a, dtype), axis=axis, keepdims=keepdims)
 
 
 @implements(np.max, np.amax)
-def max_(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+def max_(a: B, axis: Axis = None, *, keepdims: bool = False) -> B:
     return largest(a, axis=axis, keepdims=keepdims)
 
 
 @implements(np.min, np.amin)
-def min_(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+def min_(a: B, axis: Axis = None, *, keepdims: bool = False) -> B:
     return smallest(a, axis=axis, keepdims=keepdims)

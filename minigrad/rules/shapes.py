@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from minigrad.rules.primitive import Primitive, Reach, as_array, implements
+from minigrad.rules.primitive import B, Primitive, Reach, implements
 
 # The sweep sums a share down to its input's shape and casts it, which is all that these three need.
 identity = Primitive("identity", lambda x: x, lambda g, out, x: g, reach=Reach.ENTRYWISE)
@@ -29,8 +29,8 @@ transposed = Primitive(
 
 
 @implements(np.astype)
-def astype(x: Any, dtype: Any, copy: bool = False) -> Any:
-    x, dtype = as_array(x), np.dtype(dtype)
+def astype(x: B, dtype: Any, copy: bool = False) -> B:
+    dtype = np.dtype(dtype)
     if dtype.kind not in "biuf":
         raise TypeError(f"astype: minigrad works on real numbers, not {dtype}")
     return cast(x, dtype=dtype) if copy or x.dtype != dtype else x
@@ -42,7 +42,7 @@ def broadcast_to(array: Any, shape: Any) -> Any:
 
 
 @implements(np.reshape)
-def reshape(a: Any, shape: Any, order: str = "C") -> Any:
+def reshape(a: B, shape: Any, order: str = "C") -> B:
     if order == "F":
         return transpose(reshape(transpose(a), tuple(np.atleast_1d(shape)[::-1])))
     if order != "C":
@@ -51,14 +51,24 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Any:
 
 
 @implements(np.transpose)
-def transpose(a: Any, axes: Any = None) -> Any:
+def transpose(a: B, axes: Any = None) -> B:
     axes = range(a.ndim)[::-1] if axes is None else axes
     return transposed(a, axes=normalize_axis_tuple(axes, a.ndim, "transpose"))
 
 
 @implements(np.swapaxes)
-def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
+def swapaxes(a: B, axis1: int, axis2: int) -> B:
     axes = list(range(a.ndim))
     i, j = (normalize_axis_index(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
     axes[i], axes[j] = j, i
     return transposed(a, axes=tuple(axes))
+
+
+def unbroadcast(x: Any, shape: tuple[int, ...]) -> Any:
+    """Sum `x` down to `shape`: an entry that broadcasting repeated gets the total of its copies."""
+    if x.shape == shape:
+        return x
+    extra = x.ndim - len(shape)
+    stretched = [extra + i for i, n in enumerate(shape) if n == 1]
+    total = x.sum((*range(extra), *stretched))
+    return total.reshape(shape) if stretched else total

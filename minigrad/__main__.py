@@ -1,0 +1,89 @@
+"""A guided tour of back-propagation, on a worked example small enough to check by hand."""
+
+import argparse
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import minigrad as mg
+from minigrad import worked_example as example
+from minigrad.chain.picture import NoRendererError
+
+NEAR = 0.01
+MOST_STEPS = 10_000
+
+
+def show_forward(values: dict[str, mg.Tensor]) -> None:
+    print("A 2-3-2 sigmoid network with weights w1 to w12, and E = ½ Σ (output − target)².")
+    print(f"Inputs {example.INPUTS}, targets {example.TARGETS}, learning rate {example.RATE}.")
+    print("\n1. Forward\n")
+    for name, value in values.items():
+        print(f"   {name:>2} = {value:.9f}")
+
+
+def show_first_step(weights: dict[str, mg.Tensor], error: mg.Tensor) -> None:
+    start = [w.item() for w in weights.values()]
+    error.backward()
+    mg.optim.SGD(weights.values(), lr=example.RATE).step()
+    checks = np.array([example.by_hand(start)[1], example.finite_differences(start)])
+    grads = np.array([[w.grad for w in weights.values()], *checks])
+    updated = np.array([[w.item() for w in weights.values()], *(start - example.RATE * checks)])
+
+    for title, table in ("2. Backward: ∂E/∂w", grads), ("3. Update: w − rate × ∂E/∂w", updated):
+        print(
+            f"\n{title}\n\n{'':6}{'start':>8}{'minigrad':>16}{'delta rule':>16}{'finite diff.':>16}"
+        )
+        for name, value, row in zip(weights, start, table.T, strict=True):
+            print(f"{name:>6}{value:8.2f}" + "".join(f"{number:#16.9g}" for number in row))
+        exact, approximate = np.abs(table[1:] - table[0]).max(axis=1)
+        print(f"\n   largest gap: {exact:.0e} to the delta rule, {approximate:.0e} to differences")
+
+
+def train(weights: dict[str, mg.Tensor]) -> None:
+    print(f"\n4. Repeat until both outputs are within {NEAR} of their targets\n")
+    optimizer = mg.optim.SGD(weights.values(), lr=example.RATE)
+    for step in range(1, MOST_STEPS + 1):
+        *_, o1, o2, error = example.forward(weights).values()
+        done = np.allclose([o1.item(), o2.item()], example.TARGETS, rtol=0, atol=NEAR)
+        if done or step in (1, 10, 100, 1000, MOST_STEPS):
+            print(f"   after step {step:>4}: o1 = {o1:.4f}, o2 = {o2:.4f}, E = {error:.3g}")
+        if done:
+            return
+        error.backward()
+        optimizer.step()
+
+
+def save_pictures(error: mg.Tensor, folder: Path) -> None:
+    print("\n5. Look\n")
+    picture = mg.draw(error)
+    try:
+        print(f"   wrote {picture.save(folder / 'graph.svg')}")
+    except NoRendererError as missing:
+        print(f"   wrote {picture.save(folder / 'graph.dot')}, because {missing}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m minigrad", description=__doc__)
+    parser.add_argument(
+        "--out", type=Path, default="minigrad-tour", metavar="DIR", help="default: %(default)s"
+    )
+    options = parser.parse_args()
+    try:
+        options.out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"cannot make the folder {options.out}: {error.strerror}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a redirected stdout on Windows has no ∂
+
+    weights = example.starting_weights()
+    values = example.forward(weights)
+    show_forward(values)
+    show_first_step(weights, values["E"])
+    train(weights)
+    save_pictures(values["E"], options.out)
+
+
+if __name__ == "__main__":
+    main()

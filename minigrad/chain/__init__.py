@@ -1,0 +1,1 @@
+"""Reads a recorded graph and shows it."""

@@ -1,0 +1,57 @@
+"""A Graphviz graph that can be saved, and that shows itself in notebooks."""
+
+import os
+import shutil
+from pathlib import Path
+
+import graphviz
+
+from minigrad.files import write_atomically
+
+
+class NoRendererError(RuntimeError):
+    """Neither Graphviz's `dot` program nor pygraphviz is installed."""
+
+
+class Picture:
+    """A drawing. `.graph` is its `graphviz.Digraph`, which may be restyled before `.save`."""
+
+    suffixes: tuple[str, ...] = (".svg", ".png", ".pdf", ".dot")
+
+    def __init__(self, graph: graphviz.Digraph) -> None:
+        self.graph = graph
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the picture in the format that the suffix names, and return the path."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in self.suffixes:
+            raise ValueError(
+                f"cannot save {os.fspath(path)!r}: its suffix is none of {', '.join(self.suffixes)}"
+            )
+        write_atomically(path, self._content(suffix))
+        return Path(path)
+
+    def _content(self, suffix: str) -> bytes:
+        if suffix == ".dot":
+            return str(self.graph.source).encode()
+        graph = self.graph.copy()
+        if suffix == ".png":
+            graph.graph_attr.setdefault("dpi", "144")
+        return render(graph, suffix[1:])
+
+    def _repr_svg_(self) -> str:
+        return self._content(".svg").decode()
+
+
+def render(graph: graphviz.Digraph, file_format: str) -> bytes:
+    """Lay a graph out with `dot` if that is on PATH, otherwise with pygraphviz."""
+    if shutil.which("dot"):
+        return bytes(graph.pipe(format=file_format))
+    try:
+        import pygraphviz
+    except ImportError:
+        raise NoRendererError(
+            f"a .{file_format} picture needs Graphviz. Run `pip install pygraphviz` (minigrad's "
+            "`render` extra), or install the `dot` program. Saving as .dot needs neither."
+        ) from None
+    return bytes(pygraphviz.AGraph(string=graph.source).draw(format=file_format, prog=graph.engine))

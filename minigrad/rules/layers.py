@@ -1,0 +1,84 @@
+"""The two steps that every classifier takes, each fused into one op for speed.
+
+On small arrays a NumPy call costs more than its arithmetic, and `dot` is the cheapest call: a
+third of `sum`, and half of `@`.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from minigrad.rules.activations import softmax_op
+from minigrad.rules.operators import plain
+from minigrad.rules.primitive import B, Primitive, Reach
+from minigrad.rules.products import rows
+
+_SMALL = 1024  # entries; `dot` clears its output first, so `@` is quicker on large arrays
+
+
+@lru_cache(maxsize=64)
+def _ones(shape: int | tuple[int, int], dtype: np.dtype[Any]) -> np.ndarray:
+    return np.ones(shape, dtype)
+
+
+def _times(x: Any, matrix: Any) -> Any:
+    if x.ndim > 2:
+        return (rows(x) @ matrix).reshape(*x.shape[:-1], matrix.shape[1])
+    return x.dot(matrix) if x.size < _SMALL and type(matrix) is np.ndarray else x @ matrix
+
+
+def _linear(x: Any, weight: Any, bias: Any) -> Any:
+    out = _times(x, weight.T)
+    return np.add(out, bias, out if out.dtype == bias.dtype else None)
+
+
+def _linear_bias(g: Any, out: Any, x: Any, weight: Any, bias: Any) -> Any:
+    return g.T.dot(_ones(len(g), g.dtype)) if g.ndim == 2 and g.size < _SMALL else g
+
+
+linear = Primitive(
+    "linear",
+    _linear,
+    lambda g, out, x, weight, bias: _times(g, weight),
+    lambda g, out, x, weight, bias: _times(g.T, x) if g.ndim == 2 else rows(g).T @ rows(x),
+    _linear_bias,
+    reach=Reach.MIX,
+)
+
+# softmax(x), for a caller that has its logarithm already. It differentiates like any softmax.
+known_softmax = Primitive(
+    "softmax",
+    lambda x, log: np.exp(log),
+    lambda g, out, x, log: softmax_op.rules[0](g, out, x, -1),
+    reach=Reach.MIX,
+)
+
+
+def _cross_entropy(logits: Any, labels: Any, one_hot: Any, log: Any) -> Any:
+    return 0 - np.add.reduce(log.take(labels)) / len(labels)
+
+
+cross_entropy_op = Primitive(
+    "cross_entropy",
+    _cross_entropy,
+    lambda g, out, logits, labels, one_hot, log: (
+        (known_softmax(logits, log=log) - one_hot) * (g / len(labels))
+    ),
+)
+
+
+def mean_cross_entropy(logits: B, labels: Any) -> B:
+    """Return the mean of −log softmax(logits)[label], for a matrix and a label for each row.
+
+    Raises ValueError if a label is out of range.
+    """
+    z = plain(logits)
+    samples, classes = shape = z.shape
+    flat = np.ravel_multi_index((np.arange(samples), labels), shape)
+    one_hot = np.zeros(shape, z.dtype)
+    one_hot.put(flat, 1)
+    # A maximum along short rows is slow, unless the columns are contiguous.
+    z = z - np.maximum.reduce(np.asfortranarray(z) if classes < 16 else z, 1, keepdims=True)
+    z -= np.log(np.exp(z).dot(_ones((classes, 1), z.dtype)))
+    return cross_entropy_op(logits, labels=flat, one_hot=one_hot, log=z)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import minigrad as mg
+from minigrad import nn
+from tests.checks import check_forward, check_jacobian, gradient
+
+bce = nn.binary_cross_entropy_with_logits
+FORMULAS = {
+    nn.squared_error: lambda o, d: ((d - o) ** 2).sum() / 2,
+    nn.mse_loss: lambda o, d: ((d - o) ** 2).mean(),
+    bce: lambda z, d: -(d * np.log(expit(z)) + (1 - d) * np.log(1 - expit(z))).mean(),
+}
+
+
+@pytest.mark.parametrize("loss", FORMULAS)
+def test_formula(loss):
+    args = [np.array([[0.0, -2.0], [1.5, 3.0]]), np.array([[0.3, 0.9], [0.1, 0.5]])]
+    check_forward(loss, FORMULAS[loss], args)
+    check_jacobian(loss, FORMULAS[loss], args)
+
+
+@pytest.mark.parametrize("loss", FORMULAS)
+def test_a_column_is_matched_row_by_row(loss):
+    out, target = np.array([0.2, 0.7, -1.0]), np.array([0, 1, 1])
+    expected = loss(out, target).item()
+    assert loss(out[:, None], target).item() == loss(out, target[:, None]).item() == expected
+
+
+@pytest.mark.parametrize("loss", FORMULAS)
+@pytest.mark.parametrize("shapes", [((3, 2), (2,)), ((3, 1), (1, 3)), ((3,), ()), ((3, 3), (3,))])
+def test_other_mismatches_are_errors(loss, shapes):
+    with pytest.raises(ValueError, match="do not match"):
+        loss(*map(np.zeros, shapes))
+
+
+def test_unsigned_targets_do_not_wrap():
+    assert nn.mse_loss(np.uint8([0]), np.uint8([200])).item() == 40_000
+
+
+def test_binary_cross_entropy_far_out():
+    assert bce([40.0], [1]).item() == pytest.approx(np.exp(-40), rel=1e-12, abs=0)
+    assert gradient(lambda z: bce(z, [1, 0]), [-1e4, 1e4]).tolist() == [-0.5, 0.5]
+    with pytest.raises(ValueError, match=r"target -1\.0 \(at position 1\)"):
+        bce([0.0, 0.0], [1, -1])
+
+
+@pytest.mark.parametrize(
+    "labels", [[1.0, 0.0], [[1], [0]], [True, False], np.uint64([1, 0]), mg.Tensor([1, 0])]
+)
+def test_labels_as_users_have_them(labels):
+    logits = [[0.0, 1.0], [2.0, 0.5]]
+    assert nn.cross_entropy(logits, labels).item() == nn.cross_entropy(logits, [1, 0]).item()
+
+
+@pytest.mark.parametrize("label", [-1, 1.5, 3, np.nan])
+def test_a_bad_label_is_named(label):
+    with pytest.raises(ValueError, match=rf"label {label} \(at position 1\).* 0 to 2"):
+        nn.cross_entropy(np.zeros((2, 3)), [0, label])
+
+
+@pytest.mark.parametrize(
+    ("shape", "labels", "cause"),
+    [((2, 3), np.eye(3)[:2], "argmax"), ((2, 1), [0, 0], "binary"), ((0, 3), [], "one sample")],
+)
+def test_bad_shapes_for_cross_entropy(shape, labels, cause):
+    with pytest.raises(ValueError, match=cause):
+        nn.cross_entropy(np.zeros(shape), labels)
+
+
+@pytest.mark.parametrize("output", ["softmax", "sigmoid"])
+@pytest.mark.parametrize("recording", [lambda f: f, mg.no_grad()])
+def test_probabilities_are_not_logits(output, recording):
+    net, X = nn.BPNetwork([2, 2], output=output), np.eye(2)
+    for misuse in (
+        lambda: nn.cross_entropy(net(X), [0, 1]),
+        lambda: bce(net(X)[:, 0].reshape(2, 1), [0, 1]),
+    ):
+        with pytest.raises(ValueError, match=f"takes logits, but got the result of {output}"):
+            recording(misuse)()

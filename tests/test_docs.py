@@ -1,0 +1,23 @@
+"""The Python snippets of each page run in order, and print what their comments say."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    text, names = page.read_text("utf-8"), {}
+    for link in re.findall(r"\]\(([^)#]+)", text):
+        assert (page.parent / link).exists()
+    for code, output in re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", text, re.S):
+        exec(code, names)
+        printed = capsys.readouterr().out
+        assert not output or printed == output
+        for promised in re.findall(r"^ *print\(.*\)  # (.*)$", code, re.M):
+            assert promised in printed.splitlines()

@@ -1,0 +1,86 @@
+"""Every example and the tour, run as a user would run them."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+# The worked example, computed with mpmath at 40 digits: each gradient, and the weight after a step.
+TABLE = [
+    (0.0122678164, 0.0938660918),
+    (0.0245356328, 0.137732184),
+    (0.00394556053, 0.198027220),
+    (0.00789112106, 0.246054439),
+    (0.00109324178, 0.299453379),
+    (0.00218648357, 0.348906758),
+    (0.0780638755, 0.360968062),
+    (-0.00676661793, 0.453383309),
+    (0.0837270719, 0.458136464),
+    (-0.00725750678, 0.553628753),
+    (0.0851046721, 0.557447664),
+    (-0.00737691789, 0.653688459),
+]
+FORWARD = [0.912934228, 0.979163655, 0.995274287, 0.891089661, 0.904329925, 0.391829177]
+
+
+@pytest.fixture
+def example(request, tmp_path, monkeypatch):
+    """The variables of the example that the test is named after."""
+    monkeypatch.chdir(tmp_path)
+    name = request.node.name.removeprefix("test_")
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+
+
+def test_every_example_has_a_test():
+    assert {f"test_{path.stem}" for path in EXAMPLES.glob("*.py")} <= set(globals())
+
+
+def test_worked_example(example):
+    values = [example[name].item() for name in ("h1", "h2", "h3", "o1", "o2", "E")]
+    np.testing.assert_allclose(values, FORWARD, rtol=5e-9)
+    np.testing.assert_allclose([(w.grad, w.item()) for w in example["weights"]], TABLE, rtol=5e-9)
+
+
+def test_xor(example):
+    np.testing.assert_allclose(example["two_layers"], [0, 1, 1, 0], atol=0.05)
+    np.testing.assert_allclose(example["one_layer"], 0.5, atol=0.05)
+
+
+def test_delta_rule(example):
+    np.testing.assert_allclose(example["W"].data, example["W_by_hand"], rtol=1e-12)
+    np.testing.assert_allclose(example["outputs"], example["t"], atol=0.1)
+
+
+def test_iris(example):
+    assert example["confusion"].sum(axis=1).tolist() == [11, 14, 5]
+    assert example["confusion"].trace() >= 29
+
+
+def tour(*args, cwd):
+    command = [sys.executable, "-W", "error", "-m", "minigrad", *args]
+    return subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8")
+
+
+def test_the_tour(tmp_path):
+    run = tour("--out", "a/b", cwd=tmp_path)
+    assert (run.returncode, run.stderr) == (0, "")
+    rows = [line.split()[2:] for line in run.stdout.splitlines() if re.match(r" +w\d+  ", line)]
+    expected = np.transpose(TABLE).reshape(24, 1).repeat(3, axis=1)
+    np.testing.assert_allclose(np.array(rows, float), expected, rtol=2e-8)
+    assert all(f"{value:.9f}" in run.stdout for value in FORWARD)
+    last = re.findall(r"o1 = ([\d.]+), o2 = ([\d.]+)", run.stdout)[-1]
+    np.testing.assert_allclose(np.array(last, float), [0.01, 0.99], atol=0.0101)
+    assert "0.01227" in (tmp_path / "a/b/graph.svg").read_text("utf-8")
+
+
+def test_the_tour_refuses_a_folder_that_is_a_file(tmp_path):
+    (tmp_path / "taken").write_text("mine")
+    run = tour("--out", "taken", cwd=tmp_path)
+    assert run.returncode == 2
+    assert "cannot make the folder taken" in run.stderr

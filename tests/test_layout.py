@@ -1,0 +1,77 @@
+"""The package's floors, and what it loads."""
+
+import ast
+import graphlib
+import subprocess
+import sys
+from pathlib import Path
+
+import minigrad
+
+ROOT = Path(minigrad.__file__).parent
+FLOORS = [
+    {"rules", "files", "seeding"},
+    {"engine"},
+    {"nn", "optim", "chain", "worked_example"},
+    {"__init__"},
+    {"__main__"},
+]
+FLOOR = {part: level for level, parts in enumerate(FLOORS) for part in parts}
+OPTIONAL = {"pygraphviz"}
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text("utf-8")
+    for path in ROOT.rglob("*.py")
+}
+
+
+def imports(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def own_imports(source):
+    for name in imports(ast.parse(source)):
+        top, *parts = name.split(".")
+        if top == "minigrad":
+            stems = [parts, [*parts, "__init__"], parts[:-1], [*parts[:-1], "__init__"]]
+            yield next(module for module in map(".".join, stems) if module in SOURCES)
+
+
+def test_a_floor_imports_only_from_below():
+    for module, source in SOURCES.items():
+        part = module.split(".")[0]
+        for other in {name.split(".")[0] for name in own_imports(source)} - {part}:
+            assert FLOOR[other] < FLOOR[part], f"{module} imports {other}"
+
+
+def test_no_import_cycles():
+    graph = {module: set(own_imports(source)) for module, source in SOURCES.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(SOURCES)
+
+
+def test_functions_import_only_optional_extras():
+    for module, source in SOURCES.items():
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.FunctionDef):
+                assert {name.split(".")[0] for name in imports(node)} <= OPTIONAL, module
+
+
+def test_rules_never_mention_tensor_and_nn_has_no_gradient_code():
+    for module, source in SOURCES.items():
+        assert not (module.startswith("rules.") and "Tensor" in source), module
+        assert not (module.startswith("nn.") and "Primitive" in source), module
+
+
+def test_importing_loads_numpy_alone():
+    code = (
+        "import sys, numpy; before = set(sys.modules); import minigrad;"
+        "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["minigrad"]
+
+
+def test_every_public_name_exists():
+    assert all(hasattr(minigrad, name) for name in dir(minigrad))
