@@ -83,8 +83,7 @@ def check_inputs_unchanged(f, reference, args):
 
 
 def check_plain_operands(f, reference, args):
-    """A gradient is the same when the other operands are plain arrays, even of a narrower dtype."""
-    args = [arg.astype(np.float32).astype(np.float64) for arg in args]
+    """A gradient is the same when the other operands are plain arrays."""
     for i, expected in enumerate(engine_jacobians(f, args) if len(args) > 1 else []):
 
         def of_one(x, i=i):

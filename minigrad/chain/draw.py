@@ -16,6 +16,8 @@ MOST_NODES = 150
 
 def draw(out: Tensor) -> Picture:
     """Return a picture of how `out` was computed: names, values, shapes and gradients."""
+    if not isinstance(out, Tensor):
+        raise TypeError(f"draw needs a tensor, not a {type(out).__name__}")
     root = out.node
     nodes = history(root)
     shown = nodes[:MOST_NODES]

@@ -1,5 +1,6 @@
 """What happens when a NumPy function meets a tensor."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -58,7 +59,9 @@ def dispatch(
 
 def _flatten(items: Sequence[Any]) -> list[Any]:
     return [
-        x for item in items for x in (_flatten(item) if type(item) in (list, tuple) else [item])
+        x
+        for item in items
+        for x in (_flatten(item) if isinstance(item, tuple | list | deque) else [item])
     ]
 
 

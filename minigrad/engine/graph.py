@@ -1,6 +1,6 @@
 """The record of a computation. Nodes point only to their parents, so a graph frees itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count
 from operator import attrgetter
 from typing import Any
@@ -56,11 +56,8 @@ class Node:
         self.grad, self.grad_is_private = grad if self.grad is None else self.grad + grad, False
 
     def maker(self) -> Primitive | None:
-        """Return the op that computed the entries, looking through slices and reshapes."""
-        node = self
-        while node.parents and node.primitive.reach is Reach.VIEW:
-            node = node.parents[0]
-        return node.primitive if node.parents else node.maker()
+        """Return the op that computed the entries, if it was one op."""
+        return maker_of(self.primitive, self.parents)
 
 
 class Constant(Node):
@@ -85,6 +82,23 @@ class Constant(Node):
 
 # The parent of every argument that was a plain number or array.
 LITERAL: Node = Constant(None)
+
+
+_MOVES = Reach.VIEW, Reach.COPY
+
+
+def maker_of(primitive: Primitive, parents: Sequence[Node]) -> Primitive | None:
+    """Return the one op behind the entries of a result, looking through ops that only move them."""
+    if primitive.reach not in _MOVES:
+        return primitive
+    nodes, seen, makers = list(parents), set(parents), set()
+    for node in nodes:
+        if node.parents and node.primitive.reach in _MOVES:
+            nodes.extend(parent for parent in node.parents if parent not in seen)
+            seen.update(node.parents)
+        else:
+            makers.add(node.maker())
+    return makers.pop() if len(makers) == 1 else None
 
 
 def history(root: Node, since: int = 0) -> list[Node]:
@@ -117,8 +131,3 @@ def between(root: Node, targets: Sequence[Node]) -> list[Node]:
 def name_of(node: Node) -> str | None:
     """Return the name that the user gave to a node's tensor."""
     return (node.leaf or node).name if isinstance(node, Constant) else node.name
-
-
-def edges(nodes: Sequence[Node]) -> Iterator[tuple[Node, int, Node]]:
-    """Yield `(node, i, parent)` for input `i` of each node."""
-    return ((node, i, parent) for node in nodes for i, parent in enumerate(node.parents))

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.graph import Node, tick
-from minigrad.engine.values import Value, identical, seal
+from minigrad.engine.values import Value, enter, identical, seal
 
 
 class Leaf(Node):
     """A value that the user supplied. An op saves the value it used, so it may change later."""
 
-    __slots__ = ("_applied", "_loan", "_window", "stale", "tracked")
+    __slots__ = ("_applied", "_loan", "_window", "stale", "tracked", "trainable")
 
     parents = ()
     latest_pass = 0  # when any leaf last received a gradient
 
     def __init__(self, value: Value, tracked: bool, name: str | None = None) -> None:
         self.value = value
-        self.tracked = tracked
+        self.tracked = self.trainable = tracked  # a frozen leaf stays trainable
         self.name = name
         self.order = tick()
         self.retains = True
@@ -63,6 +63,8 @@ class Leaf(Node):
     def receive(self, grad: Value) -> None:
         if self._loan is not None:
             self.current()
+        if grad.dtype != self.value.dtype:  # converted since the forward pass
+            grad = grad.astype(self.value.dtype)
         self.grad = grad if self.grad is None or self.stale else self.grad + grad
         self.grad_is_private, self.stale, self._applied = False, False, None
 
@@ -75,3 +77,13 @@ class Leaf(Node):
         if self._applied is None:
             self._applied = Leaf.latest_pass
         return self.grad if self.tracked and self._applied == Leaf.latest_pass else None
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        spent = self._applied not in (None, Leaf.latest_pass)
+        return self.current(), self.tracked, self.name, self.grad, self.trainable, self.stale, spent
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        value, tracked, name, grad, trainable, stale, spent = state
+        Leaf.__init__(self, enter(value), tracked, name)
+        self.set_grad(None if grad is None else enter(grad))
+        self.trainable, self.stale, self._applied = trainable, stale, -1 if spent else None

@@ -17,18 +17,18 @@ from minigrad.rules.shapes import unbroadcast
 
 def reached_entries(node: Node, i: int, mask: Any, out: Any, args: Sequence[Any]) -> Any:
     """Return 1 where input `i` feeds an output entry that `mask` marks, and 0 elsewhere."""
-    primitive, live = node.primitive, np.asarray(mask != 0)
+    primitive = node.primitive
     if primitive.reach is Reach.ENTRYWISE:
-        reached = live
+        reached = mask != 0
     elif primitive.reach is Reach.ALL:
-        reached = np.full(np.shape(args[i]), live.any())
+        reached = np.full(np.shape(args[i]), np.any(mask))
     elif primitive.reach is Reach.MIX:
         # A NaN survives any arithmetic, so on harmless inputs it marks what it was mixed into.
         ones = [np.ones_like(arg) for arg in args]
-        dye = np.where(live, np.nan, 0)
+        dye = np.where(mask, np.nan, 0)
         reached = np.isnan(primitive.pull(i, dye, np.ones_like(out), ones, node.params))
     else:
-        reached = primitive.pull(i, live.astype(float), out, args, node.params) != 0
+        reached = primitive.pull(i, mask, out, args, node.params) != 0
     return np.asarray(reached, float)
 
 

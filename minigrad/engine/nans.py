@@ -1,4 +1,4 @@
-"""Finding a NaN in a gradient, and telling the user where it came from."""
+"""Finding a NaN or an overflow in a gradient, and telling the user where it came from."""
 
 import inspect
 import math
@@ -9,57 +9,66 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.graph import Node, edges, name_of
+from minigrad.engine.graph import Node, name_of
 from minigrad.rules.operators import plain
 from minigrad.rules.primitive import Boxed, Reach
 
 
-def any_nan(values: Iterable[Any]) -> bool:
+def all_finite(values: Iterable[Any]) -> bool:
+    """Tell quickly whether all is well. Entries too large to square are a false alarm."""
     for x in values:
         if type(x) is np.ndarray:
             x = x.ravel("K")
-            x = x.dot(x)  # NaN only if an entry is; quicker than np.isnan, and allocates nothing
+            x = x.dot(x)  # quicker than np.isfinite, and allocates nothing
         elif isinstance(x, Boxed):
-            x = np.max(plain(x), initial=0)
-        if math.isnan(x):
-            return True
-    return False
+            x = np.sum(plain(x))
+        if not math.isfinite(x):
+            return False
+    return True
 
 
 def has_nan(x: Any) -> bool:
-    return any_nan([x])
+    return bool(np.isnan(x).any())
 
 
-def warn_about_nan(
+def warn_about_origin(
     nodes: Sequence[Node],
     ends: Sequence[Node],
     grads: Mapping[Node, Any],
     share: Callable[..., Any],
 ) -> None:
-    """Warn if the gradient at one of `ends` holds a NaN, naming the op that made it."""
-    spoiled = {node for node in ends if has_nan(grads[node])}
-    if not spoiled:
-        return
+    """Warn if the gradient at one of `ends` holds a NaN or has overflowed, and name the op.
+
+    An infinite slope, as of sqrt at 0, is a right answer and gets no warning.
+    """
+    spoiled = {node for node in ends if not np.isfinite(grads[node]).all()}
+    is_nan = any(has_nan(grads[node]) for node in spoiled)
     # Follow the non-finite gradients up from those ends, to the ops where they began.
-    began = []
-    for node, i, parent in edges(nodes[::-1]):
-        if parent not in spoiled:
+    began, faults = [], list[str]()
+    for node in reversed(nodes):
+        inputs = [i for i, parent in enumerate(node.parents) if parent in spoiled]
+        if not inputs:
             continue
         g = plain(grads[node])
-        if not np.isfinite(g).all():
+        if not (finite := np.isfinite(g).all()):
             spoiled.add(node)
-        if node.primitive.reach is not Reach.VIEW and not has_nan(g):
-            result = share(node, i, g, node.value, node.args)
+        for i in () if node.primitive.reach is Reach.VIEW or has_nan(g) else inputs:
+            faults.clear()
+            with np.errstate(over="call", call=lambda fault, flag: faults.append(fault)):
+                result = share(node, i, g, node.value, node.args)
             if has_nan(result):
                 began.append((True, node.order, node, np.isnan(result)))
-            elif np.isfinite(g).all() and np.isinf(result).any():  # ∞ − ∞ may follow, in a sum
+            elif finite and np.isinf(result).any() and (is_nan or faults):  # ∞ − ∞ may follow
                 began.append((False, node.order, node, np.isinf(result)))
     if began:
         *_, node, where = max(began, key=lambda found: found[:2])
         cause = _describe(*_first_made(node, where))
-    else:
+    elif is_nan:
         cause = "the seed is not finite"
-    warnings.warn(f"a gradient is NaN: {cause}", RuntimeWarning, stacklevel=_user_level())
+    else:
+        return
+    fault = "is NaN" if is_nan else "has overflowed"
+    warnings.warn(f"a gradient {fault}: {cause}", RuntimeWarning, stacklevel=_user_level())
 
 
 def _first_made(node: Node, where: Any) -> tuple[Node, Any]:

@@ -1,5 +1,6 @@
 """Back-propagation: one pass over a graph, from the output to the inputs. It changes nothing."""
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from heapq import heappop, heappush
 from typing import Any
@@ -8,9 +9,9 @@ import numpy as np
 
 from minigrad.engine.graph import Node, between, history
 from minigrad.engine.masks import masked_share, reached_entries
-from minigrad.engine.nans import any_nan, warn_about_nan
+from minigrad.engine.nans import all_finite, warn_about_origin
 from minigrad.engine.values import Value
-from minigrad.rules.indexing import getitem, scatter_add
+from minigrad.rules.indexing import Index, getitem, scatter_add
 from minigrad.rules.shapes import unbroadcast
 
 Gradients = dict[Node, Any]
@@ -19,7 +20,7 @@ Lift = Callable[[Node], tuple[Any, Sequence[Any]]]
 Pull = Callable[[Node, int, Any, Any, Sequence[Any]], Any]
 
 
-@np.errstate(all="ignore")  # a NaN gets a better warning than NumPy's
+@np.errstate(all="ignore")  # a NaN or an overflow gets a better warning than NumPy's
 def sweep(
     root: Node, seed: Any, targets: Sequence[Node] | None = None, lift: Lift | None = None
 ) -> Gradients:
@@ -32,16 +33,16 @@ def sweep(
         return {}
     paths, wanted = (set(nodes), set(targets)) if nodes and targets else (None, None)
     grads = _propagate(root, seed, paths, wanted, lift)
-    if not any_nan(grads.values()):
+    if all_finite(grads.values()):
         return grads
 
-    # The NaN may be 0 × ∞ in an entry that never reaches the output. Sweep again without those.
+    # A NaN may be 0 × ∞ in an entry that never reaches the output. Sweep again without those.
     nodes = nodes or history(root)
     paths = set(nodes)
     live = np.asarray(seed != 0, root.value.dtype)[()]
     share = masked_share(_propagate(root, live, paths, paths, None, reached_entries))
     masked = _propagate(root, seed, paths, paths, lift, share)
-    warn_about_nan(nodes, [node for node in grads if targets or not node.parents], masked, share)
+    warn_about_origin(nodes, [node for node in grads if targets or not node.parents], masked, share)
     return {node: masked[node] for node in grads}
 
 
@@ -57,15 +58,13 @@ def _propagate(
     ndarray = np.ndarray
     queue, waiting = [-root.order], {-root.order: root}
     sums: Gradients = {root: seed}
-    reads: dict[Node, list[tuple[Any, Any]]] = {}
+    reads: defaultdict[Node, _Reads] = defaultdict(_Reads)
     grads: Gradients = {}
     while queue:
         node = waiting.pop(heappop(queue))
-        g = sums.pop(node, None)
         if reads and node in reads:
-            pieces, places = zip(*reads.pop(node), strict=True)
-            scattered = scatter_add(*pieces, places=places, shape=node.value.shape)
-            g = scattered if g is None else g + scattered
+            reads.pop(node).scatter(node, sums)
+        g = sums.pop(node)
         if (node.retains or type(g) is not ndarray) if wanted is None else node in wanted:
             grads[node] = g
         if not node.parents:
@@ -81,8 +80,8 @@ def _propagate(
                 waiting[key] = parent
                 heappush(queue, key)
             if primitive is getitem:
-                # Scattering each read by itself would make a loop over an array quadratic.
-                reads.setdefault(parent, []).append((g, params["index"]))
+                if reads[parent].add(g, params["index"]) > parent.value.size:
+                    reads.pop(parent).scatter(parent, sums)
                 continue
             if pull:
                 share = pull(node, i, g, out, args)
@@ -99,6 +98,28 @@ def _propagate(
             sums[parent] = sums[parent] + share if parent in sums else share
     grads.update(sums)
     return grads
+
+
+class _Reads:
+    """Gradients for parts of one array, held back until they are as large as the array.
+
+    Scattering each by itself would make a loop over an array's entries quadratic.
+    """
+
+    def __init__(self) -> None:
+        self.pieces: list[Any] = []
+        self.places: list[Index] = []
+        self.size = 0
+
+    def add(self, piece: Any, place: Index) -> int:
+        self.pieces.append(piece)
+        self.places.append(place)
+        self.size += int(piece.size)
+        return self.size
+
+    def scatter(self, node: Node, sums: Gradients) -> None:
+        share = scatter_add(*self.pieces, places=self.places, shape=node.value.shape)
+        sums[node] = sums[node] + share if node in sums else share
 
 
 def _fit(share: Any, value: Value) -> Any:

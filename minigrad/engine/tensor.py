@@ -1,22 +1,25 @@
 """The tensor: the user's handle on a node of the graph."""
 
 import operator
+import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from minigrad.engine.dispatch import dispatch
-from minigrad.engine.graph import LITERAL, Constant, Node, tick
+from minigrad.engine.graph import LITERAL, Constant, Node, maker_of, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.recording import is_recording
 from minigrad.engine.sweep import sweep
 from minigrad.engine.values import Value, enter, seal
 from minigrad.rules.operators import Operators, plain
-from minigrad.rules.primitive import Params, Primitive, Reach
+from minigrad.rules.primitive import Params, Primitive
+from minigrad.rules.shapes import wide_enough
 
 _NUMBERS = (float, int, bool)  # these stay unwrapped, so that float32 stays float32
 _NO_PARAMS: Params = {}
+_accumulating = threading.Lock()
 
 
 class Tensor(Operators):
@@ -62,8 +65,7 @@ class Tensor(Operators):
         value = seal(value)
         if tracked and is_recording() and value.dtype.kind == "f":
             return handle(Node(primitive, tuple(parents), tuple(values), params, value))
-        maker = parents[0].maker() if primitive.reach is Reach.VIEW else primitive
-        return handle(Constant(value, maker))
+        return handle(Constant(value, maker_of(primitive, parents)))
 
     def _binary(self, primitive: Primitive, left: Any, right: Any) -> Any:
         """Do as `_apply` does, in a fraction of the time when the operands are single numbers."""
@@ -107,9 +109,11 @@ class Tensor(Operators):
                 f"backward() needs a single number, but this tensor has shape {self.shape}: "
                 "reduce it with .sum() or .mean(), or pass a seed of that shape"
             )
-        for node, grad in sweep(root, seed).items():
-            node.receive(grad)
-        Leaf.latest_pass = tick()
+        grads = sweep(root, seed)
+        with _accumulating:
+            for node, grad in grads.items():
+                node.receive(grad)
+            Leaf.latest_pass = tick()
 
     # Gradients.
 
@@ -124,9 +128,9 @@ class Tensor(Operators):
             raise TypeError(f"requires_grad must be True or False, not {tracked!r}")
         if tracked != self.node.tracked:
             leaf = self._leaf("change requires_grad of")
-            if leaf.current().dtype.kind != "f":
+            if wide_enough(leaf.current().dtype).kind != "f":
                 leaf.assign(seal(leaf.value.astype(np.float64)))
-            leaf.tracked = bool(tracked)
+            leaf.tracked, leaf.trainable = bool(tracked), True
 
     @property
     def grad(self) -> Any:
@@ -155,7 +159,7 @@ class Tensor(Operators):
 
     def detach(self) -> "Tensor":
         """Return a tensor of the same value that no gradient flows through."""
-        return handle(Constant(self._plain(), self.node.maker()))
+        return handle(Leaf(self._plain(), tracked=False))
 
     # Values.
 
@@ -235,7 +239,7 @@ class Tensor(Operators):
     # Augmented assignment.
 
     def _is_weight(self) -> bool:
-        return self.node.tracked and not self.node.parents
+        return isinstance(self.node, Leaf) and self.node.trainable
 
     def _update(self, operation: Callable[[Self, Any], Self], symbol: str, other: Any) -> Self:
         if not self._is_weight():
@@ -293,7 +297,7 @@ class Tensor(Operators):
                     "converting a tracked tensor to an array would lose its gradient. Use .data or "
                     ".item() for the values alone, or np.stack to join tensors."
                 )
-            return np.array(self._plain()[...], dtype, copy=copy)
+            return np.array(self._plain()[...], dtype, copy=copy is not False)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
@@ -305,18 +309,15 @@ class Tensor(Operators):
         return dispatch(function, args, kwargs, is_tracked)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        node = self.node
-        if node.parents:
+        if self.node.parents:
             raise TypeError(
                 "a tensor inside a graph cannot be copied or pickled: use .detach() or .data"
             )
-        value = node.current()
-        return value, node.tracked, node.name, node.grad, isinstance(node, Leaf) and node.stale
+        return self._leaf("copy").__getstate__()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        value, tracked, name, grad, stale = state
-        self.node = leaf = Leaf(enter(value), tracked, name)
-        self.grad, leaf.stale = grad, stale
+        self.node = leaf = object.__new__(Leaf)
+        leaf.__setstate__(state)
 
     def __format__(self, spec: str) -> str:
         return format(self.item() if self.size == 1 else self._plain(), spec) if spec else str(self)

@@ -1,5 +1,6 @@
 """How data enters a graph: as a read-only copy, so that no later write can change a gradient."""
 
+from itertools import islice
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -8,6 +9,7 @@ import numpy as np
 # A read-only ndarray, or a NumPy scalar in place of a 0-d array.
 Value = Any
 
+_REAL = int, float, np.bool_, np.integer, np.floating
 _LARGE = 4096  # entries; below this, looking for an earlier copy costs more than it saves
 _copies: WeakValueDictionary[int, Value] = WeakValueDictionary()
 
@@ -28,6 +30,11 @@ def enter(data: Any, dtype: Any = None) -> Value:
             return seal(data.copy("K")) if data.size < _LARGE else _enter_once(data)
     elif isinstance(data, np.ndarray) and np.ma.is_masked(data):
         raise TypeError("a masked array would lose its mask: pass array.filled(...) instead")
+    elif isinstance(data, np.matrix) or hasattr(data, "toarray"):
+        raise TypeError(
+            f"`*` means something else for a {type(data).__name__}: "
+            "pass np.asarray(matrix), or matrix.toarray() if it is sparse"
+        )
     array = _real(np.array(data))
     return seal(array if dtype is None else _real(array.astype(dtype, copy=False)))
 
@@ -44,9 +51,11 @@ def _real(array: np.ndarray) -> np.ndarray:
     kind = array.dtype.kind
     if kind in "biuf":
         return array
+    odd = [x for x in islice(array.flat, None if kind == "O" else 1) if not isinstance(x, _REAL)]
+    if kind == "O" and not odd:  # such as a table with columns of booleans and of floats
+        return array.astype(np.float64)
     what = {"c": "complex", "U": "text", "S": "text", "T": "text"}.get(kind, str(array.dtype))
-    odd = next((x for x in array.flat if not isinstance(x, int | float)), "")
-    example = f", such as {np.asarray(odd).tolist()!r:.60}" if array.size and odd != "" else ""
+    example = f", such as {np.asarray(odd[0]).tolist()!r:.60}" if odd else ""
     raise TypeError(f"minigrad works on real numbers, but got {what} data{example}")
 
 

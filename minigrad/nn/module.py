@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter, seal
 from minigrad.rules.operators import plain
+from minigrad.rules.shapes import wide_enough
 
 
 class Parameter(Tensor):
@@ -21,9 +22,6 @@ class Parameter(Tensor):
     ) -> None:
         super().__init__(data, True, name, dtype)
         self.requires_grad = requires_grad
-
-    def _is_weight(self) -> bool:
-        return True
 
 
 class Module:
@@ -46,6 +44,14 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if _is_parameter(vars(self).get(name)) and not (value is None or _is_parameter(value)):
+            raise TypeError(
+                f"{name} is a parameter, and this {type(value).__name__} would never be trained. "
+                f"To give it new values, assign to {name}.data"
+            )
+        super().__setattr__(name, value)
+
     def _members(self) -> Mapping[str, Any]:
         return vars(self)
 
@@ -53,7 +59,7 @@ class Module:
         """Map every dotted path to its parameter. A shared parameter has several."""
         weights: dict[str, Tensor] = {}
         for path, x in _walk(self):
-            if isinstance(x, Tensor) and x._is_weight() and weights.setdefault(path, x) is not x:
+            if _is_parameter(x) and weights.setdefault(path, x) is not x:
                 raise ValueError(f"two parameters have the path {path!r}: rename a key")
         return weights
 
@@ -107,7 +113,7 @@ class Module:
 
     def astype(self, dtype: Any) -> Self:
         """Convert every parameter, and its gradient, in place. Returns the module."""
-        if np.dtype(dtype).kind != "f":
+        if wide_enough(np.dtype(dtype)).kind != "f":
             raise TypeError(f"parameters must be floating-point numbers, not {np.dtype(dtype)}")
         for p in self.parameters():
             leaf = p._leaf("convert")
@@ -115,6 +121,10 @@ class Module:
             if leaf.grad is not None:
                 leaf.grad, leaf.grad_is_private = seal(leaf.grad.astype(dtype)), False
         return self
+
+
+def _is_parameter(x: Any) -> bool:
+    return isinstance(x, Tensor) and x._is_weight()
 
 
 def _walk(x: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:

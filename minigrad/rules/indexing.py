@@ -44,7 +44,7 @@ def _scatter_add(*pieces: Any, places: Sequence[Index], shape: tuple[int, ...]) 
             np.add.at(out, place, piece)  # `+=` would count a repeated index once
         else:
             out[place] += piece
-    return out
+    return out if shape else out[()]
 
 
 scatter_add = Join("scatter_add", _scatter_add, reach=Reach.SELECT)
@@ -55,9 +55,9 @@ getitem = Primitive(
     reach=Reach.VIEW,
 )
 concatenated = Join(
-    "concatenate", lambda *xs, axis, places: np.concatenate(xs, axis), reach=Reach.SELECT
+    "concatenate", lambda *xs, axis, places: np.concatenate(xs, axis), reach=Reach.COPY
 )
-stacked = Join("stack", lambda *xs, axis, places: np.stack(xs, axis), reach=Reach.SELECT)
+stacked = Join("stack", lambda *xs, axis, places: np.stack(xs, axis), reach=Reach.COPY)
 
 
 def along(axis: int, part: Any) -> Index:

@@ -34,7 +34,7 @@ def _linear(x: Any, weight: Any, bias: Any) -> Any:
 
 
 def _linear_bias(g: Any, out: Any, x: Any, weight: Any, bias: Any) -> Any:
-    return g.T.dot(_ones(len(g), g.dtype)) if g.ndim == 2 and g.size < _SMALL else g
+    return g.T.dot(_ones(len(g), g.dtype)) if g.size < _SMALL and g.ndim == 2 > bias.ndim else g
 
 
 linear = Primitive(

@@ -1,5 +1,6 @@
 """An array's operators and methods, written in terms of primitives."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, Self, cast
 
@@ -216,4 +217,6 @@ def plain(x: Any) -> Any:
     """Return `x` with every boxed value in it, also in lists and tuples, replaced by its value."""
     if isinstance(x, Operators):
         return x._plain()
-    return type(x)(map(plain, x)) if type(x) in (list, tuple) else x
+    if isinstance(x, tuple | list | deque):
+        return (tuple if isinstance(x, tuple) else list)(map(plain, x))
+    return x

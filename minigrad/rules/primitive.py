@@ -41,7 +41,8 @@ class Reach(Enum):
 
     ENTRYWISE = auto()  # those in the same place, after broadcasting
     VIEW = auto()  # the one that it is; NumPy would share its memory
-    SELECT = auto()  # those that the rule sends gradient to: the op only picks, moves or sums
+    COPY = auto()  # the one that it is, in new memory
+    SELECT = auto()  # those that the rule sends gradient to: the op only picks or sums
     MIX = auto()  # a row, a column or a slice, whatever the values are
     ALL = auto()
 
@@ -69,6 +70,8 @@ class Primitive:
         self, first: float | np.generic | Sequence[Any], /, *args: Any, **params: Any
     ) -> Any: ...
     def __call__(self, /, *args: Any, **params: Any) -> Any:
+        if len(args) != len(self.rules) and self.rules:
+            raise TypeError(f"{self.name} takes {len(self.rules)} input(s), but got {len(args)}")
         for arg in args:
             if isinstance(arg, Boxed):
                 return arg._apply(self, args, params)
@@ -121,4 +124,4 @@ def ufunc(
 
 def as_array(x: Any) -> Any:
     """Return `x` with an array's attributes: boxed if it was, otherwise an ndarray."""
-    return x if isinstance(x, Boxed) else np.asarray(x)
+    return x if isinstance(x, Boxed) else np.asanyarray(x)  # a mask stays, to be refused

@@ -8,9 +8,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from minigrad.rules.primitive import B, Primitive, Reach, implements
 
 # The sweep sums a share down to its input's shape and casts it, which is all that these three need.
-identity = Primitive("identity", lambda x: x, lambda g, out, x: g, reach=Reach.ENTRYWISE)
+identity = Primitive("identity", lambda x: x, lambda g, out, x: g, reach=Reach.COPY)
 cast = Primitive(
-    "astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, reach=Reach.ENTRYWISE
+    "astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, reach=Reach.COPY
 )
 broadcast = Primitive("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, reach=Reach.VIEW)
 
@@ -33,7 +33,13 @@ def astype(x: B, dtype: Any, copy: bool = False) -> B:
     dtype = np.dtype(dtype)
     if dtype.kind not in "biuf":
         raise TypeError(f"astype: minigrad works on real numbers, not {dtype}")
-    return cast(x, dtype=dtype) if copy or x.dtype != dtype else x
+    return cast(x, dtype=wide_enough(dtype)) if copy or x.dtype != dtype else x
+
+
+def wide_enough(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype == np.float16:
+        raise TypeError("float16 is too narrow for gradients, whose sums go wrong: use float32")
+    return dtype
 
 
 @implements(np.broadcast_to)

@@ -83,7 +83,7 @@ def test_a_scalar_op_takes_under_500_bytes():
     assert peak_bytes(chain) / 50_000 < 500
 
 
-@pytest.mark.parametrize("kind", ["parameter", "lent parameter", "plain array"])
+@pytest.mark.parametrize("kind", ["parameter", "lent parameter", "plain array", "slice"])
 def test_a_matrix_used_100_times_is_held_once(kind):
     matrix = np.eye(300)
     weight = matrix if kind == "plain array" else nn.Parameter(matrix)
@@ -92,7 +92,7 @@ def test_a_matrix_used_100_times_is_held_once(kind):
     def run():
         h = nn.Parameter(np.ones(300))
         for _ in range(100):
-            h = weight @ h
+            h = (weight[:] if kind == "slice" else weight) @ h
         h.sum().backward()
 
     assert peak_bytes(run) < 6 * matrix.nbytes

@@ -93,3 +93,9 @@ def test_a_nan_warning_turned_into_an_error_changes_no_gradient():
     with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning):
         (b * 2 + np.sqrt(a) ** 2).backward()
     assert (a.grad, b.grad) == (None, None)
+
+
+def test_an_overflow_on_the_way_is_explained():
+    x = mg.Tensor(np.float32([-90, 1]), requires_grad=True)  # the true gradient is about [1, 0.27]
+    with pytest.warns(RuntimeWarning, match=r"overflowed: it began in log\(8\.\d+e-40\)"):
+        np.log(mg.sigmoid(x)).sum().backward()

@@ -4,11 +4,13 @@ import asyncio
 import copy
 import math
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import minigrad as mg
 from minigrad import nn
@@ -102,7 +104,9 @@ def test_a_changed_mask_or_slice_bound_keeps_its_forward_value(v):
 
 def test_computed_values_cannot_be_written(v):
     h = v.exp()
-    for view in h.data, np.asarray(h.detach()), h.T.data:
+    np.asarray(h.detach())[0] = h.detach().data[0] = 0
+    assert h[0] == np.exp(1)
+    for view in h.data, h.T.data:
         with pytest.raises(ValueError, match="read-only"):
             view[0] = 0
     with pytest.raises(RuntimeError, match="only a leaf"):
@@ -181,10 +185,12 @@ def test_dtypes():
         (["1.5"], "text.*'1.5'"),
         ([1, None], "object.*None"),
         (np.ma.array([1.0, 2.0], mask=[0, 1]), "mask"),
+        (np.ones((1, 2)).view(np.matrix), "np.asarray"),
+        (scipy.sparse.csr_array([[1.0, 2.0]]), "toarray"),
     ],
 )
 def test_data_that_is_not_real_numbers_is_refused(x, data, cause):
-    for use in mg.Tensor, x.__mul__, lambda data: mg.Tensor(data, dtype=float):
+    for use in mg.Tensor, x.__mul__, x.dot, lambda data: mg.Tensor(data, dtype=float):
         with pytest.raises(TypeError, match=cause):
             use(data)
 
@@ -208,6 +214,12 @@ def test_data_that_is_not_real_numbers_is_refused(x, data, cause):
         (lambda v: setattr(v, "grad", [1.0]), ValueError, r"shape \(1,\)"),
         (lambda v: np.add(1, 1, out=v), TypeError, "write into a tensor"),
         (lambda v: mg.Tensor(1.0, "w"), TypeError, "requires_grad"),
+        (lambda v: mg.log(v, 2), TypeError, "log takes 1 input"),
+        (lambda v: v.astype(np.float16), TypeError, "use float32"),
+        (lambda v: nn.Parameter(np.float16([1])), TypeError, "use float32"),
+        (lambda v: nn.Linear(1, 1).astype(np.float16), TypeError, "use float32"),
+        (lambda v: nn.Linear(1, 1)(np.ma.masked_all(1)), TypeError, "mask"),
+        (lambda v: setattr(nn.Linear(2, 2), "bias", v * 2), TypeError, r"bias\.data"),
         (lambda v: mg.scalar([1, 2]), ValueError, "one number"),
     ],
 )
@@ -276,3 +288,56 @@ def test_copies(clone):
 def test_repr(x):
     assert repr(x) == "Tensor(2., requires_grad=True, name='x')"
     assert repr((x * [1, 2]).named("y")) == "Tensor([2., 4.], op=multiply, name='y')"
+
+
+def test_a_table_of_booleans_and_floats_is_numbers():
+    assert mg.Tensor(pd.DataFrame({"a": [True], "b": [0.5]})).tolist() == [[1, 0.5]]
+
+
+def test_a_scalar_keeps_its_gradient_when_it_is_indexed(x):
+    h = x * x
+    (3 * h[None]).backward()
+    assert (h.grad, x.grad) == (3, 12)
+
+
+def test_threads_lose_no_gradient(x):
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    p = nn.Parameter(np.ones(2000))
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda _: p.sum().backward(), range(2000)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert (p.grad == 2000).all()
+
+
+def test_no_grad_refuses_to_decorate_what_runs_later():
+    def generator():
+        yield
+
+    with pytest.raises(TypeError, match="inside it"):
+        mg.no_grad()(generator)
+
+
+def test_a_gradient_takes_the_dtype_that_the_leaf_has_now():
+    layer = nn.Linear(2, 1)
+    y = layer(np.ones(2))
+    layer.astype(np.float32)
+    y.backward()
+    assert layer.weight.grad.dtype == np.float32
+
+
+def test_a_copy_knows_that_its_gradient_is_spent(x):
+    (x * x).backward()
+    mg.optim.SGD([x], lr=0.25).step()
+    (mg.scalar(1.0) * 2).backward()
+    twin = copy.copy(x)
+    mg.optim.SGD([twin], lr=0.25).step()
+    assert twin.item() == 1
+
+
+def test_a_frozen_leaf_stays_a_parameter(x):
+    module = nn.Module()
+    module.x, x.requires_grad = x, False
+    assert list(module.state_dict()) == ["x"]

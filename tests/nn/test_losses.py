@@ -79,3 +79,13 @@ def test_probabilities_are_not_logits(output, recording):
     ):
         with pytest.raises(ValueError, match=f"takes logits, but got the result of {output}"):
             recording(misuse)()
+
+
+@pytest.mark.parametrize("tracked", [True, False])
+def test_squashed_outputs_are_recognised_after_they_are_moved(tracked):
+    z = mg.Tensor([0.5, 1.0], requires_grad=tracked)
+    p = mg.sigmoid(z)
+    for moved in [p[0], p[1]], np.concatenate([p[:1], p[1:]]), p.astype(np.float32):
+        with pytest.raises(ValueError, match="result of sigmoid"):
+            nn.cross_entropy(moved, 0)
+    assert nn.cross_entropy([p[0], z[1]], 0) > 0
