@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -49,19 +50,21 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient to apply."""
-        for p, state in zip(self.params, self.state, strict=True):
-            leaf = p.node
-            assert isinstance(leaf, Leaf)
+        for i, leaf in enumerate(self._leaves):
             if (grad := leaf.claim_grad()) is not None:
-                value = leaf.current()
+                value = leaf.value if leaf.loan is None else leaf.current()
                 # NumPy reuses the memory of an unnamed left operand.
-                new = self.change(value, grad, state) + value
-                leaf.assign(seal(new if new.dtype == value.dtype else new.astype(value.dtype)))
+                new = self.change(value, grad, self.state[i]) + value
+                leaf.assign(seal(new if new.dtype is value.dtype else new.astype(value.dtype)))
+
+    @cached_property
+    def _leaves(self) -> list[Leaf]:
+        return [p._leaf("train") for p in self.params]
 
     def zero_grad(self) -> None:
         """Set each parameter's `.grad` to None."""
-        for p in self.params:
-            p.node.set_grad(None)
+        for leaf in self._leaves:
+            leaf.grad = None
 
 
 class SGD(Optimizer):

@@ -24,6 +24,7 @@ class Node:
     )
 
     tracked = True  # whether gradients flow here
+    loan: Any = None  # a copy of the value that the user may be writing to
 
     def __init__(
         self,

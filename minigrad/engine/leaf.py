@@ -12,7 +12,7 @@ from minigrad.engine.values import Value, enter, identical, seal
 class Leaf(Node):
     """A value that the user supplied. An op saves the value it used, so it may change later."""
 
-    __slots__ = ("_applied", "_loan", "_window", "stale", "tracked", "trainable")
+    __slots__ = ("_applied", "_window", "loan", "stale", "tracked", "trainable")
 
     parents = ()
     latest_pass = 0  # when any leaf last received a gradient
@@ -23,7 +23,7 @@ class Leaf(Node):
         self.name = name
         self.order = tick()
         self.retains = True
-        self._loan: np.ndarray | None = None
+        self.loan = None
         self.set_grad(None)
 
     def maker(self) -> None:
@@ -31,27 +31,27 @@ class Leaf(Node):
 
     def assign(self, value: Value) -> None:
         """Take a new value. The gradient stays readable until the next one replaces it."""
-        self.value, self._loan, self.stale = value, None, True
+        self.value, self.loan, self.stale = value, None, True
 
     def lend(self) -> Value:
         """Return the value as an array that the user may write to."""
         if type(self.value) is not np.ndarray:
             return self.value
-        if self._loan is None:
-            self._loan, window = np.array(self.value), None
+        if self.loan is None:
+            self.loan, window = np.array(self.value), None
         else:
             window = self._window()
         if window is None:
             # Every view of an array over a memoryview keeps that array alive. So once the weak
             # reference is dead, nobody can write to the loan and `current` can stop watching it.
-            window = np.asarray(self._loan.data)
+            window = np.asarray(self.loan.data)
             self._window: weakref.ref[np.ndarray] = weakref.ref(window)
         return window
 
     def current(self) -> Value:
-        if (loan := self._loan) is not None:
+        if (loan := self.loan) is not None:
             if self._window() is None:
-                self._loan = None
+                self.loan = None
             if not identical(loan, self.value):
                 self.value, self.stale = seal(np.array(loan)), True
         return self.value
@@ -61,9 +61,9 @@ class Leaf(Node):
         self._applied: int | None = None
 
     def receive(self, grad: Value) -> None:
-        if self._loan is not None:
+        if self.loan is not None:
             self.current()
-        if grad.dtype != self.value.dtype:  # converted since the forward pass
+        if grad.dtype is not self.value.dtype:  # converted since the forward pass
             grad = grad.astype(self.value.dtype)
         self.grad = grad if self.grad is None or self.stale else self.grad + grad
         self.grad_is_private, self.stale, self._applied = False, False, None

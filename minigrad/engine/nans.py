@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from minigrad.engine.graph import Node, name_of
 from minigrad.rules.operators import plain
@@ -17,7 +18,7 @@ from minigrad.rules.primitive import Boxed, Reach
 def all_finite(values: Iterable[Any]) -> bool:
     """Tell quickly whether all is well. Entries too large to square are a false alarm."""
     for x in values:
-        if type(x) is np.ndarray:
+        if type(x) is ndarray:
             x = x.ravel("K")
             x = x.dot(x)  # quicker than np.isfinite, and allocates nothing
         elif isinstance(x, Boxed):

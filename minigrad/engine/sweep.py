@@ -1,11 +1,11 @@
 """Back-propagation: one pass over a graph, from the output to the inputs. It changes nothing."""
 
-from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from minigrad.engine.graph import Node, between, history
 from minigrad.engine.masks import masked_share, reached_entries
@@ -55,10 +55,9 @@ def _propagate(
     pull: Pull | None = None,
 ) -> Gradients:
     """Apply the chain rule within `paths`, newest node first: by then all its shares are in."""
-    ndarray = np.ndarray
     queue, waiting = [-root.order], {-root.order: root}
     sums: Gradients = {root: seed}
-    reads: defaultdict[Node, _Reads] = defaultdict(_Reads)
+    reads: dict[Node, _Reads] = {}
     grads: Gradients = {}
     while queue:
         node = waiting.pop(heappop(queue))
@@ -80,7 +79,8 @@ def _propagate(
                 waiting[key] = parent
                 heappush(queue, key)
             if primitive is getitem:
-                if reads[parent].add(g, params["index"]) > parent.value.size:
+                held = reads.get(parent) or reads.setdefault(parent, _Reads())
+                if held.add(g, params["index"]) > parent.value.size:
                     reads.pop(parent).scatter(parent, sums)
                 continue
             if pull:
@@ -92,7 +92,7 @@ def _propagate(
             value = node.args[i]
             if type(share) is not type(value) or (
                 type(value) is ndarray
-                and (share.shape != value.shape or share.dtype != value.dtype)
+                and (share.shape != value.shape or share.dtype is not value.dtype)
             ):
                 share = _fit(share, value)
             sums[parent] = sums[parent] + share if parent in sums else share
@@ -127,4 +127,4 @@ def _fit(share: Any, value: Value) -> Any:
     share = unbroadcast(share, value.shape)
     if share.dtype != value.dtype:
         share = share.astype(value.dtype)
-    return share[()] if type(share) is np.ndarray and not share.ndim else share
+    return share[()] if type(share) is ndarray and not share.ndim else share

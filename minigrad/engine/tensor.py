@@ -3,7 +3,7 @@
 import operator
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Tensor(Operators):
         for arg in args:
             if isinstance(arg, Tensor):
                 node = arg.node
-                values.append(node.current())
+                values.append(node.value if node.loan is None else node.current())
                 if node.tracked:
                     tracked = True
                 elif type(node) is Leaf:
@@ -176,15 +176,8 @@ class Tensor(Operators):
         value = self._like_self(plain(data), "the new value")
         self._leaf("assign to the data of").assign(value)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        shape: tuple[int, ...] = self.node.value.shape
-        return shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self.node.value.dtype
-        return dtype
+    shape = cast(tuple[int, ...], property(operator.attrgetter("node.value.shape")))
+    dtype = cast(np.dtype[Any], property(operator.attrgetter("node.value.dtype")))
 
     def item(self) -> Any:
         """Return the only entry as a Python number, which carries no gradient."""

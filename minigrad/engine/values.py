@@ -5,30 +5,32 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy import ndarray
 
 # A read-only ndarray, or a NumPy scalar in place of a 0-d array.
 Value = Any
 
 _REAL = int, float, np.bool_, np.integer, np.floating
+_set_writeable: Any = ndarray.setflags  # a third of the time of setflags(write=False)
 _LARGE = 4096  # entries; below this, looking for an earlier copy costs more than it saves
 _copies: WeakValueDictionary[int, Value] = WeakValueDictionary()
 
 
 def seal(value: Any) -> Value:
     """Make a value of an array or NumPy scalar that nobody else can write to."""
-    if type(value) is np.ndarray:
+    if type(value) is ndarray:
         if not value.ndim:
             return value[()]
-        value.setflags(write=False)
+        _set_writeable(value, False)
     return value
 
 
 def enter(data: Any, dtype: Any = None) -> Value:
     """Return a private copy of a user's real numbers, or raise an error that says what they are."""
-    if type(data) is np.ndarray:
+    if type(data) is ndarray:
         if dtype is None and data.dtype.kind in "biuf":
             return seal(data.copy("K")) if data.size < _LARGE else _enter_once(data)
-    elif isinstance(data, np.ndarray) and np.ma.is_masked(data):
+    elif isinstance(data, ndarray) and np.ma.is_masked(data):
         raise TypeError("a masked array would lose its mask: pass array.filled(...) instead")
     elif isinstance(data, np.matrix) or hasattr(data, "toarray"):
         raise TypeError(
@@ -39,7 +41,7 @@ def enter(data: Any, dtype: Any = None) -> Value:
     return seal(array if dtype is None else _real(array.astype(dtype, copy=False)))
 
 
-def _enter_once(data: np.ndarray) -> Value:
+def _enter_once(data: ndarray) -> Value:
     """Copy a large array, unless a live graph holds an equal copy: a loop may use it often."""
     copy = _copies.get(id(data))
     if copy is None or not identical(copy, data):
@@ -47,7 +49,7 @@ def _enter_once(data: np.ndarray) -> Value:
     return copy
 
 
-def _real(array: np.ndarray) -> np.ndarray:
+def _real(array: ndarray) -> ndarray:
     kind = array.dtype.kind
     if kind in "biuf":
         return array
@@ -59,7 +61,7 @@ def _real(array: np.ndarray) -> np.ndarray:
     raise TypeError(f"minigrad works on real numbers, but got {what} data{example}")
 
 
-def identical(a: np.ndarray, b: np.ndarray) -> bool:
+def identical(a: ndarray, b: ndarray) -> bool:
     """Compare two arrays bit by bit, so that NaN equals NaN and 0.0 differs from -0.0."""
     if a.shape != b.shape or a.dtype != b.dtype or a.flat[:8].tobytes() != b.flat[:8].tobytes():
         return False

@@ -1,8 +1,9 @@
 """A module is an object that holds parameters and computes with them."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from operator import attrgetter
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -41,8 +42,8 @@ class Module:
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+    # Calling a module calls `forward`, with no Python frame in between.
+    __call__ = cast(Callable[..., Any], property(attrgetter("forward")))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if _is_parameter(vars(self).get(name)) and not (value is None or _is_parameter(value)):

@@ -5,27 +5,30 @@ third of `sum`, and half of `@`.
 """
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
 from minigrad.rules.activations import softmax_op
-from minigrad.rules.operators import plain
-from minigrad.rules.primitive import B, Primitive, Reach
+from minigrad.rules.operators import Operators
+from minigrad.rules.primitive import Primitive, Reach
 from minigrad.rules.products import rows
+
+T = TypeVar("T", bound=Operators)
 
 _SMALL = 1024  # entries; `dot` clears its output first, so `@` is quicker on large arrays
 
 
 @lru_cache(maxsize=64)
-def _ones(shape: int | tuple[int, int], dtype: np.dtype[Any]) -> np.ndarray:
+def _ones(shape: int | tuple[int, int], dtype: np.dtype[Any]) -> ndarray:
     return np.ones(shape, dtype)
 
 
 def _times(x: Any, matrix: Any) -> Any:
     if x.ndim > 2:
         return (rows(x) @ matrix).reshape(*x.shape[:-1], matrix.shape[1])
-    return x.dot(matrix) if x.size < _SMALL and type(matrix) is np.ndarray else x @ matrix
+    return x.dot(matrix) if x.size < _SMALL and type(matrix) is ndarray else x @ matrix
 
 
 def _linear(x: Any, weight: Any, bias: Any) -> Any:
@@ -56,7 +59,7 @@ known_softmax = Primitive(
 
 
 def _cross_entropy(logits: Any, labels: Any, one_hot: Any, log: Any) -> Any:
-    return 0 - np.add.reduce(log.take(labels)) / len(labels)
+    return 0 - log.take(labels).dot(_ones(len(labels), log.dtype)) / len(labels)
 
 
 cross_entropy_op = Primitive(
@@ -68,17 +71,19 @@ cross_entropy_op = Primitive(
 )
 
 
-def mean_cross_entropy(logits: B, labels: Any) -> B:
+def mean_cross_entropy(logits: T, labels: Any) -> T:
     """Return the mean of −log softmax(logits)[label], for a matrix and a label for each row.
 
     Raises ValueError if a label is out of range.
     """
-    z = plain(logits)
+    z = logits._plain()
     samples, classes = shape = z.shape
     flat = np.ravel_multi_index((np.arange(samples), labels), shape)
     one_hot = np.zeros(shape, z.dtype)
     one_hot.put(flat, 1)
     # A maximum along short rows is slow, unless the columns are contiguous.
-    z = z - np.maximum.reduce(np.asfortranarray(z) if classes < 16 else z, 1, keepdims=True)
+    z = z - np.maximum.reduce(z.copy("F") if classes < 16 else z, 1, keepdims=True)
     z -= np.log(np.exp(z).dot(_ones((classes, 1), z.dtype)))
-    return cross_entropy_op(logits, labels=flat, one_hot=one_hot, log=z)
+    return logits._apply(
+        cross_entropy_op, (logits,), {"labels": flat, "one_hot": one_hot, "log": z}
+    )
