@@ -11,10 +11,11 @@ from minigrad.rules.elementary import exp, log, tanh
 from minigrad.seeding import seed
 
 # These load on first use, so that a program that only computes starts about as fast as NumPy.
-_LAZY = {"draw": "chain.draw"}
+_LAZY = {"draw": "chain.draw", "explain": "chain.explain"}
 
 if TYPE_CHECKING:
     from minigrad.chain.draw import draw
+    from minigrad.chain.explain import explain
 else:
 
     def __getattr__(name):
@@ -30,6 +31,7 @@ __all__ = [
     "Tensor",
     "draw",
     "exp",
+    "explain",
     "log",
     "log_softmax",
     "logsumexp",

@@ -1,55 +1,178 @@
-"""Drawing the graph behind a tensor."""
+"""Drawing the graph behind a tensor: all of it, or the paths from one weight."""
 
-import html
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import Any
 
-import graphviz
 import numpy as np
 
+from minigrad.chain.diagram import (
+    FAINT,
+    GRADIENT,
+    INK,
+    TRUNK,
+    Diagram,
+    branch_colours,
+    depths,
+    span,
+)
+from minigrad.chain.factoring import Group, Link, Route, factor, value_of
+from minigrad.chain.layers import ACTIVATIONS, find_layers
+from minigrad.chain.neurons import Network, draw_neurons
+from minigrad.chain.notation import Text
+from minigrad.chain.paths import MOST_NODES, Paths, Station
 from minigrad.chain.picture import Picture
-from minigrad.engine.graph import LITERAL, Node, history, name_of
-from minigrad.engine.sweep import sweep
+from minigrad.chain.terms import number, words
+from minigrad.chain.walk import Walk
+from minigrad.engine.graph import Node
 from minigrad.engine.tensor import Tensor
 
-MOST_NODES = 150
+_EVERY_OP = 12  # nodes; a graph this small is drawn without merging
+_MOST_BOXES, _MOST_COLUMNS, _MOST_LINKS = 80, 13, 160
+_MOST_ON_PATHS = 25
+_MOST_TERMS = 8
+
+_text = Text(digits=4)
 
 
-def draw(out: Tensor) -> Picture:
-    """Return a picture of how `out` was computed: names, values, shapes and gradients."""
-    if not isinstance(out, Tensor):
-        raise TypeError(f"draw needs a tensor, not a {type(out).__name__}")
-    root = out.node
-    nodes = history(root)
-    shown = nodes[:MOST_NODES]
-    grads = sweep(root, np.ones_like(root.value)[()], shown) if out.size == 1 else {}
-    graph = graphviz.Digraph(
-        graph_attr={"rankdir": "LR"},
-        node_attr={"shape": "box", "style": "rounded", "fontname": "Helvetica"},
+def draw(
+    out: Tensor | Network, wrt: Tensor | str | None = None, names: Mapping[str, Any] | None = None
+) -> Picture:
+    """Return a picture of how `out` was computed, or with `wrt` of the chain rule for ∂out/∂wrt.
+
+    For a `BPNetwork` it is the diagram of its neurons.
+
+    >>> import minigrad as mg
+    >>> w = mg.scalar(3.0, "w")
+    >>> "2·w" in draw(w * w, wrt=w).graph.source
+    True
+    """
+    if isinstance(out, Network) and wrt is None:
+        return Picture(draw_neurons(out))
+    paths = Paths(out, wrt, names)
+    diagram = _whole(paths) if wrt is None else _one_weight(paths)
+    return Walk(diagram, paths)
+
+
+def _one_weight(paths: Paths) -> Diagram:
+    paths.follow(most=_MOST_ON_PATHS)
+    colours, out = branch_colours(paths.stations), _text(paths.out)
+    legend = f"black: value     red: ∂{out}/∂(node)     on arrows: local derivative"
+    footer = [_sum(paths, colours)] if paths.is_scalar else []
+    if not paths.is_scalar:
+        legend = f"black: shape     red: ∂{out}/∂(node)     on arrows: what flows back"
+    return Diagram(paths.stations, [*footer, *_remarks(paths, legend)], colours)
+
+
+def _sum(paths: Paths, colours: Mapping[tuple[Station, Station], str]) -> str:
+    """Return the markup of the chain rule's sum, with each branch's total in its colour."""
+    start = paths.stations[0]
+
+    def amount(value: float, colour: str, is_first: bool, sign: str) -> list[tuple[str, str]]:
+        text = _text(number(value))
+        if is_first:
+            return [(text, colour)]
+        if sign == "+":
+            return [(" − " if value < 0 else " + ", INK), (text.removeprefix("−"), colour)]
+        return [(" × ", INK), (f"({text})" if value < 0 else text, colour)]
+
+    def total(branches: list[tuple[float, str]]) -> list[tuple[str, str]]:
+        shown = enumerate(branches[:_MOST_TERMS])
+        pieces = [x for i, (value, colour) in shown for x in amount(value, colour, not i, "+")]
+        return pieces + [(" + …", INK)] * (len(branches) > _MOST_TERMS)
+
+    def colour_of(route: Route) -> str:
+        while isinstance(route, Group):
+            route = route.members[-1]
+        return colours[route.source, route.user]
+
+    pieces: list[tuple[str, str]] = []
+    if route := factor(paths.stations):
+        factors = route.members if isinstance(route, Group) and not route.is_sum else [route]
+        for i, part in enumerate(factors if len(factors) <= _MOST_TERMS else ()):
+            if isinstance(part, Link):
+                pieces += amount(part.slope.value, TRUNK, not i, "×")
+            else:
+                terms = total([(value_of(r).value, colour_of(r)) for r in part.members])
+                brackets = (" × (" if i else "(", INK), (")", INK)
+                pieces += [brackets[0], *terms, brackets[1]] if len(factors) > 1 else terms
+    elif start.outputs and all(start.outputs.values()):
+        links = [(user, slope.value) for user, slope in start.outputs.items() if slope]
+        pieces = total([(float(user.grad) * slope, colours[start, user]) for user, slope in links])
+        if len(links) == 1:
+            user, slope = links[0]
+            pieces = amount(user.grad, GRADIENT, True, "×") + amount(slope, TRUNK, False, "×")
+    pieces = [(_text(paths.gradient_of(start)) + " = ", INK)] + (
+        [*pieces, (" = ", INK)] if len(pieces) > 1 else []
     )
-    if len(nodes) > len(shown):
-        graph.attr(label=f"the last {len(shown)} of {len(nodes):,} nodes")
-    ids: dict[Node, str] = {}
-
-    def add(node: Node, value: Any) -> str:
-        if node not in ids:
-            ids[node] = f"n{len(ids)}"
-            op = node.primitive.name if node.parents else ""
-            lines = [name_of(node) or op, _brief(value)]
-            if node in grads:
-                lines.append(f"grad {_brief(grads[node])}")
-            text = "<br/>".join(html.escape(line).replace("\\", "\\\\") for line in lines)
-            graph.node(ids[node], f"<{text}>")
-        return ids[node]
-
-    add(root, root.value)
-    for node in shown:
-        for parent, value in zip(node.parents, node.args, strict=True) if node.parents else ():
-            if parent is not LITERAL:
-                graph.edge(add(parent, value), ids[node])
-    return Picture(graph)
+    markup = "".join(span(text, colour, 18) for text, colour in pieces)
+    return markup + span(_text(number(start.grad)), INK, 18, bold=True)
 
 
-def _brief(value: Any) -> str:
-    if np.ndim(value):
-        return f"{value.shape}, norm {np.linalg.norm(value):.4g}"
-    return f"{value:.4g}"
+def _whole(paths: Paths) -> Diagram:
+    layers = find_layers(paths.nodes)
+    titles = _titles(layers)
+    if not layers or len(paths.nodes) <= MOST_NODES:
+        paths.follow(merge=len(paths.nodes) > _EVERY_OP)
+    stations = paths.stations
+    if (
+        not stations
+        or len(stations) > _MOST_BOXES
+        or max(depths(stations).values()) >= _MOST_COLUMNS
+        or sum(len(station.outputs) for station in stations) > _MOST_LINKS
+    ):
+        if layers:
+            _collapse(paths, layers, titles)
+        paths.elide(_MOST_COLUMNS)
+    clusters = {s: titles[layers[s.node]] for s in paths.stations if s.node in layers and s.node}
+    for station in paths.stations:
+        homes = {clusters.get(user) for user in station.outputs}
+        if not station.inputs and len(homes) == 1 and (home := homes.pop()):
+            clusters[station] = home
+    legend = "solid: forward     black: value"
+    if paths.grads:
+        legend += f"     dashed: backward     red: ∂{_text(paths.out)}/∂(node)"
+    return Diagram(paths.stations, _remarks(paths, legend), clusters=clusters)
+
+
+def _titles(layers: Mapping[Node, int]) -> dict[int, str]:
+    ops: dict[int, Counter[str]] = {layer: Counter() for layer in layers.values()}
+    for node, layer in layers.items():
+        if node.parents and node.primitive in ACTIVATIONS:
+            ops[layer][node.primitive.name] += 1
+    return {
+        layer: f"layer {k}" + (f": {', '.join(ops[layer])}" if ops[layer] else "")
+        for k, layer in enumerate(sorted(ops), 1)
+    }
+
+
+def _collapse(paths: Paths, layers: Mapping[Node, int], titles: Mapping[int, str]) -> None:
+    """Make one station of each layer, with its weights' gradient, and one of the rest."""
+    members: defaultdict[int | None, list[Node]] = defaultdict(list)
+    for node in paths.nodes:
+        members[layers.get(node)].append(node)
+    stations: dict[int | None, Station] = {}
+    for layer in sorted(titles):
+        weights = [node for node in members[layer] if not node.parents]
+        name, _, activations = titles[layer].partition(": ")
+        station = stations[layer] = Station(words(name), definition=words(activations or "linear"))
+        station.caption = f"{sum(node.value.size for node in weights):,} weights"
+        if weights and paths.grads:
+            station.grad = np.concatenate([np.ravel(paths.grads[node]) for node in weights])
+    root = paths.root
+    stations[None] = Station(paths.out, None, paths.values[root], paths.grads.get(root))
+    stations[layers.get(root)].feed(stations[None], None)
+    for key, station in stations.items():
+        station.is_finite = paths.are_finite(members[key])
+        feeding = {layers.get(parent) for node in members[key] for parent in node.parents}
+        for source in sorted(filter(None, feeding)):
+            stations[source].feed(station, None)
+    paths.stations, paths.gap = list(stations.values()), None
+    paths.note(f"the {len(paths.nodes):,} nodes are collapsed by layer")
+    paths.names.settle([paths.out])
+
+
+def _remarks(paths: Paths, legend: str) -> list[str]:
+    if not all(station.is_finite for station in paths.stations):
+        legend += "     thick red frame: not finite"
+    return [span(legend, FAINT, 12), *(span(note, INK, 13) for note in paths.notes())]

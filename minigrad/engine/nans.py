@@ -32,15 +32,15 @@ def has_nan(x: Any) -> bool:
     return bool(np.isnan(x).any())
 
 
-def warn_about_origin(
+def find_fault(
     nodes: Sequence[Node],
     ends: Sequence[Node],
     grads: Mapping[Node, Any],
     share: Callable[..., Any],
-) -> None:
-    """Warn if the gradient at one of `ends` holds a NaN or has overflowed, and name the op.
+) -> str | None:
+    """Say which op is to blame if the gradient at one of `ends` holds a NaN or has overflowed.
 
-    An infinite slope, as of sqrt at 0, is a right answer and gets no warning.
+    An infinite slope, as of sqrt at 0, is a right answer and no fault.
     """
     spoiled = {node for node in ends if not np.isfinite(grads[node]).all()}
     is_nan = any(has_nan(grads[node]) for node in spoiled)
@@ -67,9 +67,8 @@ def warn_about_origin(
     elif is_nan:
         cause = "the seed is not finite"
     else:
-        return
-    fault = "is NaN" if is_nan else "has overflowed"
-    warnings.warn(f"a gradient {fault}: {cause}", RuntimeWarning, stacklevel=_user_level())
+        return None
+    return f"a gradient {'is NaN' if is_nan else 'has overflowed'}: {cause}"
 
 
 def _first_made(node: Node, where: Any) -> tuple[Node, Any]:
@@ -113,9 +112,9 @@ def _show(x: Any) -> str:
     return f"an array of shape {x.shape}{note}"
 
 
-def _user_level() -> int:
-    """Return the `stacklevel` that makes the caller's warning point at the user's code."""
-    frame, level = inspect.currentframe(), 0
+def warn(message: str) -> None:
+    """Give a RuntimeWarning that points at the user's code."""
+    frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith(("minigrad.", "numpy.")):
         frame, level = frame.f_back, level + 1
-    return level
+    warnings.warn(message, RuntimeWarning, stacklevel=level)

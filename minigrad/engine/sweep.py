@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from minigrad.engine.graph import Node, between, history
 from minigrad.engine.masks import masked_share, reached_entries
-from minigrad.engine.nans import all_finite, warn_about_origin
+from minigrad.engine.nans import all_finite, find_fault, warn
 from minigrad.engine.values import Value
 from minigrad.rules.indexing import Index, getitem, scatter_add
 from minigrad.rules.shapes import unbroadcast
@@ -22,7 +22,11 @@ Pull = Callable[[Node, int, Any, Any, Sequence[Any]], Any]
 
 @np.errstate(all="ignore")  # a NaN or an overflow gets a better warning than NumPy's
 def sweep(
-    root: Node, seed: Any, targets: Sequence[Node] | None = None, lift: Lift | None = None
+    root: Node,
+    seed: Any,
+    targets: Sequence[Node] | None = None,
+    lift: Lift | None = None,
+    report: Callable[[str], None] = warn,
 ) -> Gradients:
     """Return the gradient of `sum(seed * root)` at each target that `root` depends on.
 
@@ -42,7 +46,9 @@ def sweep(
     live = np.asarray(seed != 0, root.value.dtype)[()]
     share = masked_share(_propagate(root, live, paths, paths, None, reached_entries))
     masked = _propagate(root, seed, paths, paths, lift, share)
-    warn_about_origin(nodes, [node for node in grads if targets or not node.parents], masked, share)
+    ends = [node for node in grads if targets or not node.parents]
+    if fault := find_fault(nodes, ends, masked, share):
+        report(fault)
     return {node: masked[node] for node in grads}
 
 

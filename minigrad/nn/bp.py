@@ -12,6 +12,7 @@ import numpy as np
 from minigrad.engine.tensor import Tensor
 from minigrad.nn.layers import Linear, ReLU, Sigmoid, Softmax, Tanh
 from minigrad.nn.module import Module
+from minigrad.nn.unrolling import Unrolled, unit_name, unroll
 from minigrad.rules.activations import relu, sigmoid, softmax, softplus
 from minigrad.rules.elementary import tanh
 from minigrad.seeding import generator
@@ -91,6 +92,19 @@ class BPNetwork(Module):
     def forward(self, x: Any) -> Tensor:
         out: Tensor = self.activations[-1](self.logits(x))
         return out
+
+    def unroll(self, x: Any) -> Unrolled:
+        """Return the outputs for one sample, computed number by number from copies of the weights.
+
+        >>> outputs = BPNetwork([2, 1, 2]).unroll([0.0, 1.0])
+        >>> [o.name for o in outputs], list(outputs.weights)
+        (['o_1', 'o_2'], ['v_11', 'v_21', 'b_y1', 'w_11', 'b_o1', 'w_12', 'b_o2'])
+        """
+        return unroll(self.layers, self.activations, x)
+
+    def unit_name(self, layer: int, unit: int) -> str:
+        """Return a unit's name in pictures. Both count from 0, and layer 0 is the inputs."""
+        return unit_name(layer, unit, len(self.layers))
 
 
 def _resolve(activation: object) -> Callable[[Any], Any]:

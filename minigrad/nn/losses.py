@@ -18,8 +18,7 @@ def squared_error(out: Any, target: Any) -> Tensor:
     >>> squared_error([1.0, 2.0], [0.0, 0.0]).item()
     2.5
     """
-    o, d = _paired("squared_error", out, target)
-    return 0.5 * ((o - d) ** 2).sum()
+    return 0.5 * _sum_of_squares(out, *_paired("squared_error", out, target))
 
 
 def mse_loss(out: Any, target: Any) -> Tensor:
@@ -29,7 +28,21 @@ def mse_loss(out: Any, target: Any) -> Tensor:
     5.0
     """
     o, d = _paired("mse_loss", out, target)
-    return ((o - d) ** 2).mean()
+    return _sum_of_squares(out, o, d) / o.size
+
+
+def _sum_of_squares(given: Any, out: Tensor, target: Tensor) -> Tensor:
+    if not isinstance(given, list | tuple) or not all(
+        isinstance(o, Tensor) and not o.ndim for o in given
+    ):
+        difference: Tensor = out - target
+        return (difference**2).sum()
+    # A network of numbers stays one, so that its chain rule can be written out.
+    squares = [
+        (o - d.named(f"d_{k}")) ** 2 for k, (o, d) in enumerate(zip(given, target, strict=True), 1)
+    ]
+    total: Tensor = sum(squares[1:], squares[0])
+    return total
 
 
 def binary_cross_entropy_with_logits(logits: Any, target: Any) -> Tensor:

@@ -37,7 +37,8 @@ def _linear(x: Any, weight: Any, bias: Any) -> Any:
 
 
 def _linear_bias(g: Any, out: Any, x: Any, weight: Any, bias: Any) -> Any:
-    return g.T.dot(_ones(len(g), g.dtype)) if g.size < _SMALL and g.ndim == 2 > bias.ndim else g
+    is_small_batch = type(g) is ndarray and g.size < _SMALL and g.ndim == 2 > bias.ndim
+    return g.T.dot(_ones(len(g), g.dtype)) if is_small_batch else g
 
 
 linear = Primitive(

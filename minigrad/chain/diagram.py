@@ -1,0 +1,198 @@
+"""Laying stations out as a Graphviz graph."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+import graphviz
+import numpy as np
+
+from minigrad.chain.notation import Text, summary
+from minigrad.chain.paths import Slope, Station
+from minigrad.chain.terms import number
+
+# Okabe and Ito's colours, which stay apart under every common colour blindness.
+BRANCHES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b07c00", "#3f97c9")
+INK, TRUNK, FAINT, VALUE, GRADIENT = "#000000", "#334155", "#5b6675", "#111111", "#b91c1c"
+FONT = "DejaVu Sans,Verdana,sans-serif"
+WIDEST = 1900  # points; a wider picture's text would be tiny at 1600 pixels
+
+_text = Text(digits=4)
+_SIGNS = re.compile(r"(?= [+−⊙] )|(?<=\)·)")
+# Graphviz reads a backslash as a command even in an HTML label, and stumbles on a bracket.
+_ESCAPES = str.maketrans(
+    {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\\": "\\\\", "]": "&#93;", '"': "&quot;"}
+)
+
+
+def span(text: str, colour: str = INK, size: int = 14, bold: bool = False) -> str:
+    """Return markup that shows `text` as it is."""
+    text = text.translate(_ESCAPES) or " "
+    return f'<font color="{colour}" point-size="{size}">{f"<b>{text}</b>" if bold else text}</font>'
+
+
+def table(rows: Iterable[Sequence[str]], padding: int = 1) -> str:
+    cells = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
+    return f'<table border="0" cellspacing="0" cellpadding="{padding}">{cells}</table>'
+
+
+def canvas(footer: Sequence[str], **attributes: str) -> graphviz.Digraph:
+    """Return an empty graph with the markup in `footer` below it, line by line."""
+    label = f"<{table(([line] for line in (span('', size=6), *footer)), padding=4)}>"
+    return graphviz.Digraph(
+        graph_attr={"fontname": FONT, "label": label, "pad": "0.15", **attributes},
+        node_attr={"fontname": FONT, "color": TRUNK},
+        edge_attr={"fontname": FONT, "color": TRUNK, "arrowsize": "0.8"},
+    )
+
+
+def branch_colours(stations: Sequence[Station]) -> dict[tuple[Station, Station], str]:
+    """Give each branch of a fork on the trunk a colour, which lasts until it meets another."""
+    colours: dict[tuple[Station, Station], str] = {}
+    for station in stations:
+        arriving = {colours[source, station] for source in station.inputs}
+        colour = arriving.pop() if len(arriving) == 1 else TRUNK
+        forks = colour == TRUNK and len(station.outputs) > 1
+        for user, branch in zip(station.outputs, cycle(BRANCHES), strict=False):
+            colours[station, user] = branch if forks else colour
+    return colours
+
+
+def depths(stations: Sequence[Station]) -> dict[Station, int]:
+    """Count the links on the longest way from each station to the output."""
+    depth: dict[Station, int] = {}
+    for station in reversed(stations):
+        depth[station] = max((depth[user] + 1 for user in station.outputs), default=0)
+    return depth
+
+
+class Diagram:
+    """The graph of `stations`. With `colours` it shows one weight's paths, else both passes."""
+
+    def __init__(
+        self,
+        stations: Sequence[Station],
+        footer: Sequence[str],
+        colours: Mapping[tuple[Station, Station], str] | None = None,
+        clusters: Mapping[Station, str] | None = None,
+    ) -> None:
+        self.ids = {station: f"n{i}" for i, station in enumerate(stations)}
+        self._colours, self._clusters = colours, clusters or {}
+        self.graph = canvas(
+            footer,
+            rankdir=self._direction(stations),
+            nodesep="0.12" if colours is None else "0.3",
+            ranksep="0.45" if colours is None else "0.1",
+        )
+        self.graph.node_attr.update(shape="box", style="rounded,filled", margin="0.1,0.04")
+        self.graph.node_attr.update(height="0.3")
+        groups: dict[str | None, list[Station]] = {}
+        for station in stations:
+            groups.setdefault(self._clusters.get(station), []).append(station)
+        for i, (title, members) in enumerate(groups.items()):
+            part = graphviz.Digraph(f"cluster_{i}") if title else self.graph
+            for station in members:
+                part.node(self.ids[station], id=self.ids[station], **self._box(station))
+            if title:
+                part.attr(label=f"<{span(title, TRUNK, bold=True)}>", labelloc="t", labeljust="l")
+                part.attr(style="rounded,filled", fillcolor="#f8fafc", color="#cbd5e1")
+                self.graph.subgraph(part)
+        for station in stations:
+            for user, slope in station.outputs.items():
+                self._arrows(station, user, slope)
+
+    def _lines(self, station: Station) -> list[tuple[str, str]]:
+        """Return the text and colour of each line of a box."""
+        lines = [(_text(station.name), INK)]
+        shows_formula = self._colours is None or not getattr(station.name.value, "is_given", True)
+        if station.definition and shows_formula:
+            lines += [(line, FAINT) for line in _wrapped(_text(station.definition))]
+        if station.caption:
+            lines.append((station.caption, VALUE))
+        elif station.value is not None:
+            shape, size = summary(station.value)
+            if shape and (entries := _entries(station.value)):
+                shape = entries
+            lines.append(
+                (shape or size, VALUE) if station.is_finite else (f"{shape} {size}", VALUE)
+            )
+        if station.grad is not None:
+            lines.append((_entries(station.grad) or summary(station.grad)[1], GRADIENT))
+        return lines
+
+    def _is_row(self, station: Station) -> bool:
+        """A network of numbers has dozens of weights, so each gets one line."""
+        return (
+            self._colours is None and not station.inputs and not getattr(station.value, "ndim", 1)
+        )
+
+    def _box(self, station: Station) -> dict[str, str]:
+        (name, _), *rest = self._lines(station)
+        cells = [span(name, INK, 15, bold=True)]
+        cells += [span(text, colour, 12 if colour == FAINT else 14) for text, colour in rest]
+        label = table([cells], 3) if self._is_row(station) else table([cell] for cell in cells)
+        is_end = station.grad is not None and not (station.inputs and station.outputs)
+        style = {"fillcolor": "#fef3c7" if is_end else "#eef2f7" if station.inputs else "#ffffff"}
+        if not station.is_finite:
+            style = {"fillcolor": "#fecaca", "color": GRADIENT, "penwidth": "3.5"}
+        return {"label": f"<{label}>", **style}
+
+    def _arrows(self, source: Station, user: Station, slope: Slope | None) -> None:
+        ends = self.ids[source], self.ids[user]
+        edge_id = "-".join(ends)
+        if self._colours is None:
+            # A layer's weights get a column of their own, so that layers stand side by side.
+            titles = {self._clusters.get(source), self._clusters.get(user)}
+            length = "2" if len(titles - {None}) == 2 else "1"
+            self.graph.edge(*ends, id=edge_id, minlen=length)
+            if source.grad is not None or (source.value is None and user.grad is not None):
+                back = {"dir": "back", "style": "dashed", "color": GRADIENT}
+                self.graph.edge(*ends, id=f"{edge_id}-back", **back)
+            return
+        colour = self._colours[source, user]
+        # The padding keeps the label clear of its arrow and of the boxes.
+        lines = "<br/>".join(span(line, colour, 13) for line in _label(slope))
+        self.graph.edge(
+            *ends, f"<{table([[lines]], padding=7)}>", id=edge_id, color=colour, penwidth="2"
+        )
+
+    def _direction(self, stations: Sequence[Station]) -> str:
+        """Go from left to right, unless that is too wide and going down is narrower."""
+        across, down = Counter[int](), Counter[int]()
+        for station, depth in depths(stations).items():
+            lengths = [len(text) for text, _ in self._lines(station)]
+            width = 8 * (sum(lengths) + 4 if self._is_row(station) else max(lengths)) + 25
+            slopes = station.outputs.values() if self._colours else ()
+            label = max((8 * len(line) + 20 for s in slopes for line in _label(s)), default=40)
+            across[depth] = max(across[depth], width + label)
+            down[depth] += max(width, label * len(slopes))
+        weights = 150 * len(set(self._clusters.values()))
+        return "LR" if across.total() + weights <= max(WIDEST, *down.values()) else "TB"
+
+
+def _entries(value: Any) -> str:
+    """Write a vector out, if it is short."""
+    if np.ndim(value) != 1 or len(value) > 3:
+        return ""
+    return f"[{', '.join(_text(number(x)) for x in value)}]"
+
+
+def _label(slope: Slope | None) -> list[str]:
+    if slope is None:
+        return [""]
+    lines = _wrapped(_text(slope.formula))
+    if slope.value is not None and lines != [value := _text(number(slope.value))]:
+        lines.append(f"= {value}")
+    return lines
+
+
+def _wrapped(formula: str, width: int = 28) -> list[str]:
+    """Break a long formula before its signs."""
+    lines = [""]
+    for piece in _SIGNS.split(formula):
+        if lines[-1] and len(lines[-1] + piece) > width:
+            lines.append("")
+        lines[-1] += piece
+    return [line.strip() for line in lines]

@@ -1,0 +1,232 @@
+"""Writing a formula down, as plain text or as LaTeX."""
+
+import math
+import re
+import unicodedata
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from minigrad.chain.terms import Term, base_and_exponent, number, power, split
+
+TRANSPOSED = Term("words", "T")
+_RAISED = str.maketrans("0123456789T()", "⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ⁽⁾")
+
+
+class Binds(IntEnum):
+    """How tightly a piece of notation holds together. A looser piece needs brackets."""
+
+    SUM = 0
+    FRACTION = 1
+    PRODUCT = 2
+    POWER = 3
+    ATOM = 4
+
+
+class Text:
+    """`Text()(term)` is the formula as one line of Unicode."""
+
+    minus, dot, dots = "−", "·", "…"
+    fraction_binds = Binds.FRACTION
+
+    def __init__(self, digits: int = 6) -> None:
+        self.digits = digits
+
+    def __call__(self, term: Term) -> str:
+        return self._write(term)[0]
+
+    def _write(self, term: Term) -> tuple[str, Binds]:
+        value, parts = term.value, term.parts
+        match term.kind:
+            case "number":
+                text = self.number(abs(value))
+                binds = Binds.PRODUCT if re.search(r"e[-−\d]|times", text) else Binds.ATOM
+                return (self.minus + text, Binds.PRODUCT) if value < 0 else (text, binds)
+            case "name":
+                text = self.name(value.text)
+                if value.copy:
+                    return self.raised(text, f"({value.copy})"), Binds.POWER
+                return text, Binds.ATOM
+            case "words":
+                return self.words(value), Binds.ATOM
+            case "dots":
+                return self.dots, Binds.ATOM
+            case "call":
+                return self.words(value) + self.bracket(", ".join(map(self, parts))), Binds.ATOM
+            case "index":
+                return self._inside(parts[0], Binds.ATOM) + self.words(f"[{value}]"), Binds.ATOM
+            case "partial":
+                return self.partial(*map(self, parts)), Binds.PRODUCT
+            case "sum":
+                return self._sum(parts), Binds.SUM
+            case "infix":
+                return self._infix(value, parts), Binds.FRACTION
+            case "power" if base_and_exponent(term)[1] > 0:
+                base = self._inside(parts[0], Binds.ATOM)
+                return self.raised(base, self.exponent(parts[1])), Binds.POWER
+        return self._product(term)
+
+    def _inside(self, term: Term, needed: Binds, is_first: bool = False) -> str:
+        text, binds = self._write(term)
+        if binds < needed or (text.startswith(self.minus) and not is_first):
+            return self.bracket(text, square=any(part.kind == "infix" for part in term.parts))
+        return text
+
+    def _sum(self, terms: tuple[Term, ...]) -> str:
+        gap = (
+            " "
+            if any(term.size > 2 or term.kind == "number" != terms[0].kind for term in terms)
+            else ""
+        )
+        text, *rest = map(self, terms)
+        for addend in rest:
+            sign = self.minus if addend.startswith(self.minus) else "+"
+            text += gap + sign + gap + addend.removeprefix(self.minus)
+        return text
+
+    def _infix(self, sign: str, operands: tuple[Term, ...]) -> str:
+        gap = " " if any(x.kind in ("sum", "infix") and x.size > 5 for x in operands) else ""
+        texts = (self._inside(x, Binds.PRODUCT, not i) for i, x in enumerate(operands))
+        return self.sign(gap + sign.strip() + gap if gap else sign).join(texts)
+
+    def _product(self, term: Term) -> tuple[str, Binds]:
+        coefficient, factors = split(term)
+        powers = [base_and_exponent(factor) for factor in factors]
+        top = [power(base, number(n)) for base, n in powers if n > 0]
+        bottom = [power(base, number(-n)) for base, n in powers if n < 0]
+        size = abs(coefficient)
+        if 1e-6 < size < 1 and (1 / size).is_integer() and (bottom or round(size, 4) != size):
+            bottom.insert(0, number(1 / size))
+        elif size != 1 or not top:
+            top.insert(0, number(size))
+        sign = self.minus if coefficient < 0 else ""
+        if not bottom:
+            return sign + self._factors(top), Binds.PRODUCT
+        return sign + self.fraction(top or [number(1)], bottom), self.fraction_binds
+
+    def _factors(self, factors: list[Term]) -> str:
+        text = ""
+        for i, factor in enumerate(factors):
+            touches = not i or (factor.kind == "sum" and factors[i - 1].kind in ("name", "number"))
+            text += ("" if touches else self.dot) + self._inside(factor, Binds.PRODUCT)
+        return text
+
+    # What LaTeX writes differently.
+
+    def number(self, size: float) -> str:
+        if not math.isfinite(size):
+            return "NaN" if math.isnan(size) else "∞"
+        text = f"{size:.{self.digits}g}"
+        if not math.isclose(float(text), size, rel_tol=1e-14):  # rounded, so its zeros count
+            text = f"{size:#.{self.digits}g}".removesuffix(".")
+        return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", self.minus)
+
+    def name(self, text: str) -> str:
+        return text
+
+    def words(self, text: str) -> str:
+        return text
+
+    def sign(self, sign: str) -> str:
+        return sign
+
+    def bracket(self, text: str, square: bool = False) -> str:
+        return f"[{text}]" if square and "(" in text + "(" * ("×" in text) else f"({text})"
+
+    def exponent(self, term: Term) -> str:
+        return self._inside(term, Binds.ATOM)
+
+    def raised(self, base: str, exponent: str) -> str:
+        if re.fullmatch(r"[0-9]+|T|\([0-9]+\)", exponent):
+            return base + exponent.translate(_RAISED)
+        return f"{base}^{exponent}"
+
+    def partial(self, of: str, by: str) -> str:
+        return f"∂{of}/∂{by}"
+
+    def fraction(self, top: list[Term], bottom: list[Term]) -> str:
+        below = self._inside(bottom[0], Binds.POWER)
+        return (
+            f"{self._factors(top)}/{self.bracket(self._factors(bottom)) if bottom[1:] else below}"
+        )
+
+
+def summary(value: Any, digits: int = 4) -> tuple[str, str]:
+    """Describe an array by its shape and norm, and a number by itself."""
+    if not np.ndim(value):
+        return "", Text(digits)(number(value))
+    with np.errstate(all="ignore"):  # scaled, so that a tiny or huge norm does not square away
+        scale = np.max(np.abs(np.asarray(value, float)), initial=0)
+        norm = scale * np.linalg.norm(value / scale) if 0 < scale < math.inf else scale
+    return str(value.shape), f"norm {Text(digits)(number(norm))}"
+
+
+# Each is safe in LaTeX's math mode, in MathJax and KaTeX, and inside Markdown.
+_SYMBOLS = {
+    **{character: "\\" + character for character in "#$%&_{} "},
+    **{"\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", "*": r"{\ast}", "|": r"\vert "},
+    **{"`": r"\grave{\ }", "'": "{}'", "′": "{}'", "-": r"\text{-}", "∂": r"\partial "},
+    **{
+        "∞": r"\infty ",
+        "×": r"\times ",
+        "…": r"\dots ",
+        "−": "-",
+        "‖": r"\Vert ",
+        "λ": r"\lambda ",
+    },
+    **{c: f"\\{unicodedata.name(c).split()[-1].lower()} " for c in "αβγδεζηθικμνξπρστυφχψω"},
+    **{c: f"\\{unicodedata.name(c).split()[-1].title()} " for c in "ΓΔΘΞΠΣΦΨΩ"},
+}
+
+
+def _escape(character: str) -> str:
+    if character in _SYMBOLS:
+        return _SYMBOLS[character]
+    if not character.isascii():
+        return rf"\text{{{character}}}"
+    return character if character.isalnum() else f"{{{character}}}"
+
+
+class Latex(Text):
+    """`Latex()(term)` is the formula for LaTeX's math mode."""
+
+    minus, dot, dots = "-", r" \cdot ", r"\dots "
+    fraction_binds = Binds.PRODUCT
+
+    def number(self, size: float) -> str:
+        text = super().number(size)
+        if not math.isfinite(size):
+            return self.words(text)
+        return re.sub(r"e(.*)", r" \\times 10^{\1}", text)
+
+    def name(self, text: str) -> str:
+        """Set w1 as w₁ and net_h1 with a subscript, as a textbook would."""
+        if split := re.fullmatch(r"([^\W_]+)_([A-Za-z0-9,]+)|([^\W\d_]+)([0-9]+)", text):
+            stem, subscript = filter(None, split.groups())
+            return f"{self.name(stem)}_{{{subscript}}}" if stem.isalpha() else self.words(text)
+        return _escape(text) if len(text) == 1 else self.words(text)
+
+    def words(self, text: str) -> str:
+        return rf"\mathrm{{{''.join(map(_escape, text))}}}"
+
+    def sign(self, sign: str) -> str:
+        return {"·": self.dot, "×": r" \times ", "⊙": r" \odot "}[sign.strip()]
+
+    def bracket(self, text: str, square: bool = False) -> str:
+        return rf"\left[{text}\right]" if square else rf"\left({text}\right)"
+
+    def exponent(self, term: Term) -> str:
+        return r"\top " if term == TRANSPOSED else self(term)
+
+    def raised(self, base: str, exponent: str) -> str:
+        return f"{base}^{{{exponent}}}"
+
+    def partial(self, of: str, by: str) -> str:
+        return rf"\frac{{\partial {of}}}{{\partial {by}}}"
+
+    def fraction(self, top: list[Term], bottom: list[Term]) -> str:
+        above, below = (
+            self._factors(side) if side[1:] else self(side[0]) for side in (top, bottom)
+        )
+        return rf"\frac{{{above}}}{{{below}}}"

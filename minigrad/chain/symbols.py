@@ -1,0 +1,143 @@
+"""The formula of a local derivative, found by running the op's own rule on symbols.
+
+There is no second table of derivatives that could disagree with the first.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from minigrad.chain.notation import TRANSPOSED
+from minigrad.chain.terms import (
+    ONE,
+    Term,
+    call,
+    dots,
+    infix,
+    minus,
+    number,
+    over,
+    plus,
+    power,
+    times,
+    words,
+)
+from minigrad.engine.graph import Node
+from minigrad.rules import arithmetic, elementary, indexing, layers, products, selection, shapes
+from minigrad.rules.operators import Operators, plain
+from minigrad.rules.primitive import NUMPY, Params, Primitive, Reach
+
+_LONGEST = 40  # parts; a longer formula says less than f′(x)
+
+
+class Symbol(Operators):
+    """A value together with its formula."""
+
+    def __init__(self, term: Term, value: Any) -> None:
+        self.term, self.value = term, np.asarray(value)[()]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.value)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.result_type(self.value)
+
+    def _plain(self) -> Any:
+        return self.value
+
+    def _apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> "Symbol":
+        values = plain(args)
+        value = primitive.forward(*values, **{key: plain(x) for key, x in params.items()})
+        return Symbol(spell(primitive, [_term(arg) for arg in args], values, params), value)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return self.__array_function__(function, (), args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function in NUMPY:
+            return NUMPY[function](*args, **kwargs)
+        value = function(*plain(args), **kwargs)
+        if np.asarray(value).dtype.kind != "f":
+            return value
+        return Symbol(call(function.__name__, *map(_term, args)), value)
+
+
+def _term(x: Any) -> Term:
+    """Return the formula of a rule's operand. A mask, say, has none."""
+    if isinstance(x, Symbol):
+        return x.term
+    return dots() if np.ndim(x) or isinstance(x, np.bool_) else number(x)
+
+
+def spell(
+    primitive: Primitive, args: Sequence[Term], values: Sequence[Any], params: Params
+) -> Term:
+    """Return the formula of one op, given those of its inputs."""
+    first, last = args[0], args[-1]
+    are_arrays = all(map(np.ndim, values))
+    match primitive:
+        case arithmetic.add:
+            return plus(first, last)
+        case arithmetic.subtract:
+            return plus(first, minus(last))
+        case arithmetic.multiply:
+            return infix(" ⊙ ", first, last) if are_arrays else times(first, last)
+        case arithmetic.divide:
+            return over(first, last)
+        case arithmetic.negative:
+            return minus(first)
+        case arithmetic.power:
+            return power(first, last)
+        case arithmetic.positive | shapes.identity | shapes.cast:
+            return first
+        case elementary.absolute:
+            return call("abs", first)
+        case products.matmul:
+            return infix("·", first, last)
+        case layers.linear:
+            return plus(infix("·", first, power(args[1], TRANSPOSED)), last)
+        case shapes.transposed if params["axes"] == (1, 0):
+            return power(first, TRANSPOSED)
+        case selection.select if not np.ndim(values[0]):
+            return args[1] if values[0] else last
+        case indexing.getitem:
+            return Term("index", ", ".join(map(_subscript, params["index"])), (first,))
+    if len(args) > 4:
+        args = [first, dots(), last]
+    axis = params.get("axis")
+    return call(primitive.name, *args, *[words(f"axis={axis}")] * (axis is not None))
+
+
+def _subscript(part: Any) -> str:
+    if isinstance(part, slice):
+        bounds = ["" if x is None else str(x) for x in (part.start, part.stop, part.step)]
+        return ":".join(bounds if bounds[2] else bounds[:2])
+    return "..." if part is Ellipsis else "…" if np.ndim(part) else str(part)
+
+
+def share_formula(node: Node, i: int, g: Term, out: Term, args: Sequence[Term]) -> Term:
+    """Return the formula for input `i`'s share of `g`. For g = 1 that is the local derivative."""
+    primitive, shape = node.primitive, np.shape(node.args[i])
+    pairs = zip(args, node.args, strict=True)
+    symbols = [x if type(x) in (int, float) else Symbol(term, x) for term, x in pairs]
+    params = {
+        key: Symbol(words(key), x) if type(x) is np.ndarray else x for key, x in node.params.items()
+    }
+    seed = Symbol(g, np.ones_like(node.value))
+    # A user's rule may do what symbols cannot follow, and fail in any way.
+    with suppress(Exception):
+        share = primitive.pull(i, seed, Symbol(out, node.value), symbols, params)
+        if share.term.size <= _LONGEST and not share.term.contains("dots"):
+            return share.term if share.shape == shape else call("Σ", share.term)
+
+    name = f"{primitive.name}′" if len(args) == 1 else f"∂{i + 1} {primitive.name}"
+    slope = call(name, *(args if len(args) <= 4 else [dots()]))
+    if g == ONE:
+        return slope
+    is_entrywise = primitive.reach in (Reach.ENTRYWISE, Reach.SELECT) and shape == node.value.shape
+    return infix(" ⊙ " if is_entrywise and shape else "·", g, slope)

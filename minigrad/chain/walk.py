@@ -1,0 +1,91 @@
+"""A page that steps through the forward pass of a picture, and then through its backward pass."""
+
+import json
+from collections.abc import Iterator
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from minigrad.chain.diagram import GRADIENT, VALUE, Diagram
+from minigrad.chain.explain import shares
+from minigrad.chain.notation import Text, summary
+from minigrad.chain.paths import Paths, Slope, Station
+from minigrad.chain.picture import Picture
+from minigrad.chain.terms import ONE, number, series
+
+_text = Text(digits=4)
+
+
+class Walk(Picture):
+    """A picture of a graph, which can also be saved as a self-contained .html page."""
+
+    suffixes = (*Picture.suffixes, ".html")
+
+    def __init__(self, diagram: Diagram, paths: Paths) -> None:
+        super().__init__(diagram.graph)
+        self._steps = list(_steps(diagram, paths))
+
+    def _content(self, suffix: str) -> bytes:
+        if suffix != ".html":
+            return super()._content(suffix)
+        svg = super()._content(".svg").decode()
+        page = Template(files(__package__).joinpath("walk.html").read_text("utf-8"))
+        return page.substitute(
+            svg=svg[svg.index("<svg") :],
+            steps=json.dumps(self._steps).replace("<", "\\u003c"),  # no name can end the script
+            value=VALUE,
+            gradient=GRADIENT,
+        ).encode()
+
+
+def _steps(diagram: Diagram, paths: Paths) -> Iterator[dict[str, Any]]:
+    ids = diagram.ids
+    for station in paths.stations:
+        if station.inputs or paths.start:
+            sides = [_text(term) for term in (station.name, station.definition) if term]
+            known = station.caption or _amount(station.value)
+            yield {
+                "pass": "forward",
+                "node": ids[station],
+                "edges": [f"{ids[source]}-{ids[station]}" for source in station.inputs],
+                "shows": [ids[s] for s in (station, *station.inputs)],
+                "lines": [" = ".join(sides) + _joined(known, station.value)],
+            }
+    for station in reversed(paths.stations):
+        if station.grad is None:
+            continue
+        users = list(station.outputs)
+        for count in range(1, len(users) + 1) or [0]:
+            edge = f"{ids[station]}-{ids[users[count - 1]]}" if users else ""
+            yield {
+                "pass": "backward",
+                "node": ids[station],
+                "edges": [edge, f"{edge}-back"],
+                "shows": [ids[station]] * (count == len(users)),
+                "lines": _sum_so_far(paths, station, count),
+            }
+
+
+def _sum_so_far(paths: Paths, station: Station, count: int) -> list[str]:
+    """Write a station's gradient with only the shares of its first `count` users."""
+    formulas, numbers = zip(*shares(paths, station)[:count] or [(ONE, None)], strict=True)
+    left, more = _text(paths.gradient_of(station)), " + …" * (count < len(station.outputs))
+    lines = [f"{left} = {_text(series(*formulas))}{more}"]
+    if all(numbers):
+        lines.append(f"= {_text(series(*numbers))}{more}")
+    links = [(user, slope) for user, slope in station.outputs.items()][:count]
+    if not more:
+        lines.append(_joined(_amount(station.grad), station.grad).strip(", "))
+    elif all(slope and slope.value is not None for _, slope in links):
+        total = sum((Slope(ONE, float(user.grad)) * slope).value for user, slope in links if slope)
+        lines.append(f"= {_text(number(total))} so far")
+    return list(dict.fromkeys(lines)) if station.outputs else lines[:1]
+
+
+def _amount(value: Any) -> str:
+    return "" if value is None else ", ".join(filter(None, summary(value)))
+
+
+def _joined(amount: str, value: Any) -> str:
+    is_number = value is not None and not getattr(value, "ndim", 0)
+    return f" = {amount}" if is_number else f", {amount}" if amount else ""
