@@ -3,6 +3,7 @@
 import argparse
 import io
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -55,19 +56,35 @@ def train(weights: dict[str, mg.Tensor]) -> None:
         optimizer.step()
 
 
-def save_pictures(error: mg.Tensor, folder: Path) -> None:
-    print("\n5. Look\n")
-    picture = mg.draw(error)
+def show_chain_rule(error: mg.Tensor, weight: mg.Tensor) -> None:
+    print(f"\n5. Why the first gradient of {weight.name} was what it was\n")
+    print(textwrap.indent(str(mg.explain(error, wrt=weight)), "   "))
+
+
+def save_pictures(error: mg.Tensor, weight: mg.Tensor, folder: Path) -> None:
+    print("\n6. Look\n")
+    paths, whole = mg.draw(error, wrt=weight), mg.draw(error)
     try:
-        print(f"   wrote {picture.save(folder / 'graph.svg')}")
+        print(f"   {paths.save(folder / 'chain-rule.svg')}: the paths from {weight.name} to E")
+        print(f"   {paths.save(folder / 'walk.html')}: the same, step by step in a browser")
+        print(f"   {whole.save(folder / 'graph.svg')}: the whole network")
     except NoRendererError as missing:
-        print(f"   wrote {picture.save(folder / 'graph.dot')}, because {missing}")
+        saved = paths.save(folder / "chain-rule.dot"), whole.save(folder / "graph.dot")
+        print(f"   wrote only {saved[0]} and {saved[1]}, because {missing}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m minigrad", description=__doc__)
     parser.add_argument(
         "--out", type=Path, default="minigrad-tour", metavar="DIR", help="default: %(default)s"
+    )
+    weights = example.starting_weights()
+    parser.add_argument(
+        "--wrt",
+        choices=weights,
+        default="w1",
+        metavar="WEIGHT",
+        help="the weight whose chain rule is shown, w1 to w12; default: %(default)s",
     )
     options = parser.parse_args()
     try:
@@ -77,12 +94,12 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a redirected stdout on Windows has no ∂
 
-    weights = example.starting_weights()
     values = example.forward(weights)
     show_forward(values)
     show_first_step(weights, values["E"])
     train(weights)
-    save_pictures(values["E"], options.out)
+    show_chain_rule(values["E"], weights[options.wrt])
+    save_pictures(values["E"], weights[options.wrt], options.out)
 
 
 if __name__ == "__main__":

@@ -21,3 +21,10 @@ def test_page(page, tmp_path, monkeypatch, capsys):
         assert not output or printed == output
         for promised in re.findall(r"^ *print\(.*\)  # (.*)$", code, re.M):
             assert promised in printed.splitlines()
+    for made in tmp_path.glob("*.svg"):
+        if (shown := ROOT / "docs" / made.name).exists():
+            assert words(made) == words(shown), f"{shown.name} is not what the page's code draws"
+
+
+def words(svg):
+    return sorted(re.findall(r">([^<]+)</text>", svg.read_text("utf-8")))

@@ -76,7 +76,15 @@ def test_the_tour(tmp_path):
     assert all(f"{value:.9f}" in run.stdout for value in FORWARD)
     last = re.findall(r"o1 = ([\d.]+), o2 = ([\d.]+)", run.stdout)[-1]
     np.testing.assert_allclose(np.array(last, float), [0.01, 0.99], atol=0.0101)
-    assert "0.01227" in (tmp_path / "a/b/graph.svg").read_text("utf-8")
+    assert "× 0.0794853 × 5\n          = 0.0122678\n" in run.stdout
+    for name in "graph.svg", "chain-rule.svg", "walk.html":
+        assert "0.01227" in (tmp_path / "a/b" / name).read_text("utf-8")
+
+
+def test_the_tour_explains_the_weight_asked_for(tmp_path):
+    assert "= 0.881090×0.0970489×0.912934\n" in tour("--wrt", "w7", cwd=tmp_path).stdout
+    assert "∂E/∂w7" in (tmp_path / "minigrad-tour/chain-rule.svg").read_text("utf-8")
+    assert "invalid choice: 'w13'" in tour("--wrt", "w13", cwd=tmp_path).stderr
 
 
 def test_the_tour_refuses_a_folder_that_is_a_file(tmp_path):

@@ -96,12 +96,27 @@ class Diagram:
             for station in members:
                 part.node(self.ids[station], id=self.ids[station], **self._box(station))
             if title:
-                part.attr(label=f"<{span(title, TRUNK, bold=True)}>", labelloc="t", labeljust="l")
+                part.attr(label=f"<{span(title, TRUNK, bold=True)}>", labelloc="t", labeljust="r")
                 part.attr(style="rounded,filled", fillcolor="#f8fafc", color="#cbd5e1")
                 self.graph.subgraph(part)
+        self._leftward: set[Station] = set()
+        is_chain = all(len(s.inputs) <= 1 and len(s.outputs) <= 1 for s in stations)
+        if is_chain and not clusters and self.graph.graph_attr["rankdir"] == "TB":
+            self._fold(stations, per_row=7 if colours is None else 5)
         for station in stations:
             for user, slope in station.outputs.items():
                 self._arrows(station, user, slope)
+
+    def _fold(self, stations: Sequence[Station], per_row: int) -> None:
+        """Let a long chain wind from row to row, so that it fits on a slide."""
+        self.graph.graph_attr.update(nodesep="0.5", ranksep="0.3")
+        for k, start in enumerate(range(0, len(stations), per_row)):
+            row = stations[start : start + per_row]
+            line = graphviz.Digraph(graph_attr={"rank": "same"})
+            for i, station in enumerate(row):
+                line.node(self.ids[station], group=str(per_row - 1 - i if k % 2 else i))
+            self.graph.subgraph(line)
+            self._leftward.update(row[:-1] if k % 2 else ())
 
     def _lines(self, station: Station) -> list[tuple[str, str]]:
         """Return the text and colour of each line of a box."""
@@ -141,22 +156,23 @@ class Diagram:
 
     def _arrows(self, source: Station, user: Station, slope: Slope | None) -> None:
         ends = self.ids[source], self.ids[user]
-        edge_id = "-".join(ends)
+        edge_id, forward, backward = "-".join(ends), "forward", "back"
+        if source in self._leftward:  # Graphviz always puts an edge's first end on the left
+            ends, forward, backward = ends[::-1], backward, forward
         if self._colours is None:
             # A layer's weights get a column of their own, so that layers stand side by side.
             titles = {self._clusters.get(source), self._clusters.get(user)}
             length = "2" if len(titles - {None}) == 2 else "1"
-            self.graph.edge(*ends, id=edge_id, minlen=length)
+            self.graph.edge(*ends, id=edge_id, minlen=length, dir=forward)
             if source.grad is not None or (source.value is None and user.grad is not None):
-                back = {"dir": "back", "style": "dashed", "color": GRADIENT}
+                back = {"dir": backward, "style": "dashed", "color": GRADIENT}
                 self.graph.edge(*ends, id=f"{edge_id}-back", **back)
             return
         colour = self._colours[source, user]
         # The padding keeps the label clear of its arrow and of the boxes.
         lines = "<br/>".join(span(line, colour, 13) for line in _label(slope))
-        self.graph.edge(
-            *ends, f"<{table([[lines]], padding=7)}>", id=edge_id, color=colour, penwidth="2"
-        )
+        label = f"<{table([[lines]], padding=7)}>"
+        self.graph.edge(*ends, label, id=edge_id, color=colour, penwidth="2", dir=forward)
 
     def _direction(self, stations: Sequence[Station]) -> str:
         """Go from left to right, unless that is too wide and going down is narrower."""

@@ -55,7 +55,8 @@ def draw(
 
 
 def _one_weight(paths: Paths) -> Diagram:
-    paths.follow(most=_MOST_ON_PATHS)
+    paths.follow()
+    paths.elide(_MOST_ON_PATHS)
     colours, out = branch_colours(paths.stations), _text(paths.out)
     legend = f"black: value     red: ∂{out}/∂(node)     on arrows: local derivative"
     footer = [_sum(paths, colours)] if paths.is_scalar else []

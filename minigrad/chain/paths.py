@@ -93,8 +93,8 @@ class Paths:
         return all(np.isfinite(x).all() for x in (scalars, *found) if type(x) in (list, np.ndarray))
 
     @np.errstate(all="ignore")
-    def follow(self, merge: bool = True, most: int | None = None) -> None:
-        """Work out the stations: at most `most`, with unnamed steps merged if `merge`."""
+    def follow(self, merge: bool = True) -> None:
+        """Work out the stations, with unnamed steps merged if `merge`."""
         hidden = self.nodes[_END:-_END] if len(self.nodes) > MOST_NODES else []
         shown = [*self.nodes[:_END], *self.nodes[-_END:]] if hidden else self.nodes
         merge = merge and self.is_scalar
@@ -114,8 +114,6 @@ class Paths:
                 definition = speller.definition(node)
                 if node in stations:
                     stations[node].definition = definition
-        if most:
-            self.elide(most)
         terms = [self.out]
         for station in self.stations:
             terms += [station.name, station.definition or ONE]

@@ -1,4 +1,4 @@
-import shutil
+import subprocess
 import sys
 
 import pytest
@@ -11,16 +11,6 @@ SIGNATURES = {".svg": b"<?xml", ".png": b"\x89PNG", ".PDF": b"%PDF", ".dot": b"d
 @pytest.fixture
 def picture():
     return mg.draw(mg.scalar(3.0, "w") ** 2)
-
-
-@pytest.fixture(params=["dot", "pygraphviz"])
-def renderer(request, monkeypatch):
-    if request.param == "pygraphviz":
-        monkeypatch.setenv("PATH", "")
-    elif shutil.which("dot"):
-        monkeypatch.setitem(sys.modules, "pygraphviz", None)
-    else:
-        pytest.skip("Graphviz's dot program is not on PATH")
 
 
 @pytest.mark.parametrize("suffix", SIGNATURES)
@@ -47,3 +37,11 @@ def test_an_unknown_suffix_leaves_the_file_intact(picture, tmp_path):
 def test_a_missing_folder_is_named(picture, tmp_path):
     with pytest.raises(FileNotFoundError, match="nowhere does not exist"):
         picture.save(tmp_path / "nowhere" / "graph.dot")
+
+
+def test_a_failed_render_leaves_the_file_intact(picture, renderer, tmp_path):
+    (path := tmp_path / "graph.svg").write_text("mine")
+    picture.graph.body.append("-> ->")
+    with pytest.raises((subprocess.CalledProcessError, ValueError)):
+        picture.save(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
