@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -27,4 +28,6 @@ def test_page(page, tmp_path, monkeypatch, capsys):
 
 
 def words(svg):
-    return sorted(re.findall(r">([^<]+)</text>", svg.read_text("utf-8")))
+    return sorted(
+        w for text in ElementTree.parse(svg).findall(".//{*}text") for w in text.text.split()
+    )

@@ -29,7 +29,7 @@ _ESCAPES = str.maketrans(
 
 def span(text: str, colour: str = INK, size: int = 14, bold: bool = False) -> str:
     """Return markup that shows `text` as it is."""
-    text = text.translate(_ESCAPES) or " "
+    text = re.sub("^ |^$", "\xa0", text.translate(_ESCAPES))  # SVG drops a leading space
     return f'<font color="{colour}" point-size="{size}">{f"<b>{text}</b>" if bold else text}</font>'
 
 
