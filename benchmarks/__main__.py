@@ -5,10 +5,10 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import scaling, training
+from benchmarks import scaling, training, transforms
 from benchmarks.harness import compare
 
-CASES = [*training.CASES]
+CASES = [*training.CASES, *transforms.CASES]
 
 
 def main() -> None:

@@ -4,18 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from minigrad import nn, optim
+from minigrad.engine.custom import primitive
 from minigrad.engine.recording import no_grad
 from minigrad.engine.tensor import Tensor, scalar
+from minigrad.engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 from minigrad.rules.activations import log_softmax, logsumexp, relu, sigmoid, softmax, softplus
 from minigrad.rules.elementary import exp, log, tanh
 from minigrad.seeding import seed
 
 # These load on first use, so that a program that only computes starts about as fast as NumPy.
-_LAZY = {"draw": "chain.draw", "explain": "chain.explain"}
+_LAZY = {
+    "draw": "chain.draw",
+    "explain": "chain.explain",
+    "gradcheck": "check.gradcheck",
+    "GradientError": "check.report",
+}
 
 if TYPE_CHECKING:
     from minigrad.chain.draw import draw
     from minigrad.chain.explain import explain
+    from minigrad.check.gradcheck import gradcheck
+    from minigrad.check.report import GradientError
 else:
 
     def __getattr__(name):
@@ -28,16 +37,23 @@ else:
 
 
 __all__ = [
+    "GradientError",
     "Tensor",
     "draw",
     "exp",
     "explain",
+    "grad",
+    "gradcheck",
+    "hessian",
+    "jacobian",
+    "jvp",
     "log",
     "log_softmax",
     "logsumexp",
     "nn",
     "no_grad",
     "optim",
+    "primitive",
     "relu",
     "scalar",
     "seed",
@@ -45,4 +61,6 @@ __all__ = [
     "softmax",
     "softplus",
     "tanh",
+    "value_and_grad",
+    "vjp",
 ]

@@ -3,8 +3,6 @@
 import numpy as np
 
 import minigrad as mg
-from minigrad.engine.sweep import sweep
-from minigrad.engine.tensor import handle
 
 
 def leaves(args, dtype=None):
@@ -34,8 +32,8 @@ def numeric_jacobians(f, args, step=1e-4):
 def engine_jacobians(f, args):
     tensors = leaves(args)
     out = f(*tensors)
-    jacobians = [np.zeros((out.size, t.size)) for t in tensors]
-    for k, unit in enumerate(np.eye(out.size)):
+    jacobians = [np.zeros((np.size(out), t.size)) for t in tensors]
+    for k, unit in enumerate(np.eye(out.size) if getattr(out, "requires_grad", False) else []):
         out.backward(unit.reshape(out.shape))
         for t, jacobian in zip(tensors, jacobians, strict=True):
             if t.grad is not None:
@@ -92,18 +90,53 @@ def check_plain_operands(f, reference, args):
         np.testing.assert_allclose(engine_jacobians(of_one, [args[i]])[0], expected, 1e-12, 1e-14)
 
 
-def check_rules_on_tensors(f, reference, args):
-    def lift(node):
-        pairs = zip(node.parents, node.args, strict=True)
-        return handle(node), [handle(parent) if parent.tracked else arg for parent, arg in pairs]
+def probe(shape, phase):
+    """An array with no pattern that could hide a mistake."""
+    return np.cos(phase + 1.7 * np.arange(np.prod(shape))).reshape(shape)
 
-    tensors = leaves(args)
-    out = f(*tensors)
-    seed = np.cos(np.arange(out.size)).reshape(out.shape)
-    boxed = sweep(out.node, mg.Tensor(seed, True), [t.node for t in tensors], lift)
-    out.backward(seed)
-    for t in tensors:
-        np.testing.assert_allclose(boxed[t.node].data, t.grad, 1e-12, 1e-14, strict=True)
+
+def check_jvp_against_vjp(f, reference, args):
+    """u·(J v) = (u J)·v, and u J is what `backward` gives."""
+    vs = [probe(arg.shape, k) for k, arg in enumerate(args)]
+    out, pushed = mg.jvp(f, args, vs)
+    u, tensors = probe(out.shape, 0.5), leaves(args)
+    pulled = mg.vjp(f, *args)[1](u)
+    f(*tensors).backward(u)
+    for t, share in zip(tensors, pulled, strict=True):
+        assert np.array_equal(share, 0 * t.data if t.grad is None else t.grad)
+    total = sum(np.sum(share * v) for share, v in zip(pulled, vs, strict=True))
+    np.testing.assert_allclose(np.sum(u * pushed), total, rtol=1e-10, atol=1e-12)
+
+
+def check_second_order(f, reference, args):
+    """The derivative of a gradient along a direction, with every other output left out."""
+    numbers, shape = range(len(args)), np.shape(reference(*args))
+    used = (np.arange(np.prod(shape)) % 2 == 0).reshape(shape)
+    vs, u = [probe(arg.shape, k) for k, arg in enumerate(args)], probe(shape, 0.5)
+
+    def first(t):
+        def loss(*xs):
+            out = f(*xs)
+            return np.sum((out * (u + out / 4))[used])
+
+        grads = mg.grad(loss, numbers)(*(arg + t * v for arg, v in zip(args, vs, strict=True)))
+        return np.concatenate(grads, axis=None)
+
+    value, slope = mg.jvp(first, (0.0,), (1.0,))
+    np.testing.assert_allclose(value, first(0.0), rtol=1e-11, atol=1e-13)
+    (numeric,) = numeric_jacobians(first, [0.0], step=3e-5)
+    assert_close_to_differences(slope, numeric[:, 0], 10 * np.max(np.abs(value), initial=0))
+
+
+def check_copies(f, reference, args):
+    """Where NumPy returns new memory, the result can be assigned into, and the inputs stay."""
+    expected = reference(*args)
+    if not isinstance(expected, np.ndarray) or not expected.flags.owndata:
+        return
+    tensors = [t * 1 for t in leaves(args)]
+    if not any(expected is arg for arg in args):
+        f(*tensors)[...] = 0
+        assert all(np.array_equal(t.data, arg) for t, arg in zip(tensors, args, strict=True))
 
 
 CHECKS = [
@@ -112,5 +145,7 @@ CHECKS = [
     check_dtype,
     check_inputs_unchanged,
     check_plain_operands,
-    check_rules_on_tensors,
+    check_jvp_against_vjp,
+    check_second_order,
+    check_copies,
 ]

@@ -8,6 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.optimize import rosen_hess
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -60,6 +63,36 @@ def test_delta_rule(example):
 def test_iris(example):
     assert example["confusion"].sum(axis=1).tolist() == [11, 14, 5]
     assert example["confusion"].trace() >= 29
+
+
+def test_find_the_bug(example):
+    right, *slips = example["verdicts"].values()
+    assert right.checked == 12
+    counts = [str(slip).split()[0] for slip in slips]
+    assert counts == ["6", "9", "3"]
+    V, W = example["V"], example["W"]
+    w1 = [V[0, 0] - 0.5 * backprop(V, W.copy())[0][0][0] for backprop in example["verdicts"]]
+    np.testing.assert_allclose(w1[:3], [0.093866, 0.094534, 0.087491], atol=5e-7)
+
+
+def test_rosenbrock(example):
+    np.testing.assert_allclose(example["result"].x, 1, atol=1e-5)
+    np.testing.assert_allclose(example["result"].hess, rosen_hess(example["result"].x), atol=1e-9)
+
+
+def test_gaussian_process(example):
+    kernel = ConstantKernel() * RBF() + WhiteKernel()
+    peer = GaussianProcessRegressor(kernel).fit(example["x"][:, None], example["y"])
+    assert example["result"].fun == pytest.approx(-peer.log_marginal_likelihood_value_)
+    assert example["noise"] == pytest.approx(0.2, rel=0.15)
+
+
+def test_physics_informed(example):
+    assert example["largest_error"] < 1e-3
+
+
+def test_custom_op(example):
+    assert (example["slope"], example["bend"]) == (1, -2)
 
 
 def tour(*args, cwd):

@@ -12,7 +12,7 @@ ROOT = Path(minigrad.__file__).parent
 FLOORS = [
     {"rules", "files", "seeding"},
     {"engine"},
-    {"nn", "optim", "chain", "worked_example"},
+    {"nn", "optim", "chain", "check", "worked_example"},
     {"__init__"},
     {"__main__"},
 ]

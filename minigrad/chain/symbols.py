@@ -26,8 +26,9 @@ from minigrad.chain.terms import (
 )
 from minigrad.engine.graph import Node
 from minigrad.rules import arithmetic, elementary, indexing, layers, products, selection, shapes
-from minigrad.rules.operators import Operators, plain
-from minigrad.rules.primitive import NUMPY, Params, Primitive, Reach
+from minigrad.rules.operators import Operators
+from minigrad.rules.primitive import Params, Primitive, Reach, plain
+from minigrad.rules.registry import differentiable
 
 _LONGEST = 40  # parts; a longer formula says less than f′(x)
 
@@ -59,8 +60,8 @@ class Symbol(Operators):
         return self.__array_function__(function, (), args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function in NUMPY:
-            return NUMPY[function](*args, **kwargs)
+        if implementation := differentiable(function):
+            return implementation(*args, **kwargs)
         value = function(*plain(args), **kwargs)
         if np.asarray(value).dtype.kind != "f":
             return value
@@ -93,7 +94,7 @@ def spell(
             return minus(first)
         case arithmetic.power:
             return power(first, last)
-        case arithmetic.positive | shapes.identity | shapes.cast:
+        case arithmetic.positive | shapes.identity | shapes.convert:
             return first
         case elementary.absolute:
             return call("abs", first)

@@ -1,13 +1,13 @@
 """What happens when a NumPy function meets a tensor."""
 
-from collections import deque
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from minigrad.rules.operators import plain
-from minigrad.rules.primitive import NUMPY, Boxed, Params
+from minigrad.rules.primitive import Boxed, Params, Primitive, as_array, plain, unnest
+from minigrad.rules.registry import differentiable
 
 # Results that are not numbers, or are flat wherever they have a slope: plain NumPy is right.
 FLAT = {
@@ -20,7 +20,8 @@ FLAT = {
     *(np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.argpartition, np.argwhere),
     *(np.nonzero, np.flatnonzero, np.count_nonzero, np.searchsorted, np.digitize),
     *(np.shape, np.ndim, np.size, np.result_type, np.array2string, np.array_str, np.array_repr),
-    *(np.zeros_like, np.ones_like, np.empty_like),
+    *(np.spacing, np.imag, np.tril_indices_from, np.triu_indices_from, np.diag_indices_from),
+    np.linalg.matrix_rank,
 }
 
 
@@ -31,38 +32,49 @@ def dispatch(
     tracked: Callable[[Any], bool],
 ) -> Any:
     """Call the differentiable form of a NumPy function, or NumPy itself if no gradient is lost."""
-    implementation = NUMPY.get(function)
-    if implementation and not kwargs:
-        return implementation(*args)
-    kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
-    is_ufunc = isinstance(function, np.ufunc)
-    if implementation and "out" not in kwargs and not is_ufunc:
-        return implementation(*args, **kwargs)
+    implementation = differentiable(function)
+    if kwargs:
+        kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
+    if implementation and isinstance(function, np.ufunc) and "dtype" in kwargs:
+        dtype = (kwargs := dict(kwargs)).pop("dtype")
+        args = args if dtype is None else [as_array(x).astype(dtype) for x in args]
+    misfit = None
+    if implementation and "out" not in kwargs:
+        if kwargs and isinstance(implementation, Primitive):
+            misfit = f"it does not take {', '.join(kwargs)}="
+        else:
+            try:
+                return implementation(*args, **kwargs)
+            except TypeError:
+                if not (misfit := _misfit(implementation, args, kwargs)):
+                    raise
 
     name = _name(function)
-    if any(isinstance(x, Boxed) for x in _flatten([kwargs.get("out")])):
+    if any(isinstance(x, Boxed) for x in unnest([kwargs.get("out")])):
         raise TypeError(f"{name} cannot write into a tensor with out=: use the value it returns")
-    if function in FLAT or not any(map(tracked, _flatten([*args, *kwargs.values()]))):
+    is_flat = getattr(function, "__self__", function) in FLAT
+    if is_flat or not any(map(tracked, unnest([*args, *kwargs.values()]))):
         return function(*plain(tuple(args)), **{key: plain(x) for key, x in kwargs.items()})
     if "out" in kwargs:
         raise TypeError(
             f"{name} with out= (also `array += tensor`) would write to a plain array and lose the "
             "gradient. Write `array = array + tensor`, or use .data for the values alone."
         )
-    if implementation:
-        raise TypeError(f"{name} on a tensor does not take {', '.join(kwargs)}=")
+    if misfit:
+        raise TypeError(f"{name} has no gradient rule for these arguments: {misfit}")
     raise TypeError(
         f"{name} has no gradient rule in minigrad. Give it one with mg.primitive, or call it on "
         ".data if no gradient should flow through it."
     )
 
 
-def _flatten(items: Sequence[Any]) -> list[Any]:
-    return [
-        x
-        for item in items
-        for x in (_flatten(item) if isinstance(item, tuple | list | deque) else [item])
-    ]
+def _misfit(implementation: Callable[..., Any], args: Sequence[Any], kwargs: Params) -> str | None:
+    """Say why the arguments do not fit the function's signature, if they do not."""
+    try:
+        inspect.signature(implementation).bind(*args, **kwargs)
+    except TypeError as error:
+        return str(error)
+    return None
 
 
 def _name(function: Any) -> str:

@@ -25,6 +25,8 @@ class Node:
 
     tracked = True  # whether gradients flow here
     loan: Any = None  # a copy of the value that the user may be writing to
+    shape: Any = property(attrgetter("value.shape"))
+    dtype: Any = property(attrgetter("value.dtype"))
 
     def __init__(
         self,

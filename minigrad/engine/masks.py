@@ -20,8 +20,12 @@ def reached_entries(node: Node, i: int, mask: Any, out: Any, args: Sequence[Any]
     primitive = node.primitive
     if primitive.reach is Reach.ENTRYWISE:
         reached = mask != 0
-    elif primitive.reach is Reach.ALL:
+    elif primitive.reach is Reach.ALL or (primitive.reach is Reach.MIX and np.all(mask)):
         reached = np.full(np.shape(args[i]), np.any(mask))
+    elif primitive.reach is Reach.MATRIX:
+        stack = max(map(np.ndim, args)) - 2
+        used = np.any(mask, tuple(range(stack, np.ndim(mask))))[..., None, None]
+        reached = used & np.ones(np.shape(args[i]), bool)
     elif primitive.reach is Reach.MIX:
         # A NaN survives any arithmetic, so on harmless inputs it marks what it was mixed into.
         ones = [np.ones_like(arg) for arg in args]
@@ -45,7 +49,8 @@ def masked_share(masks: Mapping[Node, Any]) -> Callable[..., Any]:
                 arg if j == i or np.isfinite(arg).all() else _keep(arg, reached(j))
                 for j, arg in enumerate(args)
             ]
-        return np.where(reached(i), node.primitive.pull(i, g, out, args, node.params), 0)
+        whole, used = node.primitive.pull(i, g, out, args, node.params), reached(i)
+        return whole if used.all() else np.where(used, whole, 0)
 
     return share
 

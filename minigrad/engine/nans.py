@@ -11,8 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from minigrad.engine.graph import Node, name_of
-from minigrad.rules.operators import plain
-from minigrad.rules.primitive import Boxed, Reach
+from minigrad.rules.primitive import Boxed, Reach, plain
 
 
 def all_finite(values: Iterable[Any]) -> bool:

@@ -12,6 +12,7 @@ from minigrad.engine.masks import masked_share, reached_entries
 from minigrad.engine.nans import all_finite, find_fault, warn
 from minigrad.engine.values import Value
 from minigrad.rules.indexing import Index, getitem, scatter_add
+from minigrad.rules.primitive import Boxed
 from minigrad.rules.shapes import unbroadcast
 
 Gradients = dict[Node, Any]
@@ -36,20 +37,24 @@ def sweep(
     if nodes == []:
         return {}
     paths, wanted = (set(nodes), set(targets)) if nodes and targets else (None, None)
-    grads = _propagate(root, seed, paths, wanted, lift)
-    if all_finite(grads.values()):
-        return grads
+    if not lift:
+        grads = _propagate(root, seed, paths, wanted, None)
+        if all_finite(grads.values()):
+            return grads
 
-    # A NaN may be 0 × ∞ in an entry that never reaches the output. Sweep again without those.
+    # A NaN may be 0 × ∞ in an entry that never reaches the output: sweep without those. A lifted
+    # sweep always does, since the ∞ may only come with the next derivative.
     nodes = nodes or history(root)
     paths = set(nodes)
-    live = np.asarray(seed != 0, root.value.dtype)[()]
+    live = np.ones(seed.shape, bool) if isinstance(seed, Boxed) else seed != 0
+    live = np.asarray(live, root.value.dtype)[()]
     share = masked_share(_propagate(root, live, paths, paths, None, reached_entries))
     masked = _propagate(root, seed, paths, paths, lift, share)
+    grads = {node: masked[node] for node in (paths & wanted if wanted else grads)}
     ends = [node for node in grads if targets or not node.parents]
-    if fault := find_fault(nodes, ends, masked, share):
+    if not all_finite(grads.values()) and (fault := find_fault(nodes, ends, masked, share)):
         report(fault)
-    return {node: masked[node] for node in grads}
+    return grads
 
 
 def _propagate(

@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
+from minigrad.engine.assignment import Patchwork, note_view, refresh_views
 from minigrad.engine.dispatch import dispatch
 from minigrad.engine.graph import LITERAL, Constant, Node, maker_of, tick
 from minigrad.engine.leaf import Leaf
-from minigrad.engine.recording import is_recording
+from minigrad.engine.recording import Recording, is_recording
 from minigrad.engine.sweep import sweep
 from minigrad.engine.values import Value, enter, seal
-from minigrad.rules.operators import Operators, plain
-from minigrad.rules.primitive import Params, Primitive
-from minigrad.rules.shapes import wide_enough
+from minigrad.rules.indexing import getitem, own_index
+from minigrad.rules.operators import Operators
+from minigrad.rules.primitive import Params, Primitive, Reach, as_array, plain
+from minigrad.rules.shapes import convert, identity, wide_enough
 
 _NUMBERS = (float, int, bool)  # these stay unwrapped, so that float32 stays float32
 _NO_PARAMS: Params = {}
@@ -31,7 +33,7 @@ class Tensor(Operators):
     array([2., 4.])
     """
 
-    __slots__ = ("__weakref__", "node")
+    __slots__ = ("__weakref__", "_source", "_views", "node")
 
     node: Node
 
@@ -52,7 +54,7 @@ class Tensor(Operators):
                 values.append(node.value if node.loan is None else node.current())
                 if node.tracked:
                     tracked = True
-                elif type(node) is Leaf:
+                elif type(node) is not Constant:
                     node = Constant(node.value, leaf=node)  # stays so if the leaf is unfrozen
                 parents.append(node)
             else:
@@ -64,8 +66,12 @@ class Tensor(Operators):
             raise primitive.blame(error, values) from error
         value = seal(value)
         if tracked and is_recording() and value.dtype.kind == "f":
-            return handle(Node(primitive, tuple(parents), tuple(values), params, value))
-        return handle(Constant(value, maker_of(primitive, parents)))
+            result = handle(Node(primitive, tuple(parents), tuple(values), params, value))
+        else:
+            result = handle(Constant(value, maker_of(primitive, parents)))
+        if params and primitive.reach is Reach.VIEW and _shares_memory(value, values[0]):
+            note_view(result, args[0], primitive, params)
+        return result
 
     def _binary(self, primitive: Primitive, left: Any, right: Any) -> Any:
         """Do as `_apply` does, in a fraction of the time when the operands are single numbers."""
@@ -176,8 +182,8 @@ class Tensor(Operators):
         value = self._like_self(plain(data), "the new value")
         self._leaf("assign to the data of").assign(value)
 
-    shape = cast(tuple[int, ...], property(operator.attrgetter("node.value.shape")))
-    dtype = cast(np.dtype[Any], property(operator.attrgetter("node.value.dtype")))
+    shape = cast(tuple[int, ...], property(operator.attrgetter("node.shape")))
+    dtype = cast(np.dtype[Any], property(operator.attrgetter("node.dtype")))
 
     def item(self) -> Any:
         """Return the only entry as a Python number, which carries no gradient."""
@@ -229,7 +235,41 @@ class Tensor(Operators):
         self.name = name
         return self
 
-    # Augmented assignment.
+    # Assignment.
+
+    def __getitem__(self, index: Any) -> "Tensor":
+        params, node = {"index": own_index(index)}, self.node
+        if type(node) is Patchwork and node.is_open and (found := node.read(params["index"])):
+            part, is_view = found
+            if is_view:
+                note_view(part, self, getitem, params)
+            return cast(Tensor, part)
+        return self._apply(getitem, (self,), params)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if hasattr(self, "_source"):
+            raise RuntimeError(
+                "this tensor is a slice or reshape of another, which would not get the write. "
+                "Index once, as in t[0, 1] = v for t[0][1] = v, or assign into a .copy()."
+            )
+        index, value = own_index(index), as_array(value)
+        if self._is_weight():
+            _refuse_while_recording("`p[i] = x`", "p.data[i] = x", "p = p.copy()")
+        elif self.dtype.kind != "f" and is_tracked(value):
+            raise TypeError(f"a tensor of {self.dtype} cannot hold tracked numbers: make it float")
+        if isinstance(self.node, Leaf) and not is_tracked(value):
+            data = np.asarray(self.data)
+            data[index] = enter(plain(value))
+            if not self.shape:
+                self.data = data
+        else:
+            piece = self._apply(convert, (value,), {"dtype": self.dtype})
+            if not (isinstance(patchwork := self.node, Patchwork) and patchwork.is_open):
+                with Recording(True):
+                    patchwork = Patchwork(identity(self), self.name)
+            patchwork.write(index, piece)
+            self.node = patchwork
+        refresh_views(self)
 
     def _is_weight(self) -> bool:
         return isinstance(self.node, Leaf) and self.node.trainable
@@ -237,11 +277,7 @@ class Tensor(Operators):
     def _update(self, operation: Callable[[Self, Any], Self], symbol: str, other: Any) -> Self:
         if not self._is_weight():
             return operation(self, other)
-        if is_recording():
-            raise RuntimeError(
-                f"`{symbol}=` would change a trainable tensor while recording. To update it, use "
-                f"`with mg.no_grad():` or `p.data {symbol}= x`; for a new one, `p = p {symbol} x`."
-            )
+        _refuse_while_recording(f"`{symbol}=`", f"p.data {symbol}= x", f"p = p {symbol} x")
         self.data = operation(self, other)
         return self
 
@@ -260,6 +296,9 @@ class Tensor(Operators):
     def __ipow__(self, other: Any) -> Self:
         return self._update(operator.pow, "**", other)
 
+    def __imod__(self, other: Any) -> Self:
+        return self._update(operator.mod, "%", other)
+
     def __imatmul__(self, other: Any) -> Self:
         return self._update(operator.matmul, "@", other)
 
@@ -269,7 +308,8 @@ class Tensor(Operators):
         if is_tracked(self):
             raise TypeError(
                 "converting a tracked tensor to float would lose its gradient. Use .item() for the "
-                "number alone, np.exp in place of math.exp and its kin, or np.stack to join them."
+                "number alone, np.exp in place of math.exp and its kin, np.stack to join tensors, "
+                "or np.zeros_like(t) for an array to assign them into."
             )
         return float(self.item())
 
@@ -288,13 +328,14 @@ class Tensor(Operators):
             if is_tracked(self):
                 raise TypeError(
                     "converting a tracked tensor to an array would lose its gradient. Use .data or "
-                    ".item() for the values alone, or np.stack to join tensors."
+                    ".item() for the values alone, np.stack to join tensors, or np.zeros_like(t) "
+                    "for an array to assign them into."
                 )
             return np.array(self._plain()[...], dtype, copy=copy is not False)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
-        if method == "at" and isinstance(args[0], Tensor):
+        if method == "at" and ufunc is not np.add and isinstance(args[0], Tensor):
             raise TypeError(f"np.{ufunc.__name__}.at cannot write into a tensor")
         return dispatch(function, args, kwargs, is_tracked)
 
@@ -327,6 +368,18 @@ class Tensor(Operators):
         if self.name is not None:
             parts.append(f"name={self.name!r}")
         return prefix + ", ".join(parts) + ")"
+
+
+def _shares_memory(value: Value, base: Value) -> bool:
+    return type(value) is np.ndarray and np.may_share_memory(value, base)
+
+
+def _refuse_while_recording(change: str, update: str, fresh: str) -> None:
+    if is_recording():
+        raise RuntimeError(
+            f"{change} would change a trainable tensor while recording. To update it, use "
+            f"`with mg.no_grad():` or `{update}`; for a new one, `{fresh}`."
+        )
 
 
 def handle(node: Node) -> Tensor:

@@ -7,9 +7,9 @@ import numpy as np
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
 from minigrad.rules.activations import sigmoid, softmax_op, softplus
-from minigrad.rules.indexing import stack
+from minigrad.rules.joining import stack
 from minigrad.rules.layers import mean_cross_entropy
-from minigrad.rules.operators import plain
+from minigrad.rules.primitive import plain
 
 
 def squared_error(out: Any, target: Any) -> Tensor:

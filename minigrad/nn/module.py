@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter, seal
-from minigrad.rules.operators import plain
+from minigrad.rules.primitive import plain
 from minigrad.rules.shapes import wide_enough
 
 

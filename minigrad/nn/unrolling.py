@@ -10,8 +10,8 @@ from minigrad.engine.tensor import Tensor, scalar
 from minigrad.engine.values import enter
 from minigrad.nn.layers import Linear, Softmax
 from minigrad.rules.activations import softmax
-from minigrad.rules.indexing import stack
-from minigrad.rules.operators import plain
+from minigrad.rules.joining import stack
+from minigrad.rules.primitive import plain
 
 MOST_WEIGHTS = 1_000_000
 

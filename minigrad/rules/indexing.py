@@ -1,14 +1,14 @@
-"""Reading parts of an array, and putting an array together from parts."""
+"""Reading parts of an array, and the adjoint: adding parts into an array."""
 
 import operator
-from collections.abc import Iterable, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from minigrad.rules.primitive import Boxed, Params, Primitive, Reach, as_array, implements
+from minigrad.rules.shapes import identity
 
 Index = tuple[Any, ...]
 
@@ -54,10 +54,6 @@ getitem = Primitive(
     lambda g, out, x, index: scatter_add(g, places=[index], shape=x.shape),
     reach=Reach.VIEW,
 )
-concatenated = Join(
-    "concatenate", lambda *xs, axis, places: np.concatenate(xs, axis), reach=Reach.COPY
-)
-stacked = Join("stack", lambda *xs, axis, places: np.stack(xs, axis), reach=Reach.COPY)
 
 
 def along(axis: int, part: Any) -> Index:
@@ -65,25 +61,19 @@ def along(axis: int, part: Any) -> Index:
     return (slice(None),) * axis + (part,)
 
 
-@implements(np.concatenate)
-def concatenate(arrays: Iterable[Any], axis: int | None = 0) -> Any:
-    arrays = [as_array(a) for a in arrays]
-    if axis is None:
-        arrays, axis = [a.reshape(-1) for a in arrays], 0
-    if len({a.ndim for a in arrays}) > 1 or arrays[0].ndim == 0:
-        shapes = ", ".join(dict.fromkeys(str(a.shape) for a in arrays))
-        raise ValueError(
-            f"concatenate needs arrays with the same number of axes, at least one; got shapes "
-            f"{shapes}. Use np.stack to join scalars."
-        )
-    axis = normalize_axis_index(axis, arrays[0].ndim, "concatenate")
-    edges = accumulate((a.shape[axis] for a in arrays), initial=0)
-    places = [along(axis, slice(*pair)) for pair in pairwise(edges)]
-    return concatenated(*arrays, axis=axis, places=places)
+def one_axis(a: Any, axis: int | None) -> tuple[Any, int]:
+    """Return `a` and its non-negative axis. `axis=None` stands for the flattened array."""
+    a = as_array(a)
+    a = a.reshape(-1) if axis is None or not a.ndim else a
+    return a, normalize_axis_index(axis or 0, a.ndim)
 
 
-@implements(np.stack)
-def stack(arrays: Iterable[Any], axis: int = 0) -> Any:
-    arrays = [as_array(a) for a in arrays]
-    axis = normalize_axis_index(axis, arrays[0].ndim + 1, "stack")
-    return stacked(*arrays, axis=axis, places=[along(axis, i) for i in range(len(arrays))])
+@implements(np.take)
+def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+    (a, axis), (indices,) = one_axis(a, axis), own_index([indices])
+    indices, n = indices[0].astype(np.intp, casting="same_kind"), a.shape[axis]
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    if mode != "raise":
+        indices = indices % n if mode == "wrap" else np.clip(indices, 0, n - 1)
+    return identity(a[along(axis, indices)])

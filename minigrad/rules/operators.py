@@ -1,25 +1,37 @@
 """An array's operators and methods, written in terms of primitives."""
 
-from collections import deque
-from collections.abc import Iterator
-from typing import Any, Self, cast
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from minigrad.rules import (
-    activations,
-    arithmetic,
-    elementary,
-    products,
-    reductions,
-    selection,
-    shapes,
-)
-from minigrad.rules.arithmetic import add, divide, multiply, power, subtract
+from minigrad.rules import activations, arithmetic, elementary, reductions, selection, shapes
+from minigrad.rules.arithmetic import add, divide, multiply, power, remainder, subtract
 from minigrad.rules.indexing import getitem, own_index
-from minigrad.rules.primitive import Boxed, Primitive
+from minigrad.rules.primitive import Boxed, Primitive, plain
 from minigrad.rules.products import matmul
 from minigrad.rules.reductions import Axis
+
+T = TypeVar("T", bound=Boxed)
+
+
+def _flat_method(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return the method that is NumPy's `function` with the array as its first argument."""
+
+    def method(self: Any, *args: Any, **options: Any) -> Any:
+        return function(self, *args, **options)
+
+    method.__name__, method.__doc__ = function.__name__, f"Do as `np.{function.__name__}` does."
+    return method
+
+
+class _Method(Protocol):
+    def __get__(self, array: T, owner: Any = None) -> Callable[..., T]: ...
+
+
+def _method(function: Callable[..., Any]) -> _Method:
+    """Do the same for a function whose result is boxed."""
+    return _flat_method(function)
 
 
 class Operators(Boxed):
@@ -28,10 +40,6 @@ class Operators(Boxed):
     __slots__ = ()
     __hash__ = object.__hash__
     __pandas_priority__ = 5000  # above DataFrame's, so that `series * t` comes here
-
-    def _plain(self) -> Any:
-        """Return the value, for results that have no slope, such as comparisons."""
-        raise NotImplementedError
 
     def _binary(self, primitive: Primitive, left: Any, right: Any) -> Self:
         return self._apply(primitive, (left, right), {})
@@ -81,6 +89,24 @@ class Operators(Boxed):
     def __rpow__(self, other: Any) -> Self:
         return self._binary(power, other, self)
 
+    def __mod__(self, other: Any) -> Self:
+        return self._binary(remainder, self, other)
+
+    def __rmod__(self, other: Any) -> Self:
+        return self._binary(remainder, other, self)
+
+    def __floordiv__(self, other: Any) -> Any:
+        return self._plain() // plain(other)
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return plain(other) // self._plain()
+
+    def __divmod__(self, other: Any) -> tuple[Any, Self]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Self]:
+        return other // self, other % self
+
     def __matmul__(self, other: Any) -> Self:
         return self._apply(matmul, (self, other), {})
 
@@ -120,17 +146,9 @@ class Operators(Boxed):
     def __ge__(self, other: Any) -> Any:
         return self._plain() >= plain(other)
 
-    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Any:
-        return self._plain().argmax(axis, keepdims=keepdims)
-
-    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Any:
-        return self._plain().argmin(axis, keepdims=keepdims)
-
-    def any(self, axis: Axis = None, *, keepdims: bool = False) -> Any:
-        return self._plain().any(axis, keepdims=keepdims)
-
-    def all(self, axis: Axis = None, *, keepdims: bool = False) -> Any:
-        return self._plain().all(axis, keepdims=keepdims)
+    argmax, argmin = _flat_method(np.argmax), _flat_method(np.argmin)
+    argsort, nonzero = _flat_method(np.argsort), _flat_method(np.nonzero)
+    any, all, round = _flat_method(np.any), _flat_method(np.all), _flat_method(np.round)
 
     def exp(self) -> Self:
         return elementary.exp(self)
@@ -177,17 +195,29 @@ class Operators(Boxed):
     def logsumexp(self, axis: Axis = None, keepdims: bool = False) -> Self:
         return activations.logsumexp(self, axis, keepdims)
 
-    def sum(self, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Self:
-        return reductions.sum_(self, axis, dtype, keepdims=keepdims)
+    sum = _method(np.sum)
+    prod = _method(np.prod)
+    mean = _method(np.mean)
+    var = _method(np.var)
+    std = _method(np.std)
+    max = _method(np.max)
+    min = _method(np.min)
+    cumsum = _method(np.cumsum)
+    cumprod = _method(np.cumprod)
+    trace = _method(np.trace)
+    dot = _method(np.dot)
+    clip = _method(np.clip)
+    copy = _method(np.copy)
+    conj = _method(np.conj)
+    ravel = _method(np.ravel)
+    squeeze = _method(np.squeeze)
+    swapaxes = _method(np.swapaxes)
+    diagonal = _method(np.diagonal)
+    repeat = _method(np.repeat)
+    take = _method(np.take)
 
-    def mean(self, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> Self:
-        return reductions.mean(self, axis, dtype, keepdims=keepdims)
-
-    def max(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
-        return reductions.max_(self, axis, keepdims=keepdims)
-
-    def min(self, axis: Axis = None, *, keepdims: bool = False) -> Self:
-        return reductions.min_(self, axis, keepdims=keepdims)
+    def flatten(self, order: str = "C") -> Self:
+        return shapes.identity(shapes.ravel(self, order))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Self:
         return shapes.astype(self, dtype, copy)
@@ -198,11 +228,9 @@ class Operators(Boxed):
     def transpose(self, *axes: Any) -> Self:
         return shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def swapaxes(self, axis1: int, axis2: int) -> Self:
-        return shapes.swapaxes(self, axis1, axis2)
-
-    def dot(self, other: Any) -> Self:
-        return cast(Self, products.dot(self, other))
+    @property
+    def real(self) -> Self:
+        return self
 
     @property
     def T(self) -> Self:
@@ -211,12 +239,3 @@ class Operators(Boxed):
     @property
     def mT(self) -> Self:
         return shapes.swapaxes(self, -1, -2)
-
-
-def plain(x: Any) -> Any:
-    """Return `x` with every boxed value in it, also in lists and tuples, replaced by its value."""
-    if isinstance(x, Operators):
-        return x._plain()
-    if isinstance(x, tuple | list | deque):
-        return (tuple if isinstance(x, tuple) else list)(map(plain, x))
-    return x

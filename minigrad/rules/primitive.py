@@ -1,7 +1,8 @@
 """What a primitive is, and how NumPy's own functions find one."""
 
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, Self, TypeVar, overload
 
@@ -17,6 +18,10 @@ class Boxed:
     __slots__ = ()
 
     def _apply(self, primitive: "Primitive", args: Sequence[Any], params: Params) -> Self:
+        raise NotImplementedError
+
+    def _plain(self) -> Any:
+        """Return the value, for results that have no slope, such as comparisons."""
         raise NotImplementedError
 
     @property
@@ -40,10 +45,11 @@ class Reach(Enum):
     """Which input entries an output entry depends on. The masked sweep needs to know."""
 
     ENTRYWISE = auto()  # those in the same place, after broadcasting
-    VIEW = auto()  # the one that it is; NumPy would share its memory
+    VIEW = auto()  # the one that it is; NumPy may share its memory
     COPY = auto()  # the one that it is, in new memory
     SELECT = auto()  # those that the rule sends gradient to: the op only picks or sums
     MIX = auto()  # a row, a column or a slice, whatever the values are
+    MATRIX = auto()  # the matrix in the same place of a stack of matrices
     ALL = auto()
 
 
@@ -113,7 +119,7 @@ def implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
 
 def ufunc(
     function: np.ufunc,
-    *rules: Rule,
+    *rules: Rule | None,
     forward: Callable[..., Any] | None = None,
     reach: Reach = Reach.ENTRYWISE,
 ) -> Primitive:
@@ -123,5 +129,22 @@ def ufunc(
 
 
 def as_array(x: Any) -> Any:
-    """Return `x` with an array's attributes: boxed if it was, otherwise an ndarray."""
+    """Return `x` with an array's attributes: boxed if any part of it was, otherwise an ndarray."""
+    if isinstance(x, list | tuple) and any(isinstance(item, Boxed) for item in unnest(x)):
+        return np.stack([as_array(item) for item in x])
     return x if isinstance(x, Boxed) else np.asanyarray(x)  # a mask stays, to be refused
+
+
+def plain(x: Any) -> Any:
+    """Return `x` with every boxed value in it, also in lists and tuples, replaced by its value."""
+    if isinstance(x, Boxed):
+        return x._plain()
+    if isinstance(x, tuple | list | deque):
+        return (tuple if isinstance(x, tuple) else list)(map(plain, x))
+    return x
+
+
+def unnest(items: Iterable[Any]) -> Iterator[Any]:
+    """Yield what `items` holds, looking inside lists and tuples."""
+    for item in items:
+        yield from unnest(item) if isinstance(item, tuple | list | deque) else (item,)

@@ -1,11 +1,16 @@
-"""Matrix products."""
+"""Products of vectors, matrices and tensors. All but `matmul` are composed."""
 
+import functools
 import math
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from minigrad.rules.primitive import Reach, as_array, implements, ufunc
+from minigrad.rules.reductions import lined_up
+from minigrad.rules.shapes import identity
 
 
 def rows(x: Any) -> Any:
@@ -38,5 +43,92 @@ def dot(a: Any, b: Any) -> Any:
         return np.multiply(a, b)
     a, b = as_array(a), as_array(b)
     if b.ndim > 2 and a.ndim > 1:  # every row of `a` meets every matrix of `b`
-        return (a.reshape(*a.shape[:-1], *[1] * (b.ndim - 1), a.shape[-1]) @ b)[..., 0, :]
+        return tensordot(a, b, (-1, -2))
     return a @ b
+
+
+implements(np.linalg.matmul)(matmul)
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Any:
+    return functools.reduce(dot, arrays)
+
+
+@implements(np.tensordot, np.linalg.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = as_array(a), as_array(b)
+    left, right = axes if np.iterable(axes) else (tuple(range(-axes, 0)), tuple(range(axes)))
+    left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
+    if [a.shape[i] for i in left] != [b.shape[i] for i in right]:
+        raise ValueError(f"tensordot: axes {left} of {a.shape} do not match {right} of {b.shape}")
+    a, b = lined_up(a, left), lined_up(b, right)
+    product = rows(a) @ rows(b).T
+    return identity(product.reshape(a.shape[:-1] + b.shape[:-1]))
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any) -> Any:
+    return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else np.multiply(a, b)
+
+
+@implements(np.outer, np.linalg.outer)
+def outer(a: Any, b: Any) -> Any:
+    return as_array(a).reshape(-1, 1) * as_array(b).reshape(-1)
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any) -> Any:
+    return as_array(a).reshape(-1) @ as_array(b).reshape(-1)
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
+    a, b = (np.moveaxis(as_array(x), axis, -1) for x in (x1, x2))
+    return identity((a[..., None, :] @ b[..., None])[..., 0, 0])
+
+
+@implements(np.matvec)
+def matvec(x1: Any, x2: Any) -> Any:
+    return identity((x1 @ as_array(x2)[..., None])[..., 0])
+
+
+@implements(np.vecmat)
+def vecmat(x1: Any, x2: Any) -> Any:
+    return matvec(as_array(x2).mT, x1)
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    a, b = as_array(a), as_array(b)
+    sides = list(zip_longest(a.shape[::-1], b.shape[::-1], fillvalue=1))[::-1]
+    a = a.reshape([k for n, _ in sides for k in (n, 1)])
+    b = b.reshape([k for _, m in sides for k in (1, m)])
+    return identity((a * b).reshape([n * m for n, m in sides]))
+
+
+@implements(np.cross)
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = np.moveaxis(as_array(a), axisa, -1), np.moveaxis(as_array(b), axisb, -1)
+    if not {a.shape[-1], b.shape[-1]} <= {2, 3}:
+        raise ValueError(f"cross needs vectors of length 3 or 2, not {a.shape[-1], b.shape[-1]}")
+    (ax, ay, az), (bx, by, bz) = ([*np.moveaxis(v, -1, 0), 0][:3] for v in (a, b))
+    z = ax * by - ay * bx
+    if a.shape[-1] == b.shape[-1] == 2:
+        return z
+    return np.stack([ay * bz - az * by, az * bx - ax * bz, z], axisc)
+
+
+implements(np.linalg.cross)(cross)
+
+
+@implements(np.trace)
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return np.diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+
+
+implements(np.linalg.trace)(functools.partial(trace, axis1=-2, axis2=-1))

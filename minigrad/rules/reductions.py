@@ -1,14 +1,16 @@
 """Sums, means and extremes along axes."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from minigrad.rules.primitive import B, Primitive, Reach, implements
+from minigrad.rules.primitive import Primitive, Reach, as_array, implements
 from minigrad.rules.selection import chosen
-from minigrad.rules.shapes import astype
+from minigrad.rules.shapes import astype, floats, identity
 
 Axis = int | tuple[int, ...] | None
 
@@ -26,6 +28,18 @@ def unreduce(reduced: Any, x: Any, axis: Axis) -> Any:
         return reduced
     axes = axes_of(x, axis)
     return reduced.reshape([1 if i in axes else n for i, n in enumerate(x.shape)])
+
+
+def with_dims(reduced: Any, x: Any, axis: Axis) -> Any:
+    """Return a reduction of `x` as a new array of the shape that `keepdims=True` gives."""
+    return identity(unreduce(reduced, x, axes_of(x, axis)))
+
+
+def lined_up(x: Any, axis: Axis) -> Any:
+    """Return `x` with the axes to reduce merged into one, which comes last."""
+    axes = axes_of(x, axis)
+    others = [i for i in range(x.ndim) if i not in axes]
+    return x.transpose((*others, *axes)).reshape([*(x.shape[i] for i in others), count(x, axis)])
 
 
 def count(x: Any, axis: Axis) -> int:
@@ -52,21 +66,46 @@ largest = Primitive("max", np.maximum.reduce, _share_among_ties, reach=Reach.SEL
 smallest = Primitive("min", np.minimum.reduce, _share_among_ties, reach=Reach.SELECT)
 
 
-@implements(np.sum)
-def sum_(a: B, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> B:
-    return summed(a if dtype is None else astype(a, dtype), axis=axis, keepdims=keepdims)
+def reduce(
+    op: Callable[..., Any],
+    neutral: float | None,
+    a: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    """Apply a reduction with NumPy's options. `neutral` is an entry that changes no result."""
+    a = a if dtype is None else astype(a, dtype)
+    if where is not True:
+        if neutral is None and initial is None:
+            raise ValueError("a maximum or minimum with where= needs initial=")
+        a = np.where(np.broadcast_to(where, a.shape), a, initial if neutral is None else neutral)
+    if initial is None:
+        return op(a, axis=axis, keepdims=keepdims)
+    rows = lined_up(a, axis)
+    first = np.broadcast_to(astype(as_array(initial), a.dtype), (*rows.shape[:-1], 1))
+    result = op(np.concatenate([first, rows], -1), axis=-1, keepdims=False)
+    return with_dims(result, a, axis) if keepdims else result
+
+
+sum_ = implements(np.sum)(partial(reduce, summed, 0))
+max_ = implements(np.max, np.amax)(partial(reduce, largest, None))
+min_ = implements(np.min, np.amin)(partial(reduce, smallest, None))
 
 
 @implements(np.mean)
-def mean(a: B, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False) -> B:
-    return averaged(a if dtype is None else astype(a, dtype), axis=axis, keepdims=keepdims)
+def mean(
+    a: Any, axis: Axis = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    if where is True:
+        return reduce(averaged, 0, a, axis, dtype, keepdims=keepdims)
+    total = floats(sum_(a, axis, dtype, keepdims=keepdims, where=where))
+    return total / np.sum(np.broadcast_to(where, a.shape), axis, total.dtype, keepdims=keepdims)
 
 
-@implements(np.max, np.amax)
-def max_(a: B, axis: Axis = None, *, keepdims: bool = False) -> B:
-    return largest(a, axis=axis, keepdims=keepdims)
-
-
-@implements(np.min, np.amin)
-def min_(a: B, axis: Axis = None, *, keepdims: bool = False) -> B:
-    return smallest(a, axis=axis, keepdims=keepdims)
+@implements(np.ptp)
+def ptp(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    return max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims)

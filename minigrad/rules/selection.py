@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.rules.primitive import Primitive, Reach, as_array, implements, ufunc
+from minigrad.rules.shapes import identity
 
 
 def chosen(x: Any, out: Any) -> Any:
@@ -19,6 +20,21 @@ def _share(g: Any, out: Any, mine: Any, other: Any) -> Any:
 _EXTREMUM = (lambda g, out, a, b: _share(g, out, a, b), lambda g, out, a, b: _share(g, out, b, a))
 maximum = ufunc(np.maximum, *_EXTREMUM, reach=Reach.SELECT)
 minimum = ufunc(np.minimum, *_EXTREMUM, reach=Reach.SELECT)
+fmax = ufunc(np.fmax, *_EXTREMUM, reach=Reach.SELECT)
+fmin = ufunc(np.fmin, *_EXTREMUM, reach=Reach.SELECT)
+
+
+def _flat(g: Any, *_: Any) -> Any:
+    return np.where(False, g, 0)
+
+
+copysign = ufunc(
+    np.copysign, lambda g, out, a, b: g * np.sign(a) * np.sign(out), _flat, reach=Reach.SELECT
+)
+nextafter = ufunc(np.nextafter, lambda g, out, a, b: g, _flat, reach=Reach.SELECT)
+heaviside = ufunc(
+    np.heaviside, _flat, lambda g, out, x, at_0: np.where(x == 0, g, 0), reach=Reach.SELECT
+)
 
 select = Primitive(
     "where",
@@ -33,4 +49,32 @@ select = Primitive(
 @implements(np.where)
 def where(condition: Any, *branches: Any) -> Any:
     condition = as_array(condition) != 0
+    branches = tuple(as_array(x) if isinstance(x, list | tuple) else x for x in branches)
     return select(condition, *branches) if branches else np.nonzero(condition)
+
+
+@implements(np.select)
+def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = where(condition, choice, default)
+    return default
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    a = identity(a) if low is None else maximum(a, low)
+    return a if high is None else minimum(a, high)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    limits = np.finfo(x.dtype)
+    x = where(x == np.inf, limits.max if posinf is None else posinf, x)
+    x = where(x == -np.inf, limits.min if neginf is None else neginf, x)
+    return where(np.isnan(x), nan, x)
+
+
+def ratio(top: Any, bottom: Any) -> Any:
+    """Return top / bottom, and 0 where `bottom` is 0: the slope that a cone gets at its tip."""
+    return np.where(bottom == 0, 0, top / np.where(bottom == 0, 1, bottom))

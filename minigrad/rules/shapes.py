@@ -1,15 +1,16 @@
 """Ops that change an array's shape or dtype and leave its entries alone."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from minigrad.rules.primitive import B, Primitive, Reach, implements
+from minigrad.rules.primitive import B, Primitive, Reach, as_array, implements, plain
 
 # The sweep sums a share down to its input's shape and casts it, which is all that these three need.
 identity = Primitive("identity", lambda x: x, lambda g, out, x: g, reach=Reach.COPY)
-cast = Primitive(
+convert = Primitive(
     "astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, reach=Reach.COPY
 )
 broadcast = Primitive("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, reach=Reach.VIEW)
@@ -33,7 +34,23 @@ def astype(x: B, dtype: Any, copy: bool = False) -> B:
     dtype = np.dtype(dtype)
     if dtype.kind not in "biuf":
         raise TypeError(f"astype: minigrad works on real numbers, not {dtype}")
-    return cast(x, dtype=wide_enough(dtype)) if copy or x.dtype != dtype else x
+    return convert(x, dtype=wide_enough(dtype)) if copy or x.dtype != dtype else x
+
+
+def floats(x: Any) -> Any:
+    """Return `x` as an array of floats. Integers become float64."""
+    x = as_array(x)
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
+@implements(np.copy)
+def copy(a: B, order: str = "K") -> B:
+    return identity(a)
+
+
+@implements(np.real)
+def real(val: B) -> B:
+    return val
 
 
 def wide_enough(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -47,13 +64,49 @@ def broadcast_to(array: Any, shape: Any) -> Any:
     return broadcast(array, shape=shape)
 
 
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+    arrays = [as_array(a) for a in args]
+    shape = np.broadcast_shapes(*(a.shape for a in arrays))
+    return tuple(broadcast(a, shape=shape) for a in arrays)
+
+
 @implements(np.reshape)
 def reshape(a: B, shape: Any, order: str = "C") -> B:
     if order == "F":
         return transpose(reshape(transpose(a), tuple(np.atleast_1d(shape)[::-1])))
     if order != "C":
         raise ValueError(f"reshape: order must be 'C' or 'F', not {order!r}")
-    return reshaped(a, shape=shape)
+    return reshaped(a, shape=plain(shape))
+
+
+@implements(np.ravel)
+def ravel(a: B, order: str = "C") -> B:
+    return reshape(transpose(a), -1) if order == "F" else reshape(a, -1, order)
+
+
+@implements(np.squeeze)
+def squeeze(a: B, axis: Any = None) -> B:
+    return reshape(a, np.squeeze(hollow(a), axis).shape)
+
+
+@implements(np.expand_dims)
+def expand_dims(a: B, axis: Any) -> B:
+    return reshape(a, np.expand_dims(hollow(a), axis).shape)
+
+
+def _at_least(function: Any, *arrays: Any) -> Any:
+    results = tuple(a.reshape(function(hollow(a)).shape) for a in map(as_array, arrays))
+    return results[0] if len(results) == 1 else results
+
+
+for _function in np.atleast_1d, np.atleast_2d, np.atleast_3d:
+    implements(_function)(partial(_at_least, _function))
+
+
+def hollow(a: Any) -> Any:
+    """Return an array of the shape of `a` that takes no memory, to ask NumPy about shapes."""
+    return np.broadcast_to(np.zeros((), a.dtype), a.shape)
 
 
 @implements(np.transpose)
@@ -68,6 +121,17 @@ def swapaxes(a: B, axis1: int, axis2: int) -> B:
     i, j = (normalize_axis_index(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
     axes[i], axes[j] = j, i
     return transposed(a, axes=tuple(axes))
+
+
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+def matrix_transpose(x: B) -> B:
+    return swapaxes(x, -1, -2)
+
+
+@implements(np.moveaxis)
+def moveaxis(a: B, source: Any, destination: Any) -> B:
+    # Side k of this empty array has length k, so its new shape is the new order of the axes.
+    return transpose(a, np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
 
 
 def unbroadcast(x: Any, shape: tuple[int, ...]) -> Any:

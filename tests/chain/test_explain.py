@@ -66,7 +66,11 @@ def test_the_formula_and_the_numbers_both_give_the_gradient(nodes):
 
 
 ENTRYWISE = [
-    *(p for f, p in NUMPY.items() if isinstance(p, Primitive) and not getattr(f, "signature", 1)),
+    *(
+        p
+        for f, p in NUMPY.items()
+        if isinstance(p, Primitive) and not getattr(f, "signature", 1) and all(p.rules)
+    ),
     *(mg.sigmoid, mg.softplus, mg.relu),
 ]
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import minigrad as mg
 from minigrad import nn, optim
+from minigrad.check import strategies
 from minigrad.rules import indexing, products
-from tests import strategies
 from tests.checks import check_forward, check_jacobian
 
 # Smooth and bounded, so that any composition suits finite differences.

@@ -145,7 +145,7 @@ def add_in_place(t):
         (lambda t: np.sum(t, out=np.zeros(())), "out="),
         (add_in_place, r"array = array \+ tensor"),
         (lambda t: np.fft.fft(t[None]), r"np\.fft\.fft .*mg\.primitive"),
-        (np.spacing, r"np\.spacing .*mg\.primitive"),
+        (np.unique, r"np\.unique .*mg\.primitive"),
     ],
 )
 def test_leaving_the_graph_is_an_error_only_while_it_would_lose_a_gradient(x, leave, advice):

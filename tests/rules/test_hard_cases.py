@@ -6,6 +6,7 @@ from numpy import inf, nan
 
 import minigrad as mg
 from minigrad import nn
+from minigrad.rules.primitive import NUMPY
 from tests.checks import gradient
 
 CASES = {
@@ -45,6 +46,41 @@ CASES = {
         [-inf, -inf, 1],
         [0, 0, 1],
     ),
+    "a zero factor": (np.prod, [5.0, 0, 7], [0, 35, 0]),
+    "two zero factors": (np.prod, [0.0, 0, 7], [0, 0, 0]),
+    "a zero in a running product": (np.cumprod, [2.0, 0, 3], [1, 8, 0]),
+    "a singular determinant": (np.linalg.det, [[1.0, 2], [2, 4]], [[4, -2], [-2, 1]]),
+    "norm at zero": (np.linalg.norm, [0.0, 0], [0, 0]),
+    "a 3-norm at zero": (lambda x: np.linalg.norm(x, 3), [0.0, 0], [0, 0]),
+    "the spectral norm at zero": (lambda x: np.linalg.norm(x, 2), np.zeros((2, 3)), 0),
+    "a huge norm": (np.linalg.norm, [3e200, 4e200], [0.6, 0.8]),
+    "a tiny norm": (np.linalg.norm, [3e-200, 4e-200], [0.6, 0.8]),
+    "no spread": (np.std, [0.1, 0.1, 0.1], [0, 0, 0]),
+    "a spread far from zero": (np.var, [1e15, 1e15 + 1, 1e15 + 1], [-4 / 9, 2 / 9, 2 / 9]),
+    "hypot at zero": (lambda x: np.hypot(x, x), 0.0, 0),
+    "arctan2 at zero": (lambda x: np.arctan2(x, x), 0.0, 0),
+    "arctan2 far out": (lambda x: np.arctan2(x, 1e200), 1e200, 5e-201),
+    "arcsinh far out": (np.arcsinh, 1e200, 1e-200),
+    "arccosh far out": (np.arccosh, 1e200, 1e-200),
+    "arctanh near 1": (np.arctanh, 1 - 2.0**-40, 2.0**39 / (1 - 2.0**-41)),
+    "expm1 far down": (np.expm1, -50.0, np.exp(-50)),
+    "sinc near zero": (np.sinc, [0, 1e-9], [0, -(np.pi**2) / 3e9]),
+    "logaddexp of nothing": (
+        lambda x: np.logaddexp(np.logaddexp(x[0], x[1]), x[2]),
+        [-inf, -inf, 1],
+        [0, 0, 1],
+    ),
+    "logaddexp of huge numbers": (lambda x: np.logaddexp2(*x), [1e300, 1e300], [0.5, 0.5]),
+    "ties in sort": (lambda x: np.sort(x) * [1, 2, 4], [3.0, 3, 1], [3, 3, 1]),
+    "ties in the median": (np.median, [2.0, 2, 2, 9, 1], [1 / 3, 1 / 3, 1 / 3, 0, 0]),
+    "the median of a NaN": (np.median, [1.0, nan, 2], [0, 1, 0]),
+    "clip at its bounds": (lambda x: np.clip(x, 0, 1), [-1.0, 0, 0.5, 1], [0, 0.5, 1, 0.5]),
+    "fmax skips a NaN": (lambda x: np.fmax(*x), [nan, 1], [0, 1]),
+    "equal eigenvalues": (lambda x: np.linalg.eigvalsh(x)[-1], np.eye(2), np.eye(2) / 2),
+    "the unread triangle": (lambda x: np.linalg.cholesky(x)[1, 0], np.eye(2), [[0, 0], [1, 0]]),
+    "interp at a knot": (lambda x: np.interp(x, [0, 1, 2], [0, 1, 4]), [1.0, 5, inf], [2, 0, 0]),
+    "interp at a step": (lambda f: np.interp(1, [0, 1, 1, 2], f), [1.0, 2, 3, 4], [0, 0, 1, 0]),
+    "a diagonal in einsum": (lambda x: np.einsum("ii,i->", x, [2, 3]), np.eye(2), np.diag([2, 3])),
     "softmax past a masked entry": (lambda x: mg.softmax(x)[0], [0, 0, -inf], [0.25, -0.25, 0]),
 }
 
@@ -62,3 +98,47 @@ def test_fused_forms_stay_finite_and_exact():
     assert nn.cross_entropy([[0, 800]], [0]).item() == 800
     assert mg.logsumexp(np.empty(0)) == -inf
     assert mg.sigmoid(np.uint8([200]))[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("f", "order", "expected"),
+    [
+        (lambda x: np.exp(x**2), 4, 12),
+        (np.sinc, 2, -(np.pi**2) / 3),
+        (np.sinc, 4, np.pi**4 / 5),
+        (lambda x: np.prod(np.stack([x, x, x + 1])), 3, 6),
+        (lambda x: np.linalg.det(x * np.eye(3)), 3, 6),
+    ],
+)
+def test_higher_derivatives_at_zero(f, order, expected):
+    for _ in range(order):
+        f = mg.grad(f)
+    assert f(0.0) == pytest.approx(expected, rel=1e-13)
+
+
+@pytest.mark.parametrize("vectors", [lambda a: np.linalg.eigh(a)[1], lambda a: np.linalg.svd(a)[0]])
+def test_the_vectors_of_equal_values_have_no_gradient(vectors):
+    turn = np.linalg.qr(np.arange(9.0).reshape(3, 3) ** 2)[0]
+    with pytest.warns(RuntimeWarning, match="NaN: it began in (eigh|svd)"):
+        assert np.isnan(gradient(vectors, turn * [1, 1, 2] @ turn.T)).any()
+
+
+def test_a_cutoff_that_the_rule_cannot_follow_is_refused():
+    with pytest.raises(ValueError, match="drops real singular values"):
+        gradient(lambda a: np.linalg.lstsq(a, [1, 1], rcond=0.1)[0], np.diag([1, 0.01]))
+
+
+UFUNCS = [f for f in NUMPY if getattr(f, "nout", 0) == 1 and not f.signature and f is not np.ldexp]
+
+
+@pytest.mark.filterwarnings("ignore:.* encountered in")
+@pytest.mark.parametrize("function", UFUNCS, ids=str)
+@pytest.mark.parametrize("bad", [nan, inf, -inf, 0, -1])
+def test_an_unselected_entry_of_any_ufunc_does_not_count(function, bad):
+    def f(x):
+        return function(*[x] * function.nin)[-1]
+
+    good = 1.5 if function is np.arccosh else 0.5
+    for derivative in mg.grad(f), mg.hessian(f):
+        alone, both = derivative(np.array([good])), derivative(np.array([bad, good]))
+        assert both.ravel().tolist() == [0] * (both.size - 1) + [pytest.approx(alone.item())]

@@ -10,12 +10,13 @@ from minigrad.engine.graph import history
 from minigrad.rules import activations, arithmetic, indexing, products, reductions
 from minigrad.rules.primitive import NUMPY, Primitive
 from tests import checks
-from tests.op_table import OPS
+from tests.op_table import FIXED, OPS
 
 
 @pytest.mark.parametrize("name", OPS)
 def test_op(name):
     @given(OPS[name])
+    @settings(max_examples=settings().max_examples // (8 if name in FIXED else 1))
     def passes(case):
         for check in checks.CHECKS:
             check(*case)

@@ -1,4 +1,4 @@
-"""The table of ops. A row draws `(f, reference, args)`: `f` takes tensors, `reference` arrays."""
+"""The ops that networks are made of."""
 
 import operator
 
@@ -9,51 +9,10 @@ from hypothesis.extra import numpy as hnp
 
 import minigrad as mg
 from minigrad import nn
+from minigrad.check import strategies as draws
 from minigrad.rules import layers, shapes
 from minigrad.rules.indexing import scatter_add
-from tests import strategies as draws
-
-OPS = {}
-POSITIVE = {"low": 0.3, "high": 3.0}
-
-
-def row(build, name=None):
-    """Add a row. `build(draw)` returns `(f, args)`, or `(f, reference, args)` if they differ."""
-    drawn = st.composite(build)()
-    OPS[name or build.__name__] = drawn.map(lambda case: (case[0], case[-2], list(case[-1])))
-    return build
-
-
-def entrywise(name, f, reference=None, inputs=1, **domain):
-    shapes = draws.broadcastable_shapes(inputs) if inputs > 1 else st.tuples(draws.shapes())
-    args = shapes.flatmap(lambda drawn: draws.operands(drawn, **domain))
-    OPS[name] = st.tuples(st.just(f), st.just(reference or f), args)
-
-
-def array(draw, min_dims=0, max_dims=3, min_side=0, **domain):
-    return draw(draws.arrays(draw(draws.shapes(min_dims, max_dims, min_side)), **domain))
-
-
-def one_axis(x):
-    return st.integers(-x.ndim, x.ndim - 1)
-
-
-def axes(x):
-    return st.none() | hnp.valid_tuple_axes(x.ndim) | (one_axis(x) if x.ndim else st.nothing())
-
-
-def reduction(name, f, reference=None, min_side=1, **domain):
-    def build(draw):
-        x = array(draw, min_side=min_side, **domain)
-        options = {"axis": draw(axes(x)), "keepdims": draw(st.booleans())}
-        return lambda x: f(x, **options), lambda x: (reference or f)(x, **options), [x]
-
-    row(build, name)
-
-
-def method(name):
-    return lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs)
-
+from tests.op_table.rows import POSITIVE, array, axes, entrywise, method, one_axis, reduction, row
 
 for op in np.add, np.subtract, np.multiply, np.maximum, np.minimum:
     entrywise(op.__name__, op, inputs=2)

@@ -1,0 +1,1 @@
+"""Tools that find wrong gradients: finite differences, and inputs for property tests."""

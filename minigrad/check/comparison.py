@@ -1,0 +1,106 @@
+"""Claimed derivatives beside finite differences: which are wrong, and what the mistake may be."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minigrad.check.differences import Slopes, noise, slopes
+from minigrad.check.subject import Subject, line
+from minigrad.engine.leaf import Leaf
+
+TOLERANCE = 1e-6  # relative; on top of the differences' own error
+WHOLE = 256  # entries; a larger array is sampled
+DIRECTIONS, ENTRIES = 8, 24
+
+
+@dataclass
+class Comparison:
+    """The derivatives for one input: a row for each direction, a column for each output."""
+
+    name: str
+    shape: tuple[int, ...]
+    entries: Any  # the flat index that each of the first rows moves; the rest move all at random
+    directions: Any
+    jacobian: Any  # as claimed: outputs × entries
+    numeric: Slopes
+
+    def along_directions(self, jacobian: Any) -> Any:
+        return np.concatenate([jacobian[:, self.entries].T, self.directions @ jacobian.T])
+
+    @property
+    def claimed(self) -> Any:
+        return self.along_directions(self.jacobian)
+
+    def misfits(self, claimed: Any) -> Any:
+        value, error, is_kink = self.numeric
+        agrees = abs(claimed - value) <= error * np.where(is_kink, 1.01, 1) + TOLERANCE * abs(value)
+        return np.isfinite(error) & ~agrees & ~(is_kink & (claimed == 0))
+
+    @property
+    def wrong(self) -> Any:
+        return self.misfits(self.claimed)
+
+    def label(self, row: int) -> str:
+        if row >= len(self.entries):
+            return f"{self.name}, along a random direction"
+        return self.name + subscript(self.entries[row], self.shape)
+
+    def hint(self) -> str | None:
+        """Name a simple mistake that would explain every wrong entry."""
+        claimed, wrong = self.claimed, self.wrong
+        if np.isnan(claimed[wrong]).all():
+            return "NaN where the function has a slope"
+        if not claimed[wrong].any():
+            return "the wrong entries are 0: no gradient reaches them"
+        if not self.misfits(-claimed).any():
+            return "wrong sign"
+        if len(self.shape) == 2 and self.shape[0] == self.shape[1]:
+            flipped = self.jacobian.reshape(-1, *self.shape).mT.reshape(self.jacobian.shape)
+            if not self.misfits(self.along_directions(flipped)).any():
+                return "transposed"
+        largest = np.argmax(np.where(wrong, np.nan_to_num(abs(self.numeric.value)), -1))
+        factor = claimed.flat[largest] / self.numeric.value.flat[largest]
+        if np.isfinite(factor) and not self.misfits(claimed / factor).any():
+            return f"off by a constant factor: {factor:.7g} times the right value"
+        return None
+
+
+def subscript(flat: int, shape: tuple[int, ...]) -> str:
+    return str([int(i) for i in np.unravel_index(flat, shape)]) if shape else ""
+
+
+def random_direction(leaf: Leaf, rng: np.random.Generator) -> Any:
+    """Return a direction that moves each finite entry by about its own size."""
+    size = np.nan_to_num(abs(leaf.value), posinf=0)
+    size = np.where(leaf.value == 0, np.max(size, initial=0) or 1, size)
+    return size * rng.uniform(0.5, 1, leaf.shape) * rng.choice([-1, 1], leaf.shape)
+
+
+def compare(
+    subject: Subject,
+    evaluate: Callable[[], Any],
+    jacobians: Sequence[Any],
+    rng: np.random.Generator,
+) -> list[Comparison]:
+    """Differentiate `evaluate` numerically, for each input that has a claimed Jacobian."""
+    everywhere = {leaf: random_direction(leaf, rng) for leaf in subject.inputs}
+    floor = noise(line(evaluate, everywhere))
+    comparisons = []
+    for (leaf, name), jacobian in zip(subject.inputs.items(), jacobians, strict=True):
+        if jacobian is None or not jacobian.size:
+            continue
+        size, found = leaf.value.size, []
+        is_sampled = size > WHOLE
+        entries = np.sort(rng.choice(size, ENTRIES, False)) if is_sampled else np.arange(size)
+        for k in entries:
+            unit = (np.arange(size) == k).reshape(leaf.shape)
+            scale = abs(np.nan_to_num(leaf.value.flat[k], posinf=1, neginf=1)) or 1
+            found.append(slopes(line(evaluate, {leaf: unit}), floor, max(scale, 1), min(scale, 1)))
+        directions = [random_direction(leaf, rng) for _ in range(DIRECTIONS * is_sampled)]
+        found += [slopes(line(evaluate, {leaf: d}), floor, 1, 1) for d in directions]
+        numeric = Slopes(*map(np.array, zip(*found, strict=True)))
+        flat = np.reshape(directions, (-1, size))
+        comparisons.append(Comparison(name, leaf.shape, entries, flat, jacobian, numeric))
+    return comparisons

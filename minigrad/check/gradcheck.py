@@ -1,0 +1,226 @@
+"""Checks the engine's derivatives, or a user's hand-derived ones, against finite differences."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from minigrad.check.comparison import (
+    DIRECTIONS,
+    ENTRIES,
+    WHOLE,
+    Comparison,
+    compare,
+    random_direction,
+    subscript,
+)
+from minigrad.check.differences import noise, slopes
+from minigrad.check.report import GradientError, Report, failure, some
+from minigrad.check.subject import Subject, is_module, line, moved
+from minigrad.engine.leaf import Leaf
+from minigrad.engine.recording import Recording
+from minigrad.engine.trees import walk
+from minigrad.engine.values import enter
+from minigrad.rules.primitive import plain
+
+Function = Callable[..., Any]
+_FEW = 3
+
+
+def gradcheck(f: Function, *args: Any, order: int = 1, against: Function | None = None) -> Report:
+    """Compare the derivatives of `f` at `args` with finite differences, up to `order`.
+
+    Returns a report, or raises GradientError. `f` or an argument may be a module: then its
+    parameters are checked too. `against(*args)` gives hand-derived gradients to check in place
+    of the engine's, as a tuple if there are several arguments.
+
+    >>> gradcheck(lambda x: np.sum(x**2), np.array([1.0, 2.0]), against=lambda x: 2 * x)
+    passed: the derivatives for x match finite differences (2 checked)
+    """
+    if not isinstance(order, int) or order < 1 or (against and order > 1):
+        raise ValueError(f"order must be a whole number from 1, and 1 with against=, not {order!r}")
+    subject, report = Subject(f, args, on_tensors=against is None), Report(order)
+    rng = np.random.default_rng(0)
+    with np.errstate(all="ignore"), Recording(against is None):
+        for leaf in [] if subject.inputs else list(subject.whole_numbers):
+            subject.vary(leaf)
+        if against:
+            for leaf in _hand_derived(subject, against):
+                subject.vary(leaf)
+        else:
+            subject.find_other_inputs()
+        if not subject.inputs:
+            raise ValueError("nothing to check: there is no numeric argument and no parameter")
+        if subject.whole_numbers:
+            report.note(f"held fixed, as whole numbers: {some([*subject.whole_numbers.values()])}")
+        with moved(dict.fromkeys(subject.inputs, 0)):
+            evaluate: Function = subject.evaluate
+            for k in range(1, order + 1):
+                evaluate = _bounded(evaluate, rng, report)
+                _check(_Trial(subject, evaluate, k, against, rng), report)
+                evaluate = partial(_derivatives, subject, evaluate, k, report)
+    return report
+
+
+@dataclass
+class _Trial:
+    """The derivatives of one order: those of `evaluate`, which gives the order before."""
+
+    subject: Subject
+    evaluate: Function
+    order: int
+    against: Function | None
+    rng: np.random.Generator
+
+    def run(self) -> list[Comparison]:
+        out, inputs = self.evaluate(), self.subject.inputs
+        if not np.array_equal(plain(out), plain(self.evaluate()), equal_nan=True):
+            raise ValueError(
+                "the function gave two results for the same arguments, so it has no derivative: "
+                "fix its randomness, or call .eval() on a module with dropout"
+            )
+        claims: list[Any]
+        if self.against is None:
+            rows = [self.subject.pull(out, unit) for unit in np.eye(out.size)]
+            claims = [
+                np.reshape([row[i] for row in rows], (out.size, leaf.value.size))
+                for i, leaf in enumerate(inputs)
+            ]
+        elif out.size == 1:
+            given = _hand_derived(self.subject, self.against)
+            claims = [given[leaf].reshape(1, -1) if leaf in given else None for leaf in inputs]
+        else:
+            raise ValueError(f"against= needs a function of one number, not of {out.size}")
+        return compare(self.subject, self.evaluate, claims, self.rng)
+
+    def run_nearby(self) -> list[Comparison]:
+        """Run it a little to the side, where no kink or tie is likely."""
+        shifts = {x: 1e-3 * abs(random_direction(x, self.rng)) for x in self.subject.inputs}
+        with suppress(np.linalg.LinAlgError), moved(shifts):
+            return self.run()
+        return []
+
+    def ties(self) -> Any:
+        """Mark the outputs whose slopes do not add up, as a median's where three entries tie."""
+        inputs = self.subject.inputs
+        moves = [{leaf: random_direction(leaf, self.rng) for leaf in inputs} for _ in range(5)]
+        moves.append({leaf: -sum(move[leaf] for move in moves) for leaf in inputs})
+        lines = [line(self.evaluate, move) for move in moves]
+        value, error, _ = np.sum([slopes(f, noise(f), 1, 1) for f in lines], axis=0)
+        return abs(value) > 100 * error
+
+    def fail(self, comparisons: list[Comparison], where: str = "") -> GradientError:
+        size = comparisons[0].wrong.shape[1]
+        name, shape = "value", self.subject.shape
+        if self.order == 1 and shape is not None and np.prod(shape) == size:
+            name = "out"
+        else:  # an entry of a lower derivative, of several outputs, or a random sum of those
+            shape = (size,)
+        return failure(
+            comparisons,
+            "derivatives" + f" of order {self.order}" * (self.order > 1) + where,
+            lambda k: name + subscript(k, shape) if size > 1 else "",
+            "yours" if self.against else "back-propagated",
+        )
+
+
+def _check(trial: _Trial, report: Report) -> None:
+    comparisons = trial.run()
+    ties = trial.ties() if any(c.wrong.any() for c in comparisons) else False
+    for c in comparisons:
+        if (c.wrong & (c.numeric.is_kink | np.isnan(c.claimed) | ~np.asarray(ties))).any():
+            raise trial.fail(comparisons)
+    kinks = [
+        c.label(row) for c in comparisons for row, _ in np.argwhere(c.numeric.is_kink | c.wrong)
+    ]
+    edges = [c.label(row) for c in comparisons for row, _ in np.argwhere(np.isinf(c.numeric.error))]
+    nearby = trial.run_nearby() if kinks or edges else []
+    if any(c.wrong.any() for c in nearby):
+        raise trial.fail(nearby, ", just beside the given point,")
+
+    smooth = [
+        c.numeric.error[np.isfinite(c.numeric.error) & ~c.numeric.is_kink]
+        for c in comparisons + nearby
+    ]
+    errors = np.concatenate([[], *smooth])
+    largest = max(
+        (np.nanmax(abs(c.numeric.value), initial=0) for c in comparisons + nearby), default=0
+    )
+    if trial.order == 1 and comparisons and not np.any(errors < 0.01 * max(largest, 1)):
+        raise ValueError(
+            "finite differences can tell nothing at this point: the function is not finite around "
+            "it, or its rounding errors are larger than its changes"
+        )
+    if np.any(errors > 1e-5 * largest):
+        report.note(f"rounding limits the check of order {trial.order} to ±{errors.max():.0e}")
+    for labels, what in (kinks, "a kink"), (edges, "no finite slope"):
+        if labels:
+            places = some(list(dict.fromkeys(labels)))
+            report.note(f"{what} at {places}: checked just beside that point instead")
+    for c in comparisons:
+        if len(c.directions):
+            report.note(
+                f"{c.name} is large: checked along {DIRECTIONS} random directions "
+                f"and at {ENTRIES} of its entries"
+            )
+    report.inputs = [c.name for c in comparisons]
+    report.kinks += len(kinks)
+    report.checked += sum(c.wrong.size for c in comparisons) - len(kinks) - len(edges)
+
+
+def _bounded(evaluate: Function, rng: np.random.Generator, report: Report) -> Function:
+    """Replace very many outputs by a few random sums of those that are finite."""
+    out = plain(evaluate())
+    if out.size <= WHOLE:
+        return evaluate
+    report.note(f"the outputs are many: checked along {DIRECTIONS} random directions among them")
+    finite = np.flatnonzero(np.isfinite(out))
+    weights = rng.uniform(-1, 1, (DIRECTIONS, len(finite)))
+    return lambda: weights @ evaluate()[finite]
+
+
+def _derivatives(subject: Subject, evaluate: Function, seed: int, report: Report) -> Any:
+    """Return the engine's Jacobian of `evaluate` as a vector that it can differentiate again."""
+    out = evaluate()
+    seeds = np.eye(out.size)
+    if out.size > 2 * _FEW:
+        report.note(f"higher orders: checked along {_FEW} random directions among the outputs")
+        seeds = np.random.default_rng(seed).uniform(0.5, 1.5, (_FEW, out.size))
+        seeds *= np.isfinite(out)
+    return np.concatenate([[], *(g for row in seeds for g in subject.pull(out, row, True))], None)
+
+
+def _hand_derived(subject: Subject, against: Function) -> dict[Leaf, Any]:
+    """Call the user's back-propagation, and match what it returns with the inputs."""
+    claims: dict[Leaf, Any] = {}
+
+    def take(path: str, x: Any, claim: Any) -> None:
+        if claim is not None and is_module(x):
+            nodes = {name: p.node for name, p in x.named_parameters()}
+            walk(take, nodes if isinstance(claim, Mapping) else [*nodes.values()], claim, path=path)
+        elif claim is not None and isinstance(x, Leaf):
+            claims[x] = claim = enter(plain(claim), np.float64)
+            if claim.shape != x.shape and not claim.size == x.value.size == 1:
+                hint = f"\nhint for {path}: transposed" * (claim.shape == x.shape[::-1])
+                raise GradientError(
+                    f"the gradient for {path} has shape {claim.shape}, not {x.shape}{hint}"
+                )
+
+    given, names = against(*subject.arguments()), subject.names
+    if len(names) == 1 and not (
+        isinstance(given, tuple) and len(given) == 1 and isinstance(subject.args[0], Leaf)
+    ):
+        given = (given,)
+    if not isinstance(given, tuple | list) or len(given) != len(names):
+        raise ValueError(
+            f"against= must return a tuple with a gradient, or None, for each of {', '.join(names)}"
+        )
+    for name, arg, claim in zip(names, subject.args, given, strict=True):
+        if claim is not None:
+            walk(take, arg, claim, path=name)
+    if not claims:
+        raise ValueError("against= returned no gradient to check")
+    return claims

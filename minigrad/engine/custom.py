@@ -1,0 +1,112 @@
+"""A user's own op. Nothing that its functions return is trusted, or kept without a copy."""
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.tensor import Tensor, is_tracked
+from minigrad.engine.values import enter, seal
+from minigrad.rules.primitive import Primitive, Reach, Rule, plain, unnest
+
+
+class Custom(Primitive):
+    def __init__(
+        self, forward: Callable[..., Any], rules: Sequence[Rule | None], name: str, entrywise: bool
+    ) -> None:
+        self._parts = forward, rules, name, entrywise
+        super().__init__(
+            name,
+            partial(self._forward, forward),
+            *(partial(self._share, i, rule) for i, rule in enumerate(rules)),
+            reach=Reach.ENTRYWISE if entrywise else Reach.ALL,
+        )
+
+    def __call__(self, /, *args: Any, **params: Any) -> Any:
+        for key, x in params.items():
+            if any(map(is_tracked, unnest([x]))):
+                raise TypeError(f"{self.name}: {key}= gets no gradient; pass it by position")
+        return super().__call__(*args, **{key: _frozen(x) for key, x in params.items()})
+
+    def _forward(self, forward: Callable[..., Any], /, *args: Any, **params: Any) -> Any:
+        out = forward(*args, **params)
+        if isinstance(out, tuple) or is_tracked(out):
+            raise TypeError("its forward must compute one plain array from its arguments alone")
+        return np.array(enter(out))[()]
+
+    def _share(
+        self, i: int, rule: Rule | None, g: Any, out: Any, /, *args: Any, **params: Any
+    ) -> Any:
+        where = f"the rule of {self.name} for input {i}"
+        if rule is None:
+            raise TypeError(f"{where} is None, but a gradient flows there: .detach() that input")
+        try:
+            share = rule(
+                seal(g.view()) if type(g) is np.ndarray else _private(g), out, *args, **params
+            )
+            share = share if is_tracked(share) and _is_lifted(g, out) else enter(plain(share))
+        except Exception as error:
+            error.add_note(f"in {where}")
+            raise
+        shapes = [np.shape(arg) for arg in args]
+        if share.shape != shapes[i] and not share.shape == out.shape == _broadcast(shapes):
+            raise ValueError(
+                f"{where} returned shape {share.shape}, but that input has {shapes[i]}"
+            )
+        if is_tracked(g) and not is_tracked(share) and np.any(share):
+            raise TypeError(f"{where} must compute its result from g, with NumPy's functions")
+        return share.astype(out.dtype) if share.dtype.kind != "f" else share
+
+    def __reduce__(self) -> Any:
+        return Custom, self._parts
+
+
+def _private(x: Any) -> Any:
+    return x.copy() if isinstance(x, Tensor) else x
+
+
+def _is_lifted(g: Any, out: Any) -> bool:
+    return not isinstance(g, np.ndarray | np.generic) or not isinstance(
+        out, np.ndarray | np.generic
+    )
+
+
+def _frozen(x: Any) -> Any:
+    return (
+        copy.deepcopy(plain(x)) if isinstance(x, Tensor | np.ndarray | list | tuple | dict) else x
+    )
+
+
+def _broadcast(shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...] | None:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        return None
+
+
+def primitive(
+    forward: Callable[..., Any],
+    *rules: Rule | None,
+    name: str | None = None,
+    entrywise: bool = False,
+) -> Callable[..., Any]:
+    """Return an op that computes `forward` on plain arrays, and differentiates by `rules`.
+
+    Each input has a rule `(g, out, *args)`, which returns its share of the output's gradient `g`.
+    `entrywise` says that an output entry depends only on the input entries in its place, as with
+    a ufunc. Then an entry that is not selected later cannot turn a gradient into NaN.
+
+    >>> from minigrad import grad
+    >>> cube = primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2, name="cube")
+    >>> print(grad(grad(cube))(2.0))
+    12.0
+    """
+    if not rules or not all(callable(f) for f in (forward, *filter(None, rules))):
+        raise TypeError("primitive takes a function, then one rule (g, out, *args) for each input")
+    name = getattr(forward, "__name__", "op").strip("<>") if name is None else name
+    if not isinstance(name, str):
+        raise TypeError(f"a name must be text, not {name!r}")
+    entrywise = entrywise or (isinstance(forward, np.ufunc) and not forward.signature)
+    return Custom(forward, rules, name, entrywise)

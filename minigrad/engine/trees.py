@@ -1,0 +1,55 @@
+"""Arguments and results that are lists, tuples and dicts of arrays, nested to any depth."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+
+def walk(f: Callable[..., Any], tree: Any, *others: Any, path: str = "") -> Any:
+    """Rebuild `tree` from `f(path, leaf, *that leaf of each other tree)`. None has no leaves."""
+    if isinstance(tree, dict):
+        for other in others:
+            if not isinstance(other, Mapping) or other.keys() != tree.keys():
+                raise ValueError(f"{path} must be a dict with the keys {list(tree)}")
+        return {
+            key: walk(f, x, *(other[key] for other in others), path=f"{path}[{key!r}]")
+            for key, x in tree.items()
+        }
+    if isinstance(tree, list | tuple):
+        for other in others:
+            if isinstance(other, Mapping) or _length(other) != len(tree):
+                raise ValueError(f"{path} must be a {type(tree).__name__} of {len(tree)}")
+        rows = enumerate(zip(tree, *others, strict=True))
+        items = [walk(f, *row, path=f"{path}[{i}]") for i, row in rows]
+        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
+    return None if tree is None else f(path, tree, *others)
+
+
+def _length(x: Any) -> int | None:
+    return len(x) if isinstance(x, Sized) and getattr(x, "shape", None) != () else None
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    walk(lambda path, leaf: found.append(leaf), tree)
+    return found
+
+
+def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
+    """Return a tree of the same structure with other leaves."""
+    supply = iter(new_leaves)
+    return walk(lambda path, leaf: next(supply), tree)
+
+
+def joined(arrays: list[Any]) -> Any:
+    """Return one array with the entries of all."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays or [[]], axis=None)
+
+
+def argument_names(f: Callable[..., Any], count: int) -> list[str]:
+    """Return what `f` calls its first positional arguments, for use in messages."""
+    code = getattr(inspect.unwrap(f), "__code__", None)
+    names = code.co_varnames[inspect.ismethod(f) : code.co_argcount] if code else ()
+    return [*names, *(f"args[{i}]" if count > 1 else "x" for i in range(len(names), count))]

@@ -1,0 +1,131 @@
+"""The stack and split families."""
+
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from minigrad.rules.indexing import Join, along
+from minigrad.rules.primitive import Reach, as_array, implements, unnest
+from minigrad.rules.shapes import astype, identity
+
+concatenated = Join(
+    "concatenate", lambda *xs, axis, places: np.concatenate(xs, axis), reach=Reach.COPY
+)
+stacked = Join("stack", lambda *xs, axis, places: np.stack(xs, axis), reach=Reach.COPY)
+
+
+def _parts(arrays: Iterable[Any], dtype: Any) -> list[Any]:
+    return [as_array(a) if dtype is None else astype(as_array(a), dtype) for a in arrays]
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = None) -> Any:
+    arrays = _parts(arrays, dtype)
+    if axis is None:
+        arrays, axis = [a.reshape(-1) for a in arrays], 0
+    if len({a.ndim for a in arrays}) > 1 or arrays[0].ndim == 0:
+        shapes = ", ".join(dict.fromkeys(str(a.shape) for a in arrays))
+        raise ValueError(
+            f"concatenate needs arrays with the same number of axes, at least one; got shapes "
+            f"{shapes}. Use np.stack to join scalars."
+        )
+    axis = normalize_axis_index(axis, arrays[0].ndim, "concatenate")
+    edges = accumulate((a.shape[axis] for a in arrays), initial=0)
+    places = [along(axis, slice(*pair)) for pair in pairwise(edges)]
+    return concatenated(*arrays, axis=axis, places=places)
+
+
+@implements(np.stack)
+def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Any:
+    arrays = _parts(arrays, dtype)
+    axis = normalize_axis_index(axis, arrays[0].ndim + 1, "stack")
+    return stacked(*arrays, axis=axis, places=[along(axis, i) for i in range(len(arrays))])
+
+
+@implements(np.hstack)
+def hstack(tup: Iterable[Any], *, dtype: Any = None) -> Any:
+    arrays = [np.atleast_1d(a) for a in _parts(tup, dtype)]
+    return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1)
+
+
+@implements(np.vstack)
+def vstack(tup: Iterable[Any], *, dtype: Any = None) -> Any:
+    return concatenate(map(np.atleast_2d, _parts(tup, dtype)), 0)
+
+
+@implements(np.dstack)
+def dstack(tup: Iterable[Any]) -> Any:
+    return concatenate(map(np.atleast_3d, _parts(tup, None)), 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Iterable[Any]) -> Any:
+    return concatenate([a.reshape(-1, 1) if a.ndim < 2 else a for a in _parts(tup, None)], 1)
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+    return concatenate([arr, values], axis)
+
+
+@implements(np.block)
+def block(arrays: Any) -> Any:
+    parts = _parts(unnest([arrays]), None)
+    numbers = iter(_numbered(parts))
+
+    def renumber(x: Any) -> Any:
+        return type(x)(map(renumber, x)) if isinstance(x, list | tuple) else next(numbers)
+
+    return identity(concatenate(parts, None)[np.block(renumber(arrays))])
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+    arr = as_array(arr)
+    old, new = _numbered(parts := _parts([arr, values], arr.dtype))
+    return concatenate(parts, None)[np.insert(old, obj, new, axis)]
+
+
+def _numbered(parts: list[Any]) -> list[Any]:
+    """Number the entries of all parts in a row. Where NumPy puts a number, its entry belongs."""
+    starts = accumulate((a.size for a in parts), initial=0)
+    return [n + np.arange(a.size).reshape(a.shape) for a, n in zip(parts, starts, strict=False)]
+
+
+def _split(function: Any, ary: Any, sections: Any, axis: int) -> list[Any]:
+    axis = normalize_axis_index(axis, ary.ndim, function.__name__)
+    parts = function(np.arange(ary.shape[axis]), sections)
+    return [ary[along(axis, slice(p[0], p[-1] + 1) if p.size else slice(0))] for p in parts]
+
+
+@implements(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+    return _split(np.split, ary, indices_or_sections, axis)
+
+
+@implements(np.array_split)
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+    return _split(np.array_split, ary, indices_or_sections, axis)
+
+
+@implements(np.hsplit)
+def hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+    return split(ary, indices_or_sections, 0 if ary.ndim == 1 else 1)
+
+
+@implements(np.vsplit)
+def vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+    return split(ary, indices_or_sections, 0)
+
+
+@implements(np.dsplit)
+def dsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+    return split(ary, indices_or_sections, 2)
+
+
+@implements(np.unstack)
+def unstack(x: Any, *, axis: int = 0) -> tuple[Any, ...]:
+    return tuple(np.moveaxis(x, axis, 0))

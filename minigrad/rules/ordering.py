@@ -1,0 +1,63 @@
+"""Sorting, and the statistics that are read off a sorted array."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.rules.indexing import one_axis, scatter_add
+from minigrad.rules.primitive import Primitive, Reach, as_array, implements, plain
+from minigrad.rules.reductions import Axis, axes_of, lined_up, with_dims
+from minigrad.rules.shapes import floats, identity
+
+
+def _unsort(g: Any, out: Any, x: Any, axis: int) -> Any:
+    """Send each gradient back to where its entry came from. Equal entries share theirs evenly."""
+    g, out, x = (np.swapaxes(a, axis, -1) for a in (g, plain(out), plain(x)))
+    is_new = (out != np.roll(out, 1, -1)) | (np.arange(x.shape[-1]) == 0)
+    runs = np.cumsum(is_new).reshape(x.shape) - 1
+    mine = np.take_along_axis(runs, np.argsort(np.argsort(x)), -1)
+    totals = scatter_add(g, places=[(runs,)], shape=(x.size,))
+    lengths = np.bincount(runs.ravel(), minlength=x.size).astype(x.dtype)
+    return np.swapaxes(totals[mine] / lengths[mine], axis, -1)
+
+
+in_order = Primitive("sort", np.sort, _unsort, reach=Reach.SELECT)
+
+
+@implements(np.sort)
+def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    a, axis = one_axis(a, axis)
+    return in_order(a, axis=axis)
+
+
+def _sorted_rows(a: Any, axis: Axis) -> Any:
+    """Line the entries up in order. One NaN, which comes last, stands in for its whole row."""
+    rows = sort(lined_up(floats(a), axis))
+    return np.where(np.isnan(rows[..., -1:]), rows[..., -1:], rows)
+
+
+@implements(np.median)
+def median(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    rows = _sorted_rows(a, axis)
+    n = rows.shape[-1]
+    result = rows[..., (n - 1) // 2 : n // 2 + 1].mean(-1)
+    return with_dims(result, a, axis) if keepdims else result
+
+
+@implements(np.quantile)
+def quantile(a: Any, q: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    a, q = as_array(a), np.asarray(q)
+    if not np.all((q >= 0) & (q <= 1)):
+        raise ValueError(f"a quantile must lie between 0 and 1, or 0 and 100 percent, not {q}")
+    rows = np.moveaxis(_sorted_rows(a, axis), -1, 0)
+    place = q * (len(rows) - 1)
+    low, high = rows[np.floor(place).astype(int)], rows[np.ceil(place).astype(int)]
+    fraction = np.reshape(place % 1, q.shape + (1,) * (rows.ndim - 1)).astype(rows.dtype)
+    result = low + fraction * (high - low)
+    kept = [1 if i in axes_of(a, axis) else n for i, n in enumerate(a.shape)]
+    return identity(result.reshape([*q.shape, *kept])) if keepdims else result
+
+
+@implements(np.percentile)
+def percentile(a: Any, q: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    return quantile(a, np.asarray(q) / 100, axis, keepdims=keepdims)

@@ -1,0 +1,66 @@
+"""Finds the differentiable form of a NumPy or SciPy function, or of a ufunc's method."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from minigrad.rules import (  # noqa: F401 (each registers its functions)
+    arithmetic,
+    creation,
+    einsum,
+    elementary,
+    joining,
+    linalg,
+    ordering,
+    products,
+    rearranging,
+    sampled,
+    scans,
+    statistics,
+)
+from minigrad.rules.activations import logsumexp
+from minigrad.rules.indexing import own_index, scatter_add
+from minigrad.rules.primitive import NUMPY, Boxed, as_array, implements
+from minigrad.rules.special import SCIPY, scipy_special
+
+
+def _along_first_axis(function: Any, array: Any, axis: Any = 0, **options: Any) -> Any:
+    return function(array, axis, **options)
+
+
+for _method, _function in {
+    np.add.reduce: np.sum,
+    np.multiply.reduce: np.prod,
+    np.maximum.reduce: np.max,
+    np.minimum.reduce: np.min,
+    np.logaddexp.reduce: logsumexp,
+    np.add.accumulate: np.cumsum,
+    np.multiply.accumulate: np.cumprod,
+}.items():
+    implements(_method)(partial(_along_first_axis, _function))  # type: ignore[arg-type]
+
+
+@implements(np.add.at)
+def add_at(a: Any, indices: Any, b: Any) -> None:
+    if not isinstance(a, Boxed):
+        raise TypeError("np.add.at would lose the gradient in a plain array: use np.zeros_like(t)")
+    array, place = as_array(a), own_index(indices)
+    pieces = np.broadcast_to(as_array(b), array[place].shape)
+    array[...] = array + scatter_add(pieces, places=[place], shape=a.shape)
+
+
+def _outer(function: Any, a: Any, b: Any) -> Any:
+    a, b = as_array(a), as_array(b)
+    return function(a.reshape(a.shape + (1,) * b.ndim), b)
+
+
+def differentiable(function: Any) -> Callable[..., Any] | None:
+    """Return what to call in place of `function` when an argument is boxed, if there is one."""
+    if known := NUMPY.get(function):
+        return known
+    name, owner = function.__name__, getattr(function, "__self__", None)
+    if name == "outer" and isinstance(owner, np.ufunc) and owner in NUMPY:
+        return partial(_outer, owner)
+    return SCIPY.get(name) if scipy_special(name) is function else None

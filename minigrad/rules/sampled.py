@@ -1,0 +1,130 @@
+"""Functions that are given by samples or coefficients: differences, integrals, interpolation."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.rules.indexing import along, one_axis
+from minigrad.rules.primitive import Primitive, Reach, as_array, implements, plain
+from minigrad.rules.reductions import Axis, axes_of
+from minigrad.rules.shapes import astype, floats, identity
+
+
+def _neighbours(a: Any, axis: int) -> tuple[Any, Any]:
+    return a[along(axis, slice(-1))], a[along(axis, slice(1, None))]
+
+
+@implements(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    if n < 0 or not np.ndim(a):
+        raise ValueError(f"diff needs an array and n ≥ 0, not shape {np.shape(a)} and n={n}")
+    a, axis = one_axis(a, axis)
+    parts = [as_array(x) for x in (prepend, a, append) if x is not None]
+    if n and len(parts) > 1:
+        edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
+        a = np.concatenate([x if x.ndim else np.broadcast_to(x, edge) for x in parts], axis)
+    for _ in range(n):
+        before, after = _neighbours(a, axis)
+        a = after != before if a.dtype == bool else after - before
+    return a
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y, positive = one_axis(y, axis)
+    if x is not None:
+        x = as_array(x)
+        dx = diff(x, 1, axis) if x.ndim > 1 else diff(x).reshape(-1, *[1] * (y.ndim - 1 - positive))
+    before, after = _neighbours(y, positive)
+    return (dx * (before + after) / 2).sum(axis)
+
+
+@implements(np.gradient)
+def gradient(f: Any, *spacings: Any, axis: Axis = None, edge_order: int = 1) -> Any:
+    f = floats(f)
+    axes = axes_of(f, axis)
+    if len(spacings) < 2 and not any(map(np.ndim, spacings)):
+        spacings = (spacings or (1,)) * len(axes)
+    if edge_order not in (1, 2) or any(f.shape[i] <= edge_order for i in axes):
+        raise ValueError("gradient: edge_order must be 1 or 2, and less than each axis is long")
+    results = []
+    for i, x in zip(axes, map(as_array, spacings), strict=True):
+        if x.shape not in ((), (f.shape[i],)):
+            raise ValueError(f"gradient: axis {i} has {f.shape[i]} points, not {x.shape}")
+        h = astype(diff(x) if x.ndim else np.broadcast_to(x, f.shape[i] - 1), f.dtype)
+        slopes = diff(np.swapaxes(f, i, -1)) / h
+        bends = diff(slopes) / (h[:-1] + h[1:])  # of the parabola through three neighbours
+        first, last = slopes[..., :1], slopes[..., -1:]
+        if edge_order == 2:
+            first, last = first - h[0] * bends[..., :1], last + h[-1] * bends[..., -1:]
+        joined = np.concatenate([first, slopes[..., :-1] + h[:-1] * bends, last], -1)
+        results.append(identity(np.swapaxes(joined, i, -1)))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    x = as_array(x)
+    y = np.zeros(x.shape, x.dtype)
+    for coefficient in as_array(p):
+        y = y * x + coefficient
+    return y
+
+
+@implements(np.interp)
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    x, xp, fp = (astype(as_array(a), np.float64) for a in (x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+        raise ValueError(f"interp needs xp and fp of one length, not {xp.shape} and {fp.shape}")
+    if period is not None:
+        period = abs(period)
+        x, xp, left, right = x % period, xp % period, None, None
+        order = np.argsort(xp)
+        xp, fp = xp[order], fp[order]
+        xp, fp = np.hstack([xp[-1] - period, xp, xp[0] + period]), np.hstack([fp[-1], fp, fp[0]])
+
+    def on_segment(side: Any) -> Any:
+        k = np.searchsorted(plain(xp), plain(x), side)
+        i, j = np.maximum(k - 1, 0), np.minimum(k, len(xp) - 1)
+        t = np.where(i == j, 0, x - xp[i]) / np.where(i == j, 1, xp[j] - xp[i])
+        return fp[i] * (1 - t) + fp[j] * t
+
+    # At a knot the two segments tie, and share the gradient.
+    before, after = on_segment("left"), on_segment("right")
+    y = np.where(before == after, before / 2 + after / 2, after)
+    y = y if left is None else np.where(x < xp[0], left, y)
+    y = y if right is None else np.where(x > xp[-1], right, y)
+    return np.where(np.isnan(x), x, y)
+
+
+def _convolution_rule(g: Any, mine: Any, other: Any, mode: str) -> Any:
+    is_longer = mode == "valid" and len(mine) >= len(other)
+    return convolution(g, other[::-1], mode="full" if is_longer else "valid")
+
+
+convolution = Primitive(
+    "convolve",
+    np.convolve,
+    lambda g, out, a, v, mode: _convolution_rule(g, a, v, mode),
+    lambda g, out, a, v, mode: _convolution_rule(g, v, a, mode),
+    reach=Reach.MIX,
+)
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    a, v = np.atleast_1d(as_array(a), as_array(v))
+    if mode not in ("full", "same", "valid"):
+        raise ValueError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
+    if mode != "same":
+        return convolution(a, v, mode=mode)
+    short, long = sorted([len(a), len(v)])
+    return identity(convolution(a, v, mode="full")[(short - 1) // 2 :][:long])
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    a, v = as_array(a), as_array(v)
+    return convolve(a, v[::-1], mode) if len(a) >= len(v) else identity(correlate(v, a, mode)[::-1])

@@ -1,0 +1,95 @@
+"""Averages and measures of spread."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from minigrad.rules.norms import length
+from minigrad.rules.primitive import as_array, implements, plain
+from minigrad.rules.reductions import Axis, axes_of, unreduce
+from minigrad.rules.shapes import astype, floats, identity
+
+
+def _spread(
+    is_root: bool,
+    a: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: Any = True,
+    correction: float | None = None,
+) -> Any:
+    a = floats(a if dtype is None else astype(a, dtype))
+    # Measured from one of the entries, equal entries deviate by exactly 0, not by rounding errors.
+    a = a - np.max(plain(a), axis, keepdims=True, where=where, initial=-np.inf)
+    deviations = a - np.mean(a, axis, keepdims=True, where=where)
+    deviations = deviations if where is True else np.where(where, deviations, 0)
+    n = np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
+    freedom = np.maximum(n - (ddof if correction is None else correction), 0).astype(a.dtype)
+    if is_root:
+        return length(deviations, axis=axis, keepdims=keepdims) / np.sqrt(freedom)
+    return np.sum(deviations**2, axis, keepdims=keepdims) / freedom
+
+
+implements(np.var)(partial(_spread, False))
+implements(np.std)(partial(_spread, True))
+
+
+def _skipping_nan(function: Any, a: Any, *args: Any, where: Any = True, **options: Any) -> Any:
+    return function(a, *args, where=where & ~np.isnan(a), **options)
+
+
+def _extreme_skipping_nan(function: Any, worst: float, a: Any, *args: Any, **options: Any) -> Any:
+    extreme = function(np.where(np.isnan(a), worst, a), *args, **options)
+    return np.where(np.all(np.isnan(a), *args, **options), np.nan, extreme)
+
+
+for _name in "sum", "prod", "mean", "var", "std":
+    implements(getattr(np, f"nan{_name}"))(partial(_skipping_nan, getattr(np, _name)))
+implements(np.nanmax)(partial(_extreme_skipping_nan, np.max, -np.inf))
+implements(np.nanmin)(partial(_extreme_skipping_nan, np.min, np.inf))
+
+
+@implements(np.average)
+def average(
+    a: Any,
+    axis: Axis = None,
+    weights: Any = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    a = floats(a)
+    weights = np.ones(a.shape, a.dtype) if weights is None else as_array(weights)
+    if weights.shape != a.shape:
+        axes = axes_of(a, axis)
+        if axis is None or weights.shape != tuple(a.shape[i] for i in axes):
+            raise ValueError(
+                f"average: weights of shape {weights.shape} fit neither the array's shape "
+                f"{a.shape} nor axis={axis}"
+            )
+        others = tuple(i for i in range(a.ndim) if i not in axes)
+        weights = np.broadcast_to(unreduce(weights.transpose(np.argsort(axes)), a, others), a.shape)
+    total = np.sum(weights, axis, np.result_type(a, weights), keepdims=keepdims)
+    result = np.sum(a * weights, axis, keepdims=keepdims) / total
+    return (result, total) if returned else result
+
+
+@implements(np.cov)
+def cov(
+    m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
+) -> Any:
+    tables = [astype(as_array(x), np.float64) for x in (m, y) if x is not None]
+    rows = np.vstack([x if rowvar else x.T for x in tables])
+    rows = rows - rows.mean(1, keepdims=True)
+    return np.squeeze(rows @ rows.T) / (rows.shape[1] - (1 - bias if ddof is None else ddof))
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    c = np.atleast_2d(cov(x, y, rowvar))
+    spread = np.sqrt(np.diag(c))
+    return identity(np.squeeze(c / spread[:, None] / spread))

@@ -1,0 +1,82 @@
+import copy
+
+import numpy as np
+import pytest
+import scipy.special
+
+import minigrad as mg
+from tests.checks import gradient
+
+X = np.array([0.5, -1.0, 2.0])
+cube = mg.primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2, name="cube")
+
+
+def test_it_works_in_backward_higher_orders_pictures_and_gradcheck():
+    assert gradient(cube, X).tolist() == [0.75, 3, 12]
+    assert mg.grad(mg.grad(mg.grad(copy.deepcopy(cube))))(1.0) == 6
+    assert mg.gradcheck(cube, X, order=3).checked
+    x = mg.scalar(2.0, "x")
+    y = cube(x).named("y")
+    assert "cube" in mg.draw(y).graph.source
+    assert "3x²" in str(mg.explain(y, wrt=x)).replace("·", "")
+    assert type(cube(X)) is np.ndarray
+
+
+def test_rules_may_broadcast_and_take_options():
+    op = mg.primitive(
+        lambda a, b, k: k * a * b, lambda g, y, a, b, k: g * k * b, lambda g, y, a, b, k: g * k * a
+    )
+    a, b, k = mg.scalar(2.0), mg.Tensor(X, requires_grad=True), np.ones(3)
+    y = op(a, b, k=k).sum()
+    k[:] = 0
+    y.backward()
+    assert (a.grad, b.grad.tolist()) == (1.5, [2, 2, 2])
+    with pytest.raises(TypeError, match="k= gets no gradient"):
+        op(a, b, k=a)
+
+
+def test_a_users_buffers_are_copied():
+    buffer = np.zeros(3)
+    op = mg.primitive(
+        lambda x: np.exp(x, out=buffer), lambda g, y, x: np.multiply(g, y, out=buffer)
+    )
+    np.testing.assert_allclose(
+        gradient(lambda x: op(x) + op(2 * x), X), np.exp(X) + 2 * np.exp(2 * X)
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        (lambda g, out, x: g.sum(), r"rule of double for input 0 returned shape \(\), .* \(3,\)"),
+        (lambda g, out, x: g[:, None] * x, r"double.*\(3, 3\)"),
+        (lambda g, out, x: None, "rule of double"),
+        (lambda g, out, x: np.multiply(g, 2, out=g), "read-only"),
+        (None, "rule of double for input 0 is None"),
+    ],
+)
+def test_a_bad_rule_is_named(rule, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        gradient(mg.primitive(lambda x: 2 * x, rule, name="double"), X)
+
+
+def test_a_gradient_cannot_slip_past_the_rules():
+    w = mg.scalar(2.0)
+    with pytest.raises(TypeError, match="scale.*arguments alone"):
+        gradient(mg.primitive(lambda x: w * x, lambda g, out, x: g * w, name="scale"), X)
+    op = mg.primitive(np.exp, lambda g, out, x: g.item() * out)
+    with pytest.raises(TypeError, match="must compute its result from g"):
+        mg.jvp(op, (1.0,), (1.0,))
+
+
+def test_a_rule_for_plain_arrays_gives_first_derivatives_only():
+    op = mg.primitive(scipy.special.j0, lambda g, out, x: -np.asarray(g) * scipy.special.j1(x))
+    np.testing.assert_allclose(mg.jacobian(lambda x: op(x * np.ones(9)))(1.0), -scipy.special.j1(1))
+    with pytest.raises(TypeError, match="j1 has no gradient rule"):
+        mg.hessian(op)(1.0)
+
+
+@pytest.mark.parametrize("forward", [np.cbrt, lambda x: np.cbrt(x)])
+def test_an_entrywise_op_ignores_unselected_entries(forward):
+    op = mg.primitive(forward, lambda g, y, x: g / (3 * y**2), entrywise=forward is not np.cbrt)
+    assert gradient(lambda x: op(x)[1:], [0.0, 1]).tolist() == [0, 1 / 3]
