@@ -1,10 +1,17 @@
 """The Python snippets of each page run in order, and print what their comments say."""
 
 import re
+from operator import attrgetter
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+import scipy.special
+
+from minigrad.engine.dispatch import FLAT
+from minigrad.rules.primitive import NUMPY
+from minigrad.rules.special import SCIPY
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -31,3 +38,17 @@ def words(svg):
     return sorted(
         w for text in ElementTree.parse(svg).findall(".//{*}text") for w in text.text.split()
     )
+
+
+def test_the_table_of_functions_is_the_codes():
+    listed = set()
+    table = (ROOT / "docs/numpy.md").read_text("utf-8").split("##")[0]
+    for family, names in re.findall(r"^\| (.*) \| (`.*) \|$", table, re.M):
+        owner = {"`np.linalg`": np.linalg, "`scipy.special`": scipy.special}.get(family, np)
+        listed |= {attrgetter(name)(owner) for name in re.findall("`(.*?)`", names)}
+    assert listed == {*NUMPY, *(getattr(scipy.special, name) for name in SCIPY)}
+
+
+def test_every_ufunc_of_real_numbers_is_covered():
+    ufuncs = {f for f in vars(np).values() if isinstance(f, np.ufunc)}
+    assert {f for f in ufuncs if any(t.startswith("d") for t in f.types)} <= {*NUMPY, *FLAT}

@@ -63,7 +63,7 @@ class Symbol(Operators):
         if implementation := differentiable(function):
             return implementation(*args, **kwargs)
         value = function(*plain(args), **kwargs)
-        if np.asarray(value).dtype.kind != "f":
+        if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind != "f":
             return value
         return Symbol(call(function.__name__, *map(_term, args)), value)
 

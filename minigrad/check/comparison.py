@@ -86,7 +86,7 @@ def compare(
 ) -> list[Comparison]:
     """Differentiate `evaluate` numerically, for each input that has a claimed Jacobian."""
     everywhere = {leaf: random_direction(leaf, rng) for leaf in subject.inputs}
-    floor = noise(line(evaluate, everywhere))
+    floor = noise(line(evaluate, everywhere), subject.precision())
     comparisons = []
     for (leaf, name), jacobian in zip(subject.inputs.items(), jacobians, strict=True):
         if jacobian is None or not jacobian.size:

@@ -18,18 +18,21 @@ class Slopes(NamedTuple):
     is_kink: Any  # the slopes to the left and right differ; `error` then spans both
 
 
-def noise(line: Callable[[float], Any]) -> Any:
-    """Estimate the rounding error of each output, from how it wobbles over a very short stretch."""
-    size = abs(line(0))
-    wobble = np.full(size.shape, np.inf)
-    for step in 1.1e-6, 1.1e-10, 1.1e-14:  # a large wobble may be the function's own: look closer
+def noise(line: Callable[[float], Any], eps: float) -> Any:
+    """Estimate the rounding error of each output, from how it wobbles over a very short stretch.
+
+    `eps` is the precision of the narrowest type that the function computes in.
+    """
+
+    def wobble(step: float) -> Any:
         values = np.array([line(k * step) for k in range(1, 16)])
-        closer = np.nan_to_num(np.median(abs(np.diff(values, 4, axis=0)), axis=0) / 2, posinf=0)
-        is_large = wobble > 1e-3 * np.fmax(size, np.max(abs(values), axis=0))
-        wobble = np.where(np.isinf(wobble) | (is_large & (closer > 0)), closer, wobble)
-        if not is_large.any():
-            break
-    return wobble + EPS * size
+        return np.nan_to_num(np.median(abs(np.diff(values, 4, axis=0)), axis=0) / 2, posinf=0)
+
+    size, found = abs(line(0)), wobble(1.1e-5)
+    for step in (1.1e-9, 1.1e-13) if eps <= EPS else ():
+        if (is_large := found > 1e4 * EPS * size).any():  # that may be the function's own bending
+            found = np.where(is_large & ((closer := wobble(step)) > 0), closer, found)
+    return found + eps * size
 
 
 def slopes(line: Callable[[float], Any], noise: Any, longest: float, shortest: float) -> Slopes:
@@ -41,18 +44,19 @@ def slopes(line: Callable[[float], Any], noise: Any, longest: float, shortest: f
     centre, step = line(0), _FIRST_STEP * longest
     best = Slopes(centre * np.nan, np.full(centre.shape, np.inf), np.zeros(centre.shape, bool))
     value, gap, blur = _estimate(line, centre, noise, step)
-    while step > 1e-9 * shortest:
+    is_settled = ~np.isfinite(centre)
+    while not is_settled.all() and step > 1e-9 * shortest:
         step /= _SHRINK
         finer, finer_gap, finer_blur = _estimate(line, centre, noise, step)
         error = 2 * abs(value - finer) + gap + blur
         is_kink = (finer_gap > gap / 2) & (gap > 10 * blur)
         is_kink |= (abs(finer) > 3 * abs(value)) & (abs(value) > 10 * blur)  # a jump
         is_better = (error < 0.99 * best.error) | (abs(value - best.value) > error + best.error)
-        best = Slopes(*map(partial(np.where, is_better), (value, error, is_kink), best))
+        best = Slopes(
+            *map(partial(np.where, is_better & ~is_settled), (value, error, is_kink), best)
+        )
         value, gap, blur = finer, finer_gap, finer_blur
-        is_settled = ~best.is_kink & (best.error <= np.fmax(1e-8 * abs(best.value), blur))
-        if np.all(is_settled | ~np.isfinite(centre)):
-            break
+        is_settled |= ~best.is_kink & (best.error <= np.fmax(1e-8 * abs(best.value), blur))
     return best
 
 

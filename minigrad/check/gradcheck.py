@@ -109,7 +109,8 @@ class _Trial:
         moves = [{leaf: random_direction(leaf, self.rng) for leaf in inputs} for _ in range(5)]
         moves.append({leaf: -sum(move[leaf] for move in moves) for leaf in inputs})
         lines = [line(self.evaluate, move) for move in moves]
-        value, error, _ = np.sum([slopes(f, noise(f), 1, 1) for f in lines], axis=0)
+        eps = self.subject.precision()
+        value, error, _ = np.sum([slopes(f, noise(f, eps), 1, 1) for f in lines], axis=0)
         return abs(value) > 100 * error
 
     def fail(self, comparisons: list[Comparison], where: str = "") -> GradientError:
@@ -168,7 +169,7 @@ def _check(trial: _Trial, report: Report) -> None:
             )
     report.inputs = [c.name for c in comparisons]
     report.kinks += len(kinks)
-    report.checked += sum(c.wrong.size for c in comparisons) - len(kinks) - len(edges)
+    report.checked += sum(c.wrong.size for c in comparisons)
 
 
 def _bounded(evaluate: Function, rng: np.random.Generator, report: Report) -> Function:

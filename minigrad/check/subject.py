@@ -11,7 +11,7 @@ from minigrad.engine.leaf import Leaf
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tape import lift
 from minigrad.engine.tensor import Tensor, handle, is_tracked
-from minigrad.engine.trees import argument_names, joined, leaves, walk
+from minigrad.engine.trees import argument_name, joined, leaves, walk
 from minigrad.engine.values import enter
 from minigrad.rules.primitive import as_array, plain
 
@@ -25,7 +25,7 @@ class Subject:
 
     def __init__(self, f: Callable[..., Any], args: Sequence[Any], on_tensors: bool) -> None:
         self.f, self.on_tensors = f, on_tensors
-        self.names = argument_names(getattr(f, "forward", f), len(args))[: len(args)]
+        self.names = [argument_name(getattr(f, "forward", f), i) for i in range(len(args))]
         self.inputs: dict[Leaf, str] = {}
         self.whole_numbers: dict[Leaf, str] = {}  # such as labels and indices
         self._as_given: dict[Leaf, Any] = {}
@@ -78,6 +78,12 @@ class Subject:
         out = self.f(*self.arguments())
         self.shape = getattr(out, "shape", None)
         return joined([as_array(y).reshape(-1) for y in leaves(out)])
+
+    def precision(self) -> float:
+        """Return the machine epsilon of the narrowest floats in the computation."""
+        out = self.evaluate()
+        dtypes = {x.dtype for x in (history(out.node) if is_tracked(out) else [out])}
+        return max(float(np.finfo(d if d.kind == "f" else float).eps) for d in dtypes)
 
     def pull(self, out: Any, seed: Any, lifted: bool = False) -> list[Any]:
         """Return the engine's gradient of `seed @ out` at each input."""

@@ -1,8 +1,9 @@
 """Item assignment. Values never change, so `t[i] = v` gives the tensor `t` a new node."""
 
 from bisect import bisect_right
+from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import ref
 
 import numpy as np
 
@@ -76,16 +77,15 @@ class Patchwork(Node):
 def note_view(view: Any, base: Any, primitive: Primitive, params: Params) -> None:
     """Remember that NumPy would share memory between these two tensors."""
     view._source = base, primitive, params, is_recording()
-    if not hasattr(base, "_views"):
-        base._views = WeakValueDictionary()
-    base._views[id(view)] = view
+    views = base._views = getattr(base, "_views", {})
+    views[id(view)] = ref(view, partial(views.pop, id(view)))
 
 
 def refresh_views(tensor: Any) -> None:
     """After an assignment, let the tensor's views show the new entries, as NumPy's would."""
     changed = [tensor]
     for base in changed:
-        for view in list(getattr(base, "_views", {}).values()):
+        for view in [link() for link in list(getattr(base, "_views", {}).values())]:
             _, primitive, params, was_recording = view._source
             with Recording(was_recording):
                 fresh = base[params["index"]] if primitive is getitem else primitive(base, **params)

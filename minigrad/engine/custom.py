@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.engine.tensor import Tensor, is_tracked
 from minigrad.engine.values import enter, seal
-from minigrad.rules.primitive import Primitive, Reach, Rule, plain, unnest
+from minigrad.rules.primitive import Boxed, Primitive, Reach, Rule, plain, unnest
 
 
 class Custom(Primitive):
@@ -42,11 +42,10 @@ class Custom(Primitive):
         where = f"the rule of {self.name} for input {i}"
         if rule is None:
             raise TypeError(f"{where} is None, but a gradient flows there: .detach() that input")
+        is_lifted = isinstance(g, Boxed) or isinstance(out, Boxed)
         try:
-            share = rule(
-                seal(g.view()) if type(g) is np.ndarray else _private(g), out, *args, **params
-            )
-            share = share if is_tracked(share) and _is_lifted(g, out) else enter(plain(share))
+            share: Any = rule(_harmless(g), out, *args, **params)
+            share = share if is_lifted and isinstance(share, Boxed) else enter(plain(share))
         except Exception as error:
             error.add_note(f"in {where}")
             raise
@@ -63,14 +62,9 @@ class Custom(Primitive):
         return Custom, self._parts
 
 
-def _private(x: Any) -> Any:
-    return x.copy() if isinstance(x, Tensor) else x
-
-
-def _is_lifted(g: Any, out: Any) -> bool:
-    return not isinstance(g, np.ndarray | np.generic) or not isinstance(
-        out, np.ndarray | np.generic
-    )
+def _harmless(g: Any) -> Any:
+    """Return `g` so that a write to it cannot reach the other rules."""
+    return g.copy() if isinstance(g, Tensor) else seal(g.view()) if type(g) is np.ndarray else g
 
 
 def _frozen(x: Any) -> Any:

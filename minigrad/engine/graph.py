@@ -1,6 +1,6 @@
 """The record of a computation. Nodes point only to their parents, so a graph frees itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 from operator import attrgetter
 from typing import Any
@@ -119,7 +119,7 @@ def history(root: Node, since: int = 0) -> list[Node]:
     return nodes
 
 
-def between(root: Node, targets: Sequence[Node]) -> list[Node]:
+def between(root: Node, targets: Iterable[Node]) -> list[Node]:
     """List the nodes on the paths from any of `targets` to `root`, each before its parents."""
     reached = {target for target in targets if target.tracked}
     if not reached or not root.tracked:

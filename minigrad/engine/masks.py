@@ -44,9 +44,9 @@ def masked_share(masks: Mapping[Node, Any]) -> Callable[..., Any]:
             return reached_entries(node, j, masks[node], node.value, node.args) != 0
 
         if node.primitive.reach is Reach.MIX:
-            # One operand's unused NaN would spoil the sums that make the other's gradient.
+            # An operand's unused NaN would spoil the sums that make up the gradients.
             args = [
-                arg if j == i or np.isfinite(arg).all() else _keep(arg, reached(j))
+                arg if np.isfinite(arg).all() else _keep(arg, reached(j))
                 for j, arg in enumerate(args)
             ]
         whole, used = node.primitive.pull(i, g, out, args, node.params), reached(i)

@@ -5,12 +5,13 @@ import math
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from minigrad.engine.graph import Node, name_of
+from minigrad.engine.graph import LITERAL, Node, name_of
 from minigrad.rules.primitive import Boxed, Reach, plain
 
 
@@ -32,7 +33,7 @@ def has_nan(x: Any) -> bool:
 
 
 def find_fault(
-    nodes: Sequence[Node],
+    nodes: Iterable[Node],
     ends: Sequence[Node],
     grads: Mapping[Node, Any],
     share: Callable[..., Any],
@@ -45,7 +46,7 @@ def find_fault(
     is_nan = any(has_nan(grads[node]) for node in spoiled)
     # Follow the non-finite gradients up from those ends, to the ops where they began.
     began, faults = [], list[str]()
-    for node in reversed(nodes):
+    for node in sorted(nodes, key=attrgetter("order")):
         inputs = [i for i, parent in enumerate(node.parents) if parent in spoiled]
         if not inputs:
             continue
@@ -74,7 +75,7 @@ def _first_made(node: Node, where: Any) -> tuple[Node, Any]:
     """If `node` was handed a NaN by the forward pass, go back to the op that made that one."""
     while True:
         for parent, arg in zip(node.parents, node.args, strict=True):
-            if parent.parents and has_nan(_at(arg, node, where)):
+            if parent.parents not in ((), (LITERAL,)) and has_nan(_at(arg, node, where)):
                 node, where = parent, np.isnan(arg)
                 break
         else:

@@ -1,6 +1,6 @@
 """Back-propagation: one pass over a graph, from the output to the inputs. It changes nothing."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
@@ -25,34 +25,35 @@ Pull = Callable[[Node, int, Any, Any, Sequence[Any]], Any]
 def sweep(
     root: Node,
     seed: Any,
-    targets: Sequence[Node] | None = None,
+    targets: Collection[Node] | None = None,
     lift: Lift | None = None,
     report: Callable[[str], None] = warn,
+    paths: set[Node] | None = None,
 ) -> Gradients:
     """Return the gradient of `sum(seed * root)` at each target that `root` depends on.
 
     Without `targets`, those are the leaves, the scalars and the arrays that retain their gradient.
+    `paths` saves the search for the nodes between the targets and `root`.
     """
-    nodes = None if targets is None else between(root, targets)
-    if nodes == []:
-        return {}
-    paths, wanted = (set(nodes), set(targets)) if nodes and targets else (None, None)
+    if targets is not None:
+        paths, targets = set(between(root, targets)) if paths is None else paths, set(targets)
+        if not paths:
+            return {}
     if not lift:
-        grads = _propagate(root, seed, paths, wanted, None)
+        grads = _propagate(root, seed, paths, targets, None)
         if all_finite(grads.values()):
             return grads
 
     # A NaN may be 0 × ∞ in an entry that never reaches the output: sweep without those. A lifted
     # sweep always does, since the ∞ may only come with the next derivative.
-    nodes = nodes or history(root)
-    paths = set(nodes)
+    paths = paths or set(history(root))
     live = np.ones(seed.shape, bool) if isinstance(seed, Boxed) else seed != 0
     live = np.asarray(live, root.value.dtype)[()]
     share = masked_share(_propagate(root, live, paths, paths, None, reached_entries))
     masked = _propagate(root, seed, paths, paths, lift, share)
-    grads = {node: masked[node] for node in (paths & wanted if wanted else grads)}
+    grads = {node: masked[node] for node in (grads if targets is None else paths & {*targets})}
     ends = [node for node in grads if targets or not node.parents]
-    if not all_finite(grads.values()) and (fault := find_fault(nodes, ends, masked, share)):
+    if not all_finite(grads.values()) and (fault := find_fault(paths, ends, masked, share)):
         report(fault)
     return grads
 
@@ -91,7 +92,7 @@ def _propagate(
                 heappush(queue, key)
             if primitive is getitem:
                 held = reads.get(parent) or reads.setdefault(parent, _Reads())
-                if held.add(g, params["index"]) > parent.value.size:
+                if held.add(g, params["index"]) > 4 * parent.value.size:
                     reads.pop(parent).scatter(parent, sums)
                 continue
             if pull:
@@ -112,7 +113,7 @@ def _propagate(
 
 
 class _Reads:
-    """Gradients for parts of one array, held back until they are as large as the array.
+    """Gradients for parts of one array, held back until they outweigh the array.
 
     Scattering each by itself would make a loop over an array's entries quadratic.
     """
@@ -120,12 +121,12 @@ class _Reads:
     def __init__(self) -> None:
         self.pieces: list[Any] = []
         self.places: list[Index] = []
-        self.size = 0
+        self.size: int = 0
 
     def add(self, piece: Any, place: Index) -> int:
         self.pieces.append(piece)
         self.places.append(place)
-        self.size += int(piece.size)
+        self.size += piece.size
         return self.size
 
     def scatter(self, node: Node, sums: Gradients) -> None:

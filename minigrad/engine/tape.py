@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.graph import LITERAL, Constant, Node, history, tick
+from minigrad.engine.graph import LITERAL, Constant, Node, between, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.nans import warn
 from minigrad.engine.recording import Recording, is_recording
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor, handle, is_tracked
-from minigrad.engine.trees import joined, leaves, walk
-from minigrad.engine.values import Value, enter
+from minigrad.engine.trees import joined, walk
+from minigrad.engine.values import Value, enter, seal
 from minigrad.rules.primitive import plain
-from minigrad.rules.shapes import floats, identity, wide_enough
+from minigrad.rules.shapes import identity, wide_enough
 
 
 class Tape:
@@ -28,8 +28,9 @@ class Tape:
         self, f: Callable[..., tuple[Any, Any]], args: Sequence[Any], names: Sequence[str]
     ) -> None:
         self.start = tick()
-        boxed = [walk(_source, arg, path=name) for arg, name in zip(args, names, strict=False)]
-        self.inputs: list[Node] = [x.node for x in leaves(boxed)]
+        self.inputs: list[Node] = []
+        self.outputs: list[Tensor] = []
+        boxed = [walk(self._input, arg, path=name) for arg, name in zip(args, names, strict=False)]
         with Recording(True):
             try:
                 out, self.aux = f(*boxed)
@@ -37,39 +38,64 @@ class Tape:
                 if isinstance(cause := error.__cause__, TypeError) and "tracked" in str(cause):
                     raise TypeError(str(cause)).with_traceback(error.__traceback__) from None
                 raise
-            self.out = walk(_snapshot, out, path="the result")
-            self.outputs: list[Tensor] = leaves(self.out)
+            self.out = walk(self._output, out, path="the result")
             root = joined(self.outputs)
         self.root: Node = root.node if self.outputs else Constant(root)
-        self.is_nested = self._reaches_outside(self.root)
+        own = self._own_history(self.root)
+        self.is_nested = own is None and is_recording()
+        self.paths = set(between(self.root, self.inputs)) if own is None else own
         self.report: Callable[[str], None] = warn
 
-    def _reaches_outside(self, root: Node) -> bool:
-        """Tell whether gradients can flow on from `root`, to a tensor from outside this call."""
-        if not is_recording() or not root.tracked:
-            return False
-        return root.order < self.start or any(
-            type(node) is Leaf or any(p.tracked and p.order < self.start for p in node.parents)
-            for node in history(root, self.start)
-        )
+    def _input(self, path: str, x: Any) -> Tensor:
+        source = _alias(x.node if is_tracked(x) else LITERAL, _numbers(path, x))
+        source.node.name = (isinstance(x, Tensor) and x.name) or path or None
+        self.inputs.append(source.node)
+        return source
 
-    def release(self, tree: Any) -> Any:
-        """Turn the tensors in `tree` into plain NumPy, except those that gradients flow on from."""
+    def _output(self, path: str, y: Any) -> Tensor:
+        is_computed = is_tracked(y) and y.node.parents
+        if not is_computed:  # a leaf may change
+            y = _alias(y.node, y._plain()) if is_tracked(y) else handle(Constant(_numbers(path, y)))
+        self.outputs.append(handle(y.node))
+        return self.outputs[-1]
+
+    def _own_history(self, root: Node) -> set[Node] | None:
+        """Return the tracked nodes behind `root`, or None if one is from outside this call."""
+        nodes, start = [root] if root.tracked else [], self.start
+        seen = set(nodes)
+        for node in nodes:
+            if node.order < start or not node.parents:
+                return None
+            for parent in node.parents:
+                if parent.tracked and parent not in seen:
+                    seen.add(parent)
+                    nodes.append(parent)
+        return seen
+
+    def result(self) -> Any:
+        """Return the output: plain NumPy, unless gradients can flow on from it."""
+        return walk(lambda path, y: y if self.is_nested else _own(y), self.out)
+
+    def extras(self) -> Any:
+        """Do the same for each tensor in what `f` handed on."""
 
         def released(path: str, x: Any) -> Any:
-            if not isinstance(x, Tensor):
-                return x
-            return x.copy() if self._reaches_outside(x.node) else _own(x)
+            is_own = isinstance(x, Tensor) and not (
+                is_tracked(x) and self._own_history(x.node) is None
+            )
+            return _own(x) if is_own else x
 
-        return walk(released, tree)
+        return walk(released, self.aux)
 
     def pull(self, cotangents: Sequence[Any]) -> list[Any]:
         """Return the gradient at each input, given the gradient at each output."""
         seed = joined(list(cotangents))
         lifted = self.is_nested and is_recording()
         seed = seed if is_tracked(seed) else plain(seed)
-        grads = sweep(self.root, seed, self.inputs, lift if lifted else None, self.report)
-        shares = [grads[x] if x in grads else np.zeros_like(x.value) for x in self.inputs]
+        grads = sweep(
+            self.root, seed, self.inputs, lift if lifted else None, self.report, self.paths
+        )
+        shares = [grads[x] if x in grads else np.zeros_like(x.value)[()] for x in self.inputs]
         if lifted or is_tracked(seed):
             return [x.copy() if isinstance(x, Tensor) else Tensor(x) for x in shares]
         return [_own(x) for x in shares]
@@ -91,21 +117,10 @@ class Tape:
 def _numbers(path: str, x: Any) -> Any:
     """Return a tensor's floats, or a private copy of anything else's."""
     try:
-        value = floats(x._plain() if isinstance(x, Tensor) else enter(x))[()]
+        value = x._plain() if isinstance(x, Tensor) else enter(x)
     except TypeError as error:
         raise TypeError(f"{path}: {error}") from None
-    wide_enough(value.dtype)
-    return value
-
-
-def _source(path: str, x: Any) -> Tensor:
-    source = _alias(x.node if is_tracked(x) else LITERAL, _numbers(path, x))
-    source.name = getattr(x, "name", None) if isinstance(x, Tensor) else None
-    return source.named(source.name or path) if path else source
-
-
-def _snapshot(path: str, y: Any) -> Tensor:
-    return _alias(y.node, y._plain()) if is_tracked(y) else handle(Constant(_numbers(path, y)))
+    return value if wide_enough(value.dtype).kind == "f" else seal(value.astype(np.float64))
 
 
 def _alias(parent: Node, value: Value) -> Tensor:
@@ -113,7 +128,8 @@ def _alias(parent: Node, value: Value) -> Tensor:
 
 
 def _own(x: Any) -> Any:
-    return np.array(plain(x))[()]
+    x = plain(x)
+    return x.copy() if type(x) is np.ndarray else x
 
 
 def lift(node: Node) -> tuple[Tensor, list[Any]]:

@@ -74,26 +74,26 @@ class Tensor(Operators):
         return result
 
     def _binary(self, primitive: Primitive, left: Any, right: Any) -> Any:
-        """Do as `_apply` does, in a fraction of the time when the operands are single numbers."""
+        """Do as `_apply` does, in a fraction of the time, for tracked tensors and numbers."""
         if type(left) in _NUMBERS:
             a, x = LITERAL, left
-        elif not (
-            isinstance(left, Tensor)
-            and (a := left.node).tracked
-            and type(x := a.value) is np.float64
-        ):
+        elif isinstance(left, Tensor) and (a := left.node).tracked and a.loan is None:
+            x = a.value
+        else:
             return self._apply(primitive, (left, right), _NO_PARAMS)
         if type(right) in _NUMBERS:
             b, y = LITERAL, right
-        elif not (
-            isinstance(right, Tensor)
-            and (b := right.node).tracked
-            and type(y := b.value) is np.float64
-        ):
+        elif isinstance(right, Tensor) and (b := right.node).tracked and b.loan is None:
+            y = b.value
+        else:
             return self._apply(primitive, (left, right), _NO_PARAMS)
+        try:
+            value = seal(primitive.forward(x, y))
+        except ValueError as error:
+            raise primitive.blame(error, (x, y)) from error
         if not is_recording():
-            return handle(Constant(primitive.forward(x, y), primitive))
-        return handle(Node(primitive, (a, b), (x, y), _NO_PARAMS, primitive.forward(x, y)))
+            return handle(Constant(value, primitive))
+        return handle(Node(primitive, (a, b), (x, y), _NO_PARAMS, value))
 
     def backward(self, seed: Any = None) -> None:
         """Add the gradient of this tensor to the `.grad` of each tensor that it came from.

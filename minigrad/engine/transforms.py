@@ -13,7 +13,7 @@ import numpy as np
 
 from minigrad.engine.tape import Tape
 from minigrad.engine.tensor import Tensor, is_tracked
-from minigrad.engine.trees import argument_names, leaves, rebuild, walk
+from minigrad.engine.trees import argument_name, leaves, rebuild, walk
 from minigrad.engine.values import enter
 from minigrad.rules.primitive import Params, as_array, plain
 
@@ -40,8 +40,10 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
                 f"a gradient needs a function that returns a single number, not {what}: "
                 "reduce it with .sum(), or use mg.jacobian, or has_aux=True for extra results"
             )
-        grads = rebuild(chosen, tape.pull([np.ones(out.shape, out.dtype)[()]]))
-        return tape.release((out, tape.aux) if has_aux else out), grads
+        grads = rebuild(
+            chosen, tape.pull([np.ones(out.shape, out.dtype) if out.shape else out.dtype.type(1)])
+        )
+        return (tape.result(), tape.extras()) if has_aux else tape.result(), grads
 
     return evaluate
 
@@ -105,7 +107,7 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     def pull(cotangent: Any) -> Any:
         return rebuild(chosen, tape.pull(_fitted(tape.out, cotangent, "the cotangent")))
 
-    return tape.release(tape.out), pull
+    return tape.result(), pull
 
 
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
@@ -118,14 +120,15 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
         raise TypeError("jvp takes a tuple of arguments and one of tangents: jvp(f, (x,), (v,))")
     tape, chosen = _record(f, range(len(primals)), primals, {})
     tangents = _fitted(rebuild(chosen, tape.inputs), tangents, "tangents")
-    return tape.release(tape.out), rebuild(tape.out, tape.transposed().pull(tangents))
+    return tape.result(), rebuild(tape.out, tape.transposed().pull(tangents))
 
 
 def _record(
     f: Function, argnums: Argnums, args: Sequence[Any], kwargs: Params, has_aux: bool = False
 ) -> tuple[Tape, Any]:
     """Call `f`. Return its tape, and the argument or the tuple of arguments that was chosen."""
-    numbers = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+    is_single = isinstance(argnums, (int, np.integer))
+    numbers: Any = [argnums] if is_single else argnums
     places = [i % len(args) for i in numbers if -len(args) <= i < len(args)]
     if len(set(places)) != len(numbers):
         raise TypeError(
@@ -133,16 +136,18 @@ def _record(
             f"this call has {len(args)}"
         )
 
-    def of_chosen(*chosen: Any) -> tuple[Any, Any]:
-        given = dict(zip(places, chosen, strict=True))
-        result = f(*(given.get(i, arg) for i, arg in enumerate(args)), **kwargs)
+    def of_chosen(*boxed: Any) -> tuple[Any, Any]:
+        given = list(args)
+        for i, x in zip(places, boxed, strict=True):
+            given[i] = x
+        result = f(*given, **kwargs)
         if has_aux and not (isinstance(result, tuple) and len(result) == 2):
             raise TypeError("with has_aux=True, the function must return a pair (number, anything)")
         return result if has_aux else (result, None)
 
-    chosen, names = tuple(args[i] for i in places), argument_names(f, len(args))
-    tape = Tape(of_chosen, chosen, [names[i] for i in places])
-    return tape, chosen if isinstance(argnums, Sequence) else chosen[0]
+    chosen = [args[i] for i in places]
+    tape = Tape(of_chosen, chosen, [argument_name(f, i) for i in places])
+    return tape, chosen[0] if is_single else tuple(chosen)
 
 
 def _fitted(tree: Any, directions: Any, what: str) -> list[Any]:

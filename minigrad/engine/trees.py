@@ -1,14 +1,17 @@
 """Arguments and results that are lists, tuples and dicts of arrays, nested to any depth."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sized
 from typing import Any
 
 import numpy as np
 
+_CONTAINERS = dict, list, tuple
+
 
 def walk(f: Callable[..., Any], tree: Any, *others: Any, path: str = "") -> Any:
     """Rebuild `tree` from `f(path, leaf, *that leaf of each other tree)`. None has no leaves."""
+    if not isinstance(tree, _CONTAINERS):
+        return None if tree is None else f(path, tree, *others)
     if isinstance(tree, dict):
         for other in others:
             if not isinstance(other, Mapping) or other.keys() != tree.keys():
@@ -17,14 +20,12 @@ def walk(f: Callable[..., Any], tree: Any, *others: Any, path: str = "") -> Any:
             key: walk(f, x, *(other[key] for other in others), path=f"{path}[{key!r}]")
             for key, x in tree.items()
         }
-    if isinstance(tree, list | tuple):
-        for other in others:
-            if isinstance(other, Mapping) or _length(other) != len(tree):
-                raise ValueError(f"{path} must be a {type(tree).__name__} of {len(tree)}")
-        rows = enumerate(zip(tree, *others, strict=True))
-        items = [walk(f, *row, path=f"{path}[{i}]") for i, row in rows]
-        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    return None if tree is None else f(path, tree, *others)
+    for other in others:
+        if isinstance(other, Mapping) or _length(other) != len(tree):
+            raise ValueError(f"{path} must be a {type(tree).__name__} of {len(tree)}")
+    rows = enumerate(zip(tree, *others, strict=True))
+    items = [walk(f, *row, path=f"{path}[{i}]") for i, row in rows]
+    return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
 
 
 def _length(x: Any) -> int | None:
@@ -40,6 +41,8 @@ def leaves(tree: Any) -> list[Any]:
 def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
     """Return a tree of the same structure with other leaves."""
     supply = iter(new_leaves)
+    if isinstance(tree, np.ndarray):
+        return next(supply)
     return walk(lambda path, leaf: next(supply), tree)
 
 
@@ -48,8 +51,8 @@ def joined(arrays: list[Any]) -> Any:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays or [[]], axis=None)
 
 
-def argument_names(f: Callable[..., Any], count: int) -> list[str]:
-    """Return what `f` calls its first positional arguments, for use in messages."""
-    code = getattr(inspect.unwrap(f), "__code__", None)
-    names = code.co_varnames[inspect.ismethod(f) : code.co_argcount] if code else ()
-    return [*names, *(f"args[{i}]" if count > 1 else "x" for i in range(len(names), count))]
+def argument_name(f: Callable[..., Any], i: int) -> str:
+    """Return what `f` calls a positional argument, for use in messages."""
+    code = getattr(f := getattr(f, "__wrapped__", f), "__code__", None)
+    place = i + hasattr(f, "__self__")
+    return str(code.co_varnames[place]) if code and place < code.co_argcount else f"x{i or ''}"

@@ -11,6 +11,7 @@ from minigrad.rules.primitive import Boxed, Params, Primitive, Reach, as_array, 
 from minigrad.rules.shapes import identity
 
 Index = tuple[Any, ...]
+_FIXED = {int, type(None), type(...)}
 
 
 class Join(Primitive):
@@ -26,10 +27,12 @@ def own_index(index: Any) -> Index:
 
 
 def _own_part(part: Any) -> Any:
-    if part is None or part is Ellipsis or type(part) is int:
+    if type(part) in _FIXED:
         return part
     if isinstance(part, slice):
         bounds = part.start, part.stop, part.step
+        if _FIXED.issuperset(map(type, bounds)):
+            return part
         return slice(*(None if bound is None else operator.index(bound) for bound in bounds))
     if isinstance(part, Boxed) and as_array(part).dtype.kind == "f":
         raise IndexError("an index must hold integers or booleans, not a tensor of floats")
@@ -37,10 +40,14 @@ def _own_part(part: Any) -> Any:
     return array.astype(np.intp) if array.size == 0 and array.dtype != bool else array[()]
 
 
+def _is_integer_array(part: Any) -> bool:
+    return isinstance(part, np.ndarray) and part.dtype != bool
+
+
 def _scatter_add(*pieces: Any, places: Sequence[Index], shape: tuple[int, ...]) -> Any:
     out = np.zeros(shape, pieces[0].dtype)
     for piece, place in zip(pieces, places, strict=True):
-        if any(isinstance(part, np.ndarray) and part.dtype != bool for part in place):
+        if np.ndarray in map(type, place) and any(map(_is_integer_array, place)):
             np.add.at(out, place, piece)  # `+=` would count a repeated index once
         else:
             out[place] += piece

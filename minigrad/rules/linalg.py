@@ -54,7 +54,7 @@ log_det = Primitive(
     "slogdet",
     lambda a: np.linalg.slogdet(a)[1],
     lambda g, out, a: (
-        g[..., None, None] * inv(np.where(np.isneginf(out)[..., None, None], np.nan, a)).mT
+        g[..., None, None] * inv(np.where(out[..., None, None] == -np.inf, np.nan, a)).mT
     ),
     reach=Reach.MATRIX,
 )

@@ -10,6 +10,7 @@ import numpy as np
 
 Params = Mapping[str, Any]
 Rule = Callable[..., Any]
+_SEQUENCES = tuple, list, deque
 
 
 class Boxed:
@@ -130,16 +131,18 @@ def ufunc(
 
 def as_array(x: Any) -> Any:
     """Return `x` with an array's attributes: boxed if any part of it was, otherwise an ndarray."""
-    if isinstance(x, list | tuple) and any(isinstance(item, Boxed) for item in unnest(x)):
+    if isinstance(x, Boxed):
+        return x
+    if isinstance(x, _SEQUENCES) and any(isinstance(item, Boxed) for item in unnest(x)):
         return np.stack([as_array(item) for item in x])
-    return x if isinstance(x, Boxed) else np.asanyarray(x)  # a mask stays, to be refused
+    return np.asanyarray(x)  # a mask stays, to be refused
 
 
 def plain(x: Any) -> Any:
     """Return `x` with every boxed value in it, also in lists and tuples, replaced by its value."""
     if isinstance(x, Boxed):
         return x._plain()
-    if isinstance(x, tuple | list | deque):
+    if isinstance(x, _SEQUENCES):
         return (tuple if isinstance(x, tuple) else list)(map(plain, x))
     return x
 
@@ -147,4 +150,4 @@ def plain(x: Any) -> Any:
 def unnest(items: Iterable[Any]) -> Iterator[Any]:
     """Yield what `items` holds, looking inside lists and tuples."""
     for item in items:
-        yield from unnest(item) if isinstance(item, tuple | list | deque) else (item,)
+        yield from unnest(item) if isinstance(item, _SEQUENCES) else (item,)

@@ -28,9 +28,7 @@ def _flat(g: Any, *_: Any) -> Any:
     return np.where(False, g, 0)
 
 
-copysign = ufunc(
-    np.copysign, lambda g, out, a, b: g * np.sign(a) * np.sign(out), _flat, reach=Reach.SELECT
-)
+copysign = ufunc(np.copysign, lambda g, out, a, b: g * np.sign(a) * np.sign(out), _flat)
 nextafter = ufunc(np.nextafter, lambda g, out, a, b: g, _flat, reach=Reach.SELECT)
 heaviside = ufunc(
     np.heaviside, _flat, lambda g, out, x, at_0: np.where(x == 0, g, 0), reach=Reach.SELECT

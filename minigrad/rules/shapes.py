@@ -54,7 +54,7 @@ def real(val: B) -> B:
 
 
 def wide_enough(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    if dtype == np.float16:
+    if dtype.char == "e":
         raise TypeError("float16 is too narrow for gradients, whose sums go wrong: use float32")
     return dtype
 

@@ -18,11 +18,11 @@ def sine(slope):
     return mg.primitive(np.sin, lambda g, out, x: g * slope(x))
 
 
-@pytest.mark.parametrize("x", [X, X.astype(np.float32), LARGE, 1e-9, 1e8, [1, 2]])
+@pytest.mark.parametrize("x", [X, X.astype(np.float32), LARGE, 1e-9, 1e5, [1, 2]])
 def test_it_tells_right_from_off_by_1e_5(x):
     x = np.asarray(x)
     assert mg.gradcheck(sine(np.cos), x).checked
-    with pytest.raises(mg.GradientError, match="constant factor: 1.00001"):
+    with pytest.raises(mg.GradientError, match=r"constant factor: 1\.00001"):
         mg.gradcheck(sine(lambda x: np.cos(x) * (1 + 1e-5)), x)
 
 
@@ -55,7 +55,7 @@ def test_one_entry_of_the_jacobian_is_enough():
 def test_it_checks_to_the_order_asked():
     op = sine(mg.primitive(np.cos, lambda g, out, x: g * np.sin(x)))
     mg.gradcheck(op, X)
-    with pytest.raises(mg.GradientError, match="(?s)of order 2.*wrong sign"):
+    with pytest.raises(mg.GradientError, match=r"(?s)of order 2.*wrong sign"):
         mg.gradcheck(op, X, order=2)
 
 

@@ -62,7 +62,7 @@ def test_a_bad_rule_is_named(rule, message):
 
 def test_a_gradient_cannot_slip_past_the_rules():
     w = mg.scalar(2.0)
-    with pytest.raises(TypeError, match="scale.*arguments alone"):
+    with pytest.raises(TypeError, match=r"scale.*arguments alone"):
         gradient(mg.primitive(lambda x: w * x, lambda g, out, x: g * w, name="scale"), X)
     op = mg.primitive(np.exp, lambda g, out, x: g.item() * out)
     with pytest.raises(TypeError, match="must compute its result from g"):
