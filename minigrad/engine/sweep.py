@@ -92,7 +92,7 @@ def _propagate(
                 heappush(queue, key)
             if primitive is getitem:
                 held = reads.get(parent) or reads.setdefault(parent, _Reads())
-                if held.add(g, params["index"]) > 4 * parent.value.size:
+                if held.add(g, params["index"]) > parent.value.size:
                     reads.pop(parent).scatter(parent, sums)
                 continue
             if pull:
@@ -121,12 +121,12 @@ class _Reads:
     def __init__(self) -> None:
         self.pieces: list[Any] = []
         self.places: list[Index] = []
-        self.size: int = 0
+        self.size = 0
 
     def add(self, piece: Any, place: Index) -> int:
         self.pieces.append(piece)
         self.places.append(place)
-        self.size += piece.size
+        self.size += int(piece.size)
         return self.size
 
     def scatter(self, node: Node, sums: Gradients) -> None:
