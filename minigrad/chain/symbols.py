@@ -25,7 +25,16 @@ from minigrad.chain.terms import (
     words,
 )
 from minigrad.engine.graph import Node
-from minigrad.rules import arithmetic, elementary, indexing, layers, products, selection, shapes
+from minigrad.rules import (
+    arithmetic,
+    elementary,
+    indexing,
+    layers,
+    products,
+    selection,
+    shapes,
+    special,
+)
 from minigrad.rules.operators import Operators
 from minigrad.rules.primitive import Params, Primitive, Reach, plain
 from minigrad.rules.registry import differentiable
@@ -65,7 +74,7 @@ class Symbol(Operators):
         value = function(*plain(args), **kwargs)
         if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind != "f":
             return value
-        return Symbol(call(function.__name__, *map(_term, args)), value)
+        return Symbol(call(function.__name__, *map(_term, args), *_options(kwargs)), value)
 
 
 def _term(x: Any) -> Term:
@@ -107,14 +116,29 @@ def spell(
         case selection.select if not np.ndim(values[0]):
             return args[1] if values[0] else last
         case indexing.getitem:
-            return Term("index", ", ".join(map(_subscript, params["index"])), (first,))
+            return Term("index", _subscript(params["index"]), (first,))
+        case indexing.scatter_add if len(args) == 1:
+            return call(primitive.name, first, words(f"at=[{_subscript(params['places'][0])}]"))
+        case special.sinc:
+            return call("sinc" + "′" * params.get("n", 0), first)
     if len(args) > 4:
         args = [first, dots(), last]
-    axis = params.get("axis")
-    return call(primitive.name, *args, *[words(f"axis={axis}")] * (axis is not None))
+    return call(primitive.name, *args, *_options(params))
+
+
+def _options(params: Params) -> list[Term]:
+    """Write the keyword arguments that are short enough to show."""
+    return [
+        words(f"{key}={x!r}" if type(x) is str else f"{key}={x!s}")
+        for key, x in params.items()
+        if (np.isscalar(x) and key not in ("keepdims", "shape"))
+        or (key == "axis" and x is not None)
+    ]
 
 
 def _subscript(part: Any) -> str:
+    if isinstance(part, tuple):
+        return ", ".join(map(_subscript, part)) or "()"
     if isinstance(part, slice):
         bounds = ["" if x is None else str(x) for x in (part.start, part.stop, part.step)]
         return ":".join(bounds if bounds[2] else bounds[:2])
@@ -137,8 +161,9 @@ def share_formula(node: Node, i: int, g: Term, out: Term, args: Sequence[Term]) 
             return share.term if share.shape == shape else call("Σ", share.term)
 
     name = f"{primitive.name}′" if len(args) == 1 else f"∂{i + 1} {primitive.name}"
-    slope = call(name, *(args if len(args) <= 4 else [dots()]))
+    slope = call(name, *(args if len(args) <= 4 else [dots()]), *_options(node.params))
     if g == ONE:
         return slope
     is_entrywise = primitive.reach in (Reach.ENTRYWISE, Reach.SELECT) and shape == node.value.shape
+    is_entrywise &= "axis" not in params  # a sort keeps the shape, but moves the entries
     return infix(" ⊙ " if is_entrywise and shape else "·", g, slope)

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+import scipy.special
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -196,3 +197,21 @@ def test_two_tensors_of_one_name_are_told_apart():
     x = mg.scalar(3.0, "h")
     y = ((x * x).named("h") ** 2).named("y")
     assert "∂y/∂h⁽²⁾·∂h⁽²⁾/∂h⁽¹⁾" in str(mg.explain(y, x))
+
+
+SCALE = mg.primitive(lambda x, k: k * x, lambda g, out, x, k: g * k, name="scale")
+
+
+@pytest.mark.parametrize(
+    ("f", "formula"),
+    [
+        (lambda v: np.sinc(v[0].named("x")), "∂E/∂x = sinc′(x)"),
+        (lambda v: scipy.special.psi(v[0].named("x")), "∂E/∂x = polygamma(x, n=1)"),
+        (lambda v: SCALE(v, k=3).sum(), "u = scale(v, k=3)"),
+        (lambda v: v[1], "∂E/∂v = scatter_add(1, at=[1])"),
+        (lambda v: np.sort(v) @ np.arange(3), "∂E/∂v = ∂E/∂u·sort′(v, axis=0)"),
+    ],
+)
+def test_formulas_of_ops_with_options(f, formula):
+    v = mg.Tensor([0.3, 0.9, -0.2], requires_grad=True, name="v")
+    assert formula in str(mg.explain(f(v).named("E"), v))
