@@ -11,7 +11,7 @@ import numpy as np
 from minigrad.chain.layers import ACTIVATIONS, PRODUCTS
 from minigrad.chain.symbols import spell
 from minigrad.chain.terms import Term, dots, number, series
-from minigrad.engine.graph import LITERAL, Node, name_of
+from minigrad.engine.graph import Node, name_of
 from minigrad.engine.tensor import Tensor
 
 _SHORT, _LONG = 6, 26  # parts of a formula that stands in for a name, and of one that defines it
@@ -45,7 +45,7 @@ class Names:
                 f"{type(variables).__name__}"
             )
         self._variables: dict[Node, str] = {}
-        self._labels: dict[Node | int, Label] = {}
+        self._labels: dict[tuple[Node, int], Label] = {}
         level = [(str(key), x) for key, x in (variables or {}).items() if str(key)[:1] != "_"]
         for _ in range(3):  # a variable's own name beats w[0], which beats w[0][1]
             for key, x in level:
@@ -57,8 +57,8 @@ class Names:
         return node.name or name_of(node) or self._variables.get(original(node))
 
     def of(self, node: Node, value: Any = None, letter: str = "") -> Term:
-        """Return the name of `node`, or of `value` if that is a plain array."""
-        key = id(value) if node is LITERAL else original(node)
+        """Return the name of `node`. Each `value` that a constant has held gets its own."""
+        key = original(node), id(value)
         if key not in self._labels:
             given = self.given(node)
             self._labels[key] = Label(printable(given or letter or _letter(node)), bool(given))
@@ -137,7 +137,7 @@ class Speller:
     def _operand(self, node: Node, i: int, depth: int) -> Term:
         parent, value = node.parents[i], node.args[i]
         if self._has_label(parent):
-            return self.names.of(parent)
+            return self.names.of(parent, None if parent in self.varying else value)
         if parent in self.varying:
             return self.definition(parent)
         if parent.parents and depth > 0:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.chain.names import Names, Speller
+from minigrad.chain.names import Names, Speller, printable
 from minigrad.chain.symbols import share_formula
 from minigrad.chain.terms import ONE, ZERO, Term, partial, plus, times, words
 from minigrad.engine.graph import Node, between, history
@@ -140,7 +140,7 @@ class Paths:
 
     def notes(self) -> list[str]:
         elided = [f"the middle of these {len(self.nodes):,} nodes is left out"] if self.gap else []
-        return [f"Note: {note}." for note in (*self._notes, *elided)]
+        return [f"Note: {note}." for note in dict.fromkeys([*self._notes, *elided])]
 
     def _link(
         self, shown: Sequence[Node], hidden: Sequence[Node], kept: set[Node]
@@ -163,6 +163,10 @@ class Paths:
                 out, args = speller.mention(node), speller.inputs(node)
                 for i, parent in enumerate(node.parents):
                     if parent in self.values:
+                        used, held = node.args[i], self.values[parent]
+                        if used is not held and not np.array_equal(used, held, equal_nan=True):
+                            name = printable(self.names.given(parent) or "a weight")
+                            self.note(f"{name} changed between uses; each use has its own value")
                         slope = self._slope(station, node, i, out, args)
                         kept.update(owners[x] for x in slope.formula.walk() if x in owners)
                         stations[parent].feed(station, slope)

@@ -215,3 +215,12 @@ SCALE = mg.primitive(lambda x, k: k * x, lambda g, out, x, k: g * k, name="scale
 def test_formulas_of_ops_with_options(f, formula):
     v = mg.Tensor([0.3, 0.9, -0.2], requires_grad=True, name="v")
     assert formula in str(mg.explain(f(v).named("E"), v))
+
+
+def test_a_tensor_that_changed_between_uses():
+    w, x = mg.scalar(1.0, "w"), mg.Tensor(1.0, name="x")
+    first = w * x
+    x.data = 5.0
+    assert str(mg.explain((first + w * x).named("E"), w)) == "∂E/∂w = x⁽²⁾+x⁽¹⁾\n      = 6"
+    w.data = 2.0
+    assert "w changed between uses" in str(mg.explain(first + w * w, w))
