@@ -13,6 +13,7 @@ from minigrad.chain.symbols import spell
 from minigrad.chain.terms import Term, dots, number, series
 from minigrad.engine.graph import Node, name_of
 from minigrad.engine.tensor import Tensor
+from minigrad.rules.shapes import identity
 
 _SHORT, _LONG = 6, 26  # parts of a formula that stands in for a name, and of one that defines it
 
@@ -54,6 +55,11 @@ class Names:
             level = [(f"{key}[{i}]", item) for key, x in level for i, item in _items(x)]
 
     def given(self, node: Node) -> str | None:
+        # A transform works on a copy of its argument, under the same name.
+        name, is_copy = self._name(node), node.parents and node.primitive is identity
+        return None if is_copy and name == self._name(node.parents[0]) else name
+
+    def _name(self, node: Node) -> str | None:
         return node.name or name_of(node) or self._variables.get(original(node))
 
     def of(self, node: Node, value: Any = None, letter: str = "") -> Term:

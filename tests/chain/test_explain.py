@@ -224,3 +224,9 @@ def test_a_tensor_that_changed_between_uses():
     assert str(mg.explain((first + w * x).named("E"), w)) == "∂E/∂w = x⁽²⁾+x⁽¹⁾\n      = 6"
     w.data = 2.0
     assert "w changed between uses" in str(mg.explain(first + w * w, w))
+
+
+def test_the_result_of_a_transform():
+    x = mg.scalar(2.0, "x")
+    slope = mg.grad(lambda t: t**3)(x).named("E")
+    assert str(mg.explain(slope, wrt="x")) == "∂E/∂x = 6·x\n      = 12"
