@@ -45,6 +45,8 @@ class Text:
                 return (self.minus + text, Binds.PRODUCT) if value < 0 else (text, binds)
             case "name":
                 text = self.name(value.text)
+                if re.search(r"[-+*^−·×]|[\w)] ?/", value.text):  # (a+b)² is not a+b²
+                    text = self.bracket(text)
                 if value.copy:
                     return self.raised(text, f"({value.copy})"), Binds.POWER
                 return text, Binds.ATOM
@@ -146,10 +148,10 @@ class Text:
         return f"∂{of}/∂{by}"
 
     def fraction(self, top: list[Term], bottom: list[Term]) -> str:
-        below = self._inside(bottom[0], Binds.POWER)
-        return (
-            f"{self._factors(top)}/{self.bracket(self._factors(bottom)) if bottom[1:] else below}"
-        )
+        above, below = self._factors(top), self._inside(bottom[0], Binds.POWER)
+        if top[-1].kind == "partial":
+            above = self.bracket(above)
+        return f"{above}/{self.bracket(self._factors(bottom)) if bottom[1:] else below}"
 
 
 def summary(value: Any, digits: int = 4) -> tuple[str, str]:

@@ -230,3 +230,10 @@ def test_the_result_of_a_transform():
     x = mg.scalar(2.0, "x")
     slope = mg.grad(lambda t: t**3)(x).named("E")
     assert str(mg.explain(slope, wrt="x")) == "∂E/∂x = 6·x\n      = 12"
+
+
+def test_brackets_keep_a_name_or_a_partial_whole():
+    n = mg.scalar(3.0, "x*w + b")
+    assert "∂E/∂(x*w + b) = 3·(x*w + b)²" in str(mg.explain((n**3).named("E"), n))
+    v = mg.Tensor([1.0, 2.0], requires_grad=True, name="v")
+    assert "∂E/∂v = (∂E/∂u)/v" in str(mg.explain(np.log(v).sum().named("E"), v))
