@@ -89,12 +89,15 @@ def spell(
 ) -> Term:
     """Return the formula of one op, given those of its inputs."""
     first, last = args[0], args[-1]
-    are_arrays = all(map(np.ndim, values))
+    are_arrays = all(map(np.ndim, values)) and "number" not in (first.kind, last.kind)
     match primitive:
         case arithmetic.add:
             return plus(first, last)
         case arithmetic.subtract:
             return plus(first, minus(last))
+        case arithmetic.multiply if _is_outer(first, last, *map(np.ndim, values)):
+            row = last if np.ndim(values[1]) == 1 else last.parts[0]
+            return infix("·", first.parts[0], power(row, TRANSPOSED))
         case arithmetic.multiply:
             return infix(" ⊙ ", first, last) if are_arrays else times(first, last)
         case arithmetic.divide:
@@ -104,6 +107,10 @@ def spell(
         case arithmetic.power:
             return power(first, last)
         case arithmetic.positive | shapes.identity | shapes.convert:
+            return first
+        case indexing.getitem | shapes.reshaped if first.kind == "number":
+            return first
+        case shapes.reshaped if values[0].reshape(params["shape"]).shape == values[0].shape:
             return first
         case elementary.absolute:
             return call("abs", first)
@@ -124,6 +131,12 @@ def spell(
     if len(args) > 4:
         args = [first, dots(), last]
     return call(primitive.name, *args, *_options(params))
+
+
+def _is_outer(a: Term, b: Term, *ndims: int) -> bool:
+    """Say whether these are two vectors, set up as a column and a row."""
+    is_row = ndims == (2, 1) or (ndims == (2, 2) and (b.kind, b.value) == ("index", "..., None, :"))
+    return is_row and a.kind == "index" and a.value in ("..., None", ":, None")
 
 
 def _options(params: Params) -> list[Term]:

@@ -237,3 +237,17 @@ def test_brackets_keep_a_name_or_a_partial_whole():
     assert "∂E/∂(x*w + b) = 3·(x*w + b)²" in str(mg.explain((n**3).named("E"), n))
     v = mg.Tensor([1.0, 2.0], requires_grad=True, name="v")
     assert "∂E/∂v = (∂E/∂u)/v" in str(mg.explain(np.log(v).sum().named("E"), v))
+
+
+@pytest.mark.parametrize(
+    ("f", "formula"),
+    [
+        (lambda w, x: (w @ x).sum(), "∂E/∂W = ∂E/∂z·xᵀ "),
+        (lambda w, x: (x @ w).sum(), "∂E/∂W = x·(∂E/∂z)ᵀ "),
+        (lambda w, x: (w @ (w @ x)).sum(), "∂E/∂z1 = Wᵀ·∂E/∂z2 "),
+        (lambda w, x: np.linalg.det(w), "∂E/∂W = cofactors(W) "),
+    ],
+)
+def test_matrix_forms_are_the_textbooks(f, formula):
+    w, x = mg.Tensor(np.eye(2), requires_grad=True, name="W"), mg.Tensor([1.0, 2.0], name="x")
+    assert formula in str(mg.explain(f(w, x).named("E"), w))
