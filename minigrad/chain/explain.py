@@ -1,6 +1,5 @@
 """The chain rule, written out with the user's names and numbers."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -83,9 +82,6 @@ def explain(out: Tensor, wrt: Tensor | str, names: Mapping[str, Any] | None = No
         blocks = [_factored(paths, route), _made_up_names(stations)]
     else:
         blocks = [[_node_by_node(paths, s) for s in backward], _made_up_names(stations)]
-    slopes = [slope.value for s in stations for slope in s.outputs.values() if slope]
-    if paths.is_scalar and math.isfinite(start.grad) and not np.isfinite(slopes).all():
-        paths.note("a branch that was not selected counts as 0, whatever it holds")
     return Derivation(np.array(start.grad)[()], blocks, paths.notes())
 
 

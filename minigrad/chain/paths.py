@@ -119,6 +119,10 @@ class Paths:
             terms += [station.name, station.definition or ONE]
             terms += [slope.formula for slope in station.inputs.values() if slope]
         self.names.settle(terms)
+        if self.start and self.is_scalar and np.isfinite(self.grads[self.start]):
+            slopes = [slope.value for s in self.stations for slope in s.inputs.values() if slope]
+            if not np.isfinite(slopes).all():
+                self.note("a branch that was not selected counts as 0, whatever it holds")
 
     def elide(self, most: int) -> None:
         """Replace the middle stations by one, if there are more than `most`."""

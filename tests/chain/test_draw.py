@@ -71,3 +71,9 @@ def test_the_neuron_diagram():
     negative, positive = (re.search(rf"u0_{i} -> u1_0 .*", picture.graph.source)[0] for i in (0, 1))
     assert "penwidth=4.50 style=dashed" in negative
     assert "penwidth=2.40]" in positive
+
+
+def test_an_infinite_slope_that_does_not_count_is_explained():
+    x = mg.scalar(0.0, "x")
+    picture = mg.draw(np.where(x > 0, np.sqrt(x).named("r"), 2 * x), wrt=x)
+    assert "not selected counts as 0" in picture.graph.source
