@@ -81,7 +81,7 @@ class Paths:
         self.gap: Station | None = None
         self.stations: list[Station] = []
         self.out = self.names.of(self.root, letter="y")
-        if self.start is not None:
+        if self.start is not None and not self.start.parents:
             self.names.of(self.start, letter="w" if self.start.value.ndim else "x")
 
     def gradient_of(self, station: Station) -> Term:

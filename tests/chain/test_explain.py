@@ -251,3 +251,8 @@ def test_brackets_keep_a_name_or_a_partial_whole():
 def test_matrix_forms_are_the_textbooks(f, formula):
     w, x = mg.Tensor(np.eye(2), requires_grad=True, name="W"), mg.Tensor([1.0, 2.0], name="x")
     assert formula in str(mg.explain(f(w, x).named("E"), w))
+
+
+def test_an_unnamed_step_does_not_pass_for_the_input():
+    step = 3 * mg.scalar(2.0, "x")
+    assert str(mg.explain((step**2).named("E"), step)).startswith("∂E/∂u = 2·u")
