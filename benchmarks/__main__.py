@@ -5,7 +5,7 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import scaling, training, transforms
+from benchmarks import scaling, tables, training, transforms
 from benchmarks.harness import compare
 
 CASES = [*training.CASES, *transforms.CASES]
@@ -25,7 +25,7 @@ def main() -> None:
     for case in CASES:
         if wanted(case.title):
             compare(case, options.rounds)
-    for title, measure in scaling.MEASURES.items():
+    for title, measure in (scaling.MEASURES | tables.MEASURES).items():
         if wanted(title):
             print(f"{title}\n  {measure()}\n")
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from minigrad import nn, optim
+from minigrad import metrics, nn, optim
 from minigrad.engine.custom import primitive
 from minigrad.engine.recording import no_grad
 from minigrad.engine.tensor import Tensor, scalar
@@ -16,6 +16,10 @@ from minigrad.seeding import seed
 _LAZY = {
     "draw": "chain.draw",
     "explain": "chain.explain",
+    "fit": "training.fit",
+    "History": "training.history",
+    "load": "training.checkpoints",
+    "save": "training.checkpoints",
     "gradcheck": "check.gradcheck",
     "GradientError": "check.report",
 }
@@ -25,6 +29,9 @@ if TYPE_CHECKING:
     from minigrad.chain.explain import explain
     from minigrad.check.gradcheck import gradcheck
     from minigrad.check.report import GradientError
+    from minigrad.training.checkpoints import load, save
+    from minigrad.training.fit import fit
+    from minigrad.training.history import History
 else:
 
     def __getattr__(name):
@@ -38,23 +45,28 @@ else:
 
 __all__ = [
     "GradientError",
+    "History",
     "Tensor",
     "draw",
     "exp",
     "explain",
+    "fit",
     "grad",
     "gradcheck",
     "hessian",
     "jacobian",
     "jvp",
+    "load",
     "log",
     "log_softmax",
     "logsumexp",
+    "metrics",
     "nn",
     "no_grad",
     "optim",
     "primitive",
     "relu",
+    "save",
     "scalar",
     "seed",
     "sigmoid",

@@ -6,11 +6,14 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import seal
+from minigrad.rules.norms import length
 
-__all__ = ["SGD", "Optimizer"]
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm_", "clip_grad_value_"]
 
 
 class Optimizer:
@@ -70,6 +73,8 @@ class Optimizer:
 class SGD(Optimizer):
     """Gradient descent: v ← momentum·v + grad, then p ← p − lr·v.
 
+    `weight_decay`·p is first added to the gradient. `nesterov` steps along grad + momentum·v.
+
     >>> import minigrad as mg
     >>> w = mg.scalar(3.0)
     >>> (w * w).backward()
@@ -78,14 +83,111 @@ class SGD(Optimizer):
     1.5
     """
 
-    def __init__(self, params: Iterable[Tensor], lr: float, momentum: float = 0) -> None:
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float,
+        momentum: float = 0,
+        *,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+    ) -> None:
         super().__init__(params, lr)
         self.momentum = _non_negative("momentum", momentum)
+        self.weight_decay = _non_negative("weight_decay", weight_decay)
+        self.nesterov = nesterov
+        if nesterov and not momentum:
+            raise ValueError("nesterov=True needs a momentum above 0")
 
     def change(self, value: Any, grad: Any, state: dict[str, Any]) -> Any:
+        if self.weight_decay:
+            grad = grad + self.weight_decay * value
         if self.momentum:
-            grad = state["momentum_buffer"] = self.momentum * state.get("momentum_buffer", 0) + grad
+            v = state["momentum_buffer"] = self.momentum * state.get("momentum_buffer", 0) + grad
+            grad = grad + self.momentum * v if self.nesterov else v
         return grad * -self._lr
+
+
+class Adam(Optimizer):
+    """Steps along the running mean of the gradient, divided by its running root mean square.
+
+    `weight_decay`·p is first added to the gradient.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+    ) -> None:
+        super().__init__(params, lr)
+        if np.shape(betas) != (2,) or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"betas must be two numbers from 0 to below 1, not {betas!r}")
+        self.betas = float(betas[0]), float(betas[1])
+        self.eps = _non_negative("eps", eps)
+        self.weight_decay = _non_negative("weight_decay", weight_decay)
+
+    def change(self, value: Any, grad: Any, state: dict[str, Any]) -> Any:
+        return self._scaled(grad + self.weight_decay * value if self.weight_decay else grad, state)
+
+    def _scaled(self, grad: Any, state: dict[str, Any]) -> Any:
+        b1, b2 = self.betas
+        t = state["step"] = state.get("step", np.int64(0)) + 1
+        mean = state["exp_avg"] = b1 * state.get("exp_avg", 0) + (1 - b1) * grad
+        square = state["exp_avg_sq"] = b2 * state.get("exp_avg_sq", 0) + (1 - b2) * grad * grad
+        # Both means start at 0, and these factors undo that bias.
+        first, second = ((1 - beta**t).astype(grad.dtype) for beta in self.betas)
+        return mean / (np.sqrt(square / second) + self.eps) * (-self._lr / first)
+
+
+class AdamW(Adam):
+    """Adam, with a decay that goes straight to the weights: p ← p − lr·weight_decay·p."""
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.01,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+    def change(self, value: Any, grad: Any, state: dict[str, Any]) -> Any:
+        return self._scaled(grad, state) - self._lr * self.weight_decay * value
+
+
+def clip_grad_norm_(params: Iterable[Tensor], max_norm: float) -> Any:
+    """Scale the gradients down together to a length of at most `max_norm`. Returns the old length.
+
+    >>> w = Tensor([3.0, 4.0], requires_grad=True)
+    >>> w.grad = [3.0, 4.0]
+    >>> print(clip_grad_norm_([w], 1.0), w.grad.round(9))
+    5.0 [0.6 0.8]
+    """
+    limit, leaves = _non_negative("max_norm", max_norm), _with_gradients(params)
+    total = np.float64(0)
+    for leaf in leaves:
+        total = np.hypot(total, length(leaf.grad, axis=None, keepdims=False))
+    factor = limit / np.maximum(total, limit) if limit else np.float64(0)
+    for leaf in leaves:
+        leaf.grad, leaf.grad_is_private = leaf.grad * factor.astype(leaf.dtype), False
+    return total
+
+
+def clip_grad_value_(params: Iterable[Tensor], clip_value: float) -> None:
+    """Limit each entry of each gradient to ±`clip_value`."""
+    limit = _non_negative("clip_value", clip_value)
+    for leaf in _with_gradients(params):
+        leaf.grad, leaf.grad_is_private = np.clip(leaf.grad, -limit, limit), False
+
+
+def _with_gradients(params: Iterable[Tensor]) -> list[Leaf]:
+    params = [params] if isinstance(params, Tensor) else params
+    leaves = dict.fromkeys(p._leaf("clip the gradient of") for p in params)
+    return [leaf for leaf in leaves if leaf.has_grad_to_apply()]
 
 
 def _non_negative(name: str, value: Any) -> float:

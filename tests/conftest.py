@@ -1,9 +1,13 @@
 import os
 
+import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
+from matplotlib import pyplot
 
 import minigrad as mg
+
+matplotlib.use("agg")
 
 patient = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}
 settings.register_profile("quick", max_examples=25, derandomize=True, **patient)
@@ -12,5 +16,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
+def _clean_slate():
     mg.seed(0)
+    yield
+    pyplot.close("all")

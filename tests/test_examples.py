@@ -11,6 +11,7 @@ import pytest
 from scipy.optimize import rosen_hess
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+from sklearn.linear_model import LinearRegression
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -63,6 +64,23 @@ def test_delta_rule(example):
 def test_iris(example):
     assert example["confusion"].sum(axis=1).tolist() == [11, 14, 5]
     assert example["confusion"].trace() >= 29
+    assert Path("iris.png").exists()
+
+
+def test_five_patterns(example):
+    assert example["history"].reason == "goal"
+    np.testing.assert_allclose(example["outputs"], example["targets"], atol=0.05)
+
+
+def test_regression(example):
+    assert np.array_equal(example["predicted"], example["model"](example["X_test"]).data)
+    line = LinearRegression().fit(example["X"], example["y"])
+    assert example["scores"]["r2"] > line.score(example["X_test"], example["y_test"]) - 0.05
+
+
+def test_penguins(example):
+    assert example["accuracy"] > 0.97
+    assert example["r2"] > 0.8
 
 
 def test_find_the_bug(example):

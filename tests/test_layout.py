@@ -10,14 +10,15 @@ import minigrad
 
 ROOT = Path(minigrad.__file__).parent
 FLOORS = [
-    {"rules", "files", "seeding"},
-    {"engine"},
+    {"rules", "files", "seeding", "extras", "metrics"},
+    {"engine", "plots"},
     {"nn", "optim", "chain", "check", "worked_example"},
-    {"__init__"},
+    {"training"},
+    {"__init__", "estimators"},
     {"__main__"},
 ]
 FLOOR = {part: level for level, parts in enumerate(FLOORS) for part in parts}
-OPTIONAL = {"pygraphviz"}
+OPTIONAL = {"pygraphviz", "tqdm"}
 SOURCES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text("utf-8")
     for path in ROOT.rglob("*.py")

@@ -66,3 +66,55 @@ def test_a_change_by_hand_before_the_step_keeps_the_gradient():
 def test_bad_input_names_its_cause(build, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         build(mg.scalar(1.0))
+
+
+def by_formula(
+    kind, w, gradient, lr, momentum=0, weight_decay=0, nesterov=False, betas=(0.9, 0.999)
+):
+    m = v = 0
+    for t in range(1, 6):
+        g = gradient(w) + (0 if kind is optim.AdamW else weight_decay * w)
+        if kind is optim.SGD:
+            m = momentum * m + g
+            w = w - lr * (g + momentum * m if nesterov else m)
+        else:
+            m, v = betas[0] * m + (1 - betas[0]) * g, betas[1] * v + (1 - betas[1]) * g**2
+            w = w * (1 - lr * weight_decay * (kind is optim.AdamW))
+            w = w - lr * m / (1 - betas[0] ** t) / (np.sqrt(v / (1 - betas[1] ** t)) + 1e-8)
+        lr /= 2
+    return w
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("start", [0.7, [0.7, -2.0]])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (optim.SGD, {"weight_decay": 0.3}),
+        (optim.SGD, {"momentum": 0.8, "nesterov": True, "weight_decay": 0.3}),
+        (optim.Adam, {}),
+        (optim.Adam, {"betas": (0.5, 0.8), "weight_decay": 0.3}),
+        (optim.AdamW, {"weight_decay": 0.3}),
+    ],
+)
+def test_each_optimizer_follows_its_formula(kind, options, start, dtype):
+    w = mg.Tensor(start, requires_grad=True, dtype=dtype)
+    optimizer = kind([w], lr=0.2, **options)
+    for _ in range(5):
+        np.sin(w).sum().backward()
+        optimizer.step()
+        optimizer.lr /= 2
+    expected = by_formula(kind, np.array(start), np.cos, 0.2, **options)
+    np.testing.assert_allclose(w.data, expected, rtol=20 * np.finfo(dtype).eps)
+    assert w.dtype == dtype
+
+
+def test_clipping_counts_each_live_gradient_once():
+    a, b, spent = mg.scalar(0.0), mg.Tensor([0.0], True), mg.scalar(0.0)
+    (spent * 99).backward()
+    optim.SGD([spent], 1).step()
+    (3e200 * a + 4e200 * b.sum()).backward()
+    assert optim.clip_grad_norm_([a, a, b, spent], 10) == pytest.approx(5e200)
+    assert optim.clip_grad_norm_([a, b], 11) == pytest.approx(10)
+    optim.clip_grad_value_([a, b], 7)
+    assert (a.grad, *b.grad) == pytest.approx((6, 7))

@@ -78,6 +78,9 @@ class Leaf(Node):
             self._applied = Leaf.latest_pass
         return self.grad if self.tracked and self._applied == Leaf.latest_pass else None
 
+    def has_grad_to_apply(self) -> bool:
+        return self.tracked and self.grad is not None and self._applied in (None, Leaf.latest_pass)
+
     def __getstate__(self) -> tuple[Any, ...]:
         spent = self._applied not in (None, Leaf.latest_pass)
         return self.current(), self.tracked, self.name, self.grad, self.trainable, self.stale, spent

@@ -11,6 +11,7 @@ from minigrad.engine.assignment import Patchwork, note_view, refresh_views
 from minigrad.engine.dispatch import dispatch
 from minigrad.engine.graph import LITERAL, Constant, Node, maker_of, tick
 from minigrad.engine.leaf import Leaf
+from minigrad.engine.nans import warn
 from minigrad.engine.recording import Recording, is_recording
 from minigrad.engine.sweep import sweep
 from minigrad.engine.values import Value, enter, seal
@@ -100,6 +101,9 @@ class Tensor(Operators):
 
         An array needs a `seed` of its own shape; the gradient is then that of `sum(seed * self)`.
         """
+        self._backward(seed, warn)
+
+    def _backward(self, seed: Any, report: Callable[[str], None]) -> None:
         root = self.node
         if not root.tracked:
             raise RuntimeError(
@@ -115,7 +119,7 @@ class Tensor(Operators):
                 f"backward() needs a single number, but this tensor has shape {self.shape}: "
                 "reduce it with .sum() or .mean(), or pass a seed of that shape"
             )
-        grads = sweep(root, seed)
+        grads = sweep(root, seed, None, None, report)
         with _accumulating:
             for node, grad in grads.items():
                 node.receive(grad)

@@ -1,6 +1,6 @@
 """Layers, losses and BP networks, all composed from the engine's ops."""
 
-from minigrad.nn.bp import BPNetwork
+from minigrad.nn.bp import BPNetwork, hidden_sizes
 from minigrad.nn.layers import Linear, ReLU, Sequential, Sigmoid, Softmax, Tanh
 from minigrad.nn.losses import (
     binary_cross_entropy_with_logits,
@@ -22,6 +22,7 @@ __all__ = [
     "Tanh",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
+    "hidden_sizes",
     "mse_loss",
     "squared_error",
 ]

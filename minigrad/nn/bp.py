@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,20 @@ class BPNetwork(Module):
     def unit_name(self, layer: int, unit: int) -> str:
         """Return a unit's name in pictures. Both count from 0, and layer 0 is the inputs."""
         return unit_name(layer, unit, len(self.layers))
+
+
+def hidden_sizes(n: int, l: int) -> list[int]:  # noqa: E741 (the textbooks' letters)
+    """Return, in order, the hidden sizes that the rules of thumb give for n inputs and l outputs.
+
+    They are √(n+l) + α for α in 0..10, √(n+l+α) for α in 1..10, log₂ n and √(nl), each rounded.
+
+    >>> hidden_sizes(4, 3)
+    [2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13]
+    """
+    if not all(isinstance(k, Integral) and k >= 1 for k in (n, l)):
+        raise ValueError(f"n and l must be whole numbers, at least 1, not {n!r} and {l!r}")
+    sizes = [math.sqrt(n + l) + a for a in range(11)] + [math.sqrt(n + l + a) for a in range(1, 11)]
+    return sorted({max(1, round(size)) for size in (*sizes, math.log2(n), math.sqrt(n * l))})
 
 
 def _resolve(activation: object) -> Callable[[Any], Any]:

@@ -1,34 +1,41 @@
 """Losses. They match outputs to targets row by row, and never broadcast one against the other."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
-from minigrad.rules.activations import sigmoid, softmax_op, softplus
+from minigrad.rules.activations import log_softmax, sigmoid, softmax_op, softplus
 from minigrad.rules.joining import stack
 from minigrad.rules.layers import mean_cross_entropy
 from minigrad.rules.primitive import plain
 
 
-def squared_error(out: Any, target: Any) -> Tensor:
-    """Return ½ Σ (target − out)², the E of the delta rule.
+def squared_error(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor:
+    """Return ½ Σ (target − out)², the E of the delta rule. Each row counts by its weight.
 
     >>> squared_error([1.0, 2.0], [0.0, 0.0]).item()
     2.5
     """
-    return 0.5 * _sum_of_squares(out, *_paired("squared_error", out, target))
+    o, d = _paired("squared_error", out, target)
+    if sample_weight is None:
+        return 0.5 * _sum_of_squares(out, o, d)
+    squares: Tensor = (o - d) ** 2 * _by_row("squared_error", sample_weight, o)
+    return 0.5 * squares.sum()
 
 
-def mse_loss(out: Any, target: Any) -> Tensor:
-    """Return the mean of (target − out)² over all entries.
+def mse_loss(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor:
+    """Return the mean of (target − out)² over all entries. Each row counts by its weight.
 
     >>> mse_loss([[1.0], [3.0]], [0.0, 0.0]).item()
     5.0
     """
     o, d = _paired("mse_loss", out, target)
-    return _sum_of_squares(out, o, d) / o.size
+    if sample_weight is None:
+        return _sum_of_squares(out, o, d) / o.size
+    return _weighted_mean("mse_loss", (o - d) ** 2, _by_row("mse_loss", sample_weight, o))
 
 
 def _sum_of_squares(given: Any, out: Tensor, target: Tensor) -> Tensor:
@@ -45,8 +52,12 @@ def _sum_of_squares(given: Any, out: Tensor, target: Tensor) -> Tensor:
     return total
 
 
-def binary_cross_entropy_with_logits(logits: Any, target: Any) -> Tensor:
+def binary_cross_entropy_with_logits(
+    logits: Any, target: Any, *, class_weight: Any = None, sample_weight: Any = None
+) -> Tensor:
     """Return the mean cross-entropy of sigmoid(logits) against targets between 0 and 1.
+
+    The mean is weighted by the rows' weights, and by those of the classes 0 and 1.
 
     >>> round(binary_cross_entropy_with_logits([0.0], [1]).item(), 4)
     0.6931
@@ -54,11 +65,20 @@ def binary_cross_entropy_with_logits(logits: Any, target: Any) -> Tensor:
     name = "binary_cross_entropy_with_logits"
     z, d = _paired(name, _logits(name, logits), target)
     _require(name, "target", plain(d), (d >= 0) & (d <= 1), "between 0 and 1")
-    return (d * softplus(-z) + (1 - d) * softplus(z)).mean()
+    if class_weight is None and sample_weight is None:
+        return (d * softplus(-z) + (1 - d) * softplus(z)).mean()
+    rows = 1 if sample_weight is None else _by_row(name, sample_weight, z)
+    no, yes = (1, 1) if class_weight is None else _weights(name, "class_weight", class_weight, 2, z)
+    weights = stack([rows * yes * d, rows * no * (1 - d)])
+    return _weighted_mean(name, softplus(stack([-z, z])), weights)
 
 
-def cross_entropy(logits: Any, labels: Any) -> Tensor:
+def cross_entropy(
+    logits: Any, labels: Any, *, class_weight: Any = None, sample_weight: Any = None
+) -> Tensor:
     """Return the mean of −log softmax(logits)[label], with the classes along the last axis.
+
+    The mean is weighted by the rows' weights, and by those of their classes.
 
     >>> round(cross_entropy([[0.0, 0.0], [0.0, 800.0]], [0, 1]).item(), 4)
     0.3466
@@ -76,13 +96,57 @@ def cross_entropy(logits: Any, labels: Any) -> Tensor:
             f"cross_entropy: logits of shape {shape} need labels of shape {rows}, one class number "
             f"each, but got {labels.shape}. For one-hot rows, pass labels.argmax(axis=-1)."
         )
-    z, labels = z if len(shape) == 2 else z.reshape(-1, classes), labels.ravel()
-    try:
-        return mean_cross_entropy(z, labels)
-    except (TypeError, ValueError):  # the labels are floats, or out of range
-        known = np.isin(labels, range(classes))
+    if class_weight is None and sample_weight is None:
+        z = z if len(shape) == 2 else z.reshape(-1, classes)
+        try:
+            return mean_cross_entropy(z, labels.ravel())
+        except (TypeError, ValueError):  # the labels are floats, or out of range
+            return mean_cross_entropy(z, _class_numbers(labels.ravel(), classes))
+    name, labels = "cross_entropy", _class_numbers(labels, classes).reshape(*rows, 1)
+    logs: Any = log_softmax(z)
+    errors: Any = -np.take_along_axis(logs, labels, -1)
+    weights = 1 if sample_weight is None else _by_row(name, sample_weight, errors)
+    if class_weight is not None:
+        weights = weights * np.take(
+            _weights(name, "class_weight", class_weight, classes, z), labels
+        )
+    return _weighted_mean(name, errors, weights)
+
+
+def _class_numbers(labels: Any, classes: int) -> Any:
+    known = (labels >= 0) & (labels < classes) & (labels == np.floor(labels))
     _require("cross_entropy", "label", labels, known, f"a whole number from 0 to {classes - 1}")
-    return mean_cross_entropy(z, labels.astype(np.intp))
+    return labels.astype(np.intp)
+
+
+def _weights(loss: str, what: str, weights: Any, count: int, like: Tensor) -> Any:
+    if isinstance(weights, Mapping):
+        weights = listed_by_class(weights, count)
+    weights = enter(weights, like.dtype)
+    if weights.shape not in ((count,), (count, 1)):
+        raise ValueError(f"{loss}: {what} must hold {count} numbers, not shape {weights.shape}")
+    _require(loss, what, weights, (weights >= 0) & (weights < np.inf), "finite and at least 0")
+    return weights.ravel()
+
+
+def listed_by_class(weights: Mapping[Any, float], count: int) -> list[float]:
+    """Turn {class number: weight} into a list. A class that is left out has the weight 1."""
+    if unknown := [key for key in weights if key not in range(count)]:
+        raise ValueError(f"class_weight names {unknown}, but the classes are 0 to {count - 1}")
+    return [weights.get(k, 1) for k in range(count)]
+
+
+def _by_row(loss: str, weights: Any, like: Tensor) -> Any:
+    rows = like.shape[0] if like.ndim else 1
+    return _weights(loss, "sample_weight", weights, rows, like).reshape(-1, *[1] * (like.ndim - 1))
+
+
+def _weighted_mean(loss: str, errors: Any, weights: Any) -> Tensor:
+    total = np.broadcast_to(weights, np.broadcast_shapes(weights.shape, errors.shape)).sum()
+    if not total > 0:
+        raise ValueError(f"{loss}: all weights are 0")
+    mean: Tensor = (errors * weights).sum() / total
+    return mean
 
 
 def _tensor(x: Any) -> Tensor:

@@ -75,6 +75,10 @@ class Module:
         """Return each parameter once, also those in submodules, lists, tuples and dicts."""
         return [p for _, p in self.named_parameters()]
 
+    def modules(self) -> list["Module"]:
+        """Return this module and each one inside it, once."""
+        return list({id(x): x for _, x in _walk(self) if isinstance(x, Module)}.values())
+
     def state_dict(self) -> dict[str, np.ndarray]:
         """Return a copy of each parameter's value, by dotted path."""
         return {path: np.array(plain(p)) for path, p in self._weights().items()}
@@ -103,9 +107,8 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` here and in every submodule. Returns the module."""
-        for _, x in _walk(self):
-            if isinstance(x, Module):
-                x.training = mode
+        for module in self.modules():
+            module.training = mode
         return self
 
     def eval(self) -> Self:

@@ -89,3 +89,36 @@ def test_squashed_outputs_are_recognised_after_they_are_moved(tracked):
         with pytest.raises(ValueError, match="result of sigmoid"):
             nn.cross_entropy(moved, 0)
     assert nn.cross_entropy([p[0], z[1]], 0) > 0
+
+
+@pytest.mark.parametrize(
+    ("loss", "target"),
+    [
+        (nn.squared_error, np.eye(3)),
+        (nn.mse_loss, np.eye(3)),
+        (nn.binary_cross_entropy_with_logits, np.eye(3)),
+        (nn.cross_entropy, np.array([2, 0, 1])),
+    ],
+)
+def test_a_rows_weight_counts_like_repeating_it(loss, target):
+    out, rows = np.sin(np.arange(9.0)).reshape(3, 3), [0, 0, 0, 2]
+    weighted = loss(out, target, sample_weight=[3, 0, 1])
+    assert weighted.item() == pytest.approx(loss(out[rows], target[rows]).item())
+    mg.gradcheck(lambda out: loss(out, target, sample_weight=[3, 0, 1]), out, order=2)
+    for bad, message in (
+        ([1, 1], "3 numbers"),
+        ([1, -1, 1], "at least 0"),
+        ([1, np.nan, 1], "finite"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            loss(out, target, sample_weight=bad)
+
+
+@pytest.mark.parametrize("weights", [[1, 3], {1: 3}])
+def test_a_class_weight_is_a_weight_for_each_of_its_rows(weights):
+    logits, labels = np.sin(np.arange(6.0)).reshape(3, 2), [1, 0, 1]
+    expected = nn.cross_entropy(logits, labels, sample_weight=[3, 2, 3]).item()
+    options = {"class_weight": weights, "sample_weight": [1, 2, 1]}
+    assert nn.cross_entropy(logits, labels, **options).item() == pytest.approx(expected)
+    binary = nn.binary_cross_entropy_with_logits(np.diff(logits), labels, **options)
+    assert binary.item() == pytest.approx(expected)

@@ -1,0 +1,85 @@
+"""From a table to a network's inputs, by what the training rows show."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
+from sklearn.utils import check_array
+
+from minigrad.estimators.cells import categories, holds_categories, numbers
+
+MOST_CATEGORIES = 200  # of one column; the rarest beyond these share one input
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    if isinstance(X, list | tuple) and any(isinstance(x, str) for x in np.array(X, object).flat):
+        X = np.array(X, object)  # NumPy would turn the numbers into text too
+    if not isinstance(X, pd.DataFrame):
+        return pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False), copy=False)
+    if X.empty:
+        raise ValueError(f"the table is empty: its shape is {X.shape}")
+    if X.columns.has_duplicates:
+        raise ValueError(
+            f"the table has two columns named {X.columns[X.columns.duplicated()][0]!r}"
+        )
+    return X
+
+
+class Inputs:
+    """Scales numbers, fills and flags missing cells, one-hot encodes text and drops constants."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.columns = table.columns
+        is_text = {key: holds_categories(table[key], f"column {key!r}") for key in table}
+        self.text = [key for key in table if is_text[key]]
+        self.numeric = [key for key in table if not is_text[key] and table[key].notna().any()]
+        names: list[str] = []
+        if self.numeric:
+            self.imputer = SimpleImputer(
+                strategy="median", add_indicator=True, keep_empty_features=True
+            )
+            self.imputer.set_output(transform="default")
+            filled = self.imputer.fit_transform(self._numbers(table))
+            # The first scaler keeps the second's squares from overflowing.
+            self.scaler = make_pipeline(MaxAbsScaler(), StandardScaler())
+            self.scaler.set_output(transform="default").fit(filled[:, : len(self.numeric)])
+            names += map(_name, self.numeric)
+            names += [
+                f"{_name(self.numeric[k])} is missing" for k in self.imputer.indicator_.features_
+            ]
+        if self.text:
+            self.encoder = OneHotEncoder(
+                handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False
+            )
+            self.encoder.set_output(transform="default").fit(self._categories(table))
+            names += list(self.encoder.get_feature_names_out(list(map(_name, self.text))))
+        self.varies = np.ptp(self._all(table), axis=0) > 1e-9
+        self.names = [name for name, varies in zip(names, self.varies, strict=True) if varies]
+
+    def __call__(self, table: pd.DataFrame) -> np.ndarray:
+        inputs = self._all(table).compress(self.varies, axis=1)
+        return inputs if inputs.size else np.zeros((len(table), 1))
+
+    def _all(self, table: pd.DataFrame) -> np.ndarray:
+        parts = [np.empty((len(table), 0))]
+        if self.numeric:
+            filled, flags = np.hsplit(
+                self.imputer.transform(self._numbers(table)), [len(self.numeric)]
+            )
+            parts += [self.scaler.transform(filled), flags]
+        if self.text:
+            parts.append(self.encoder.transform(self._categories(table)))
+        return np.hstack(parts)
+
+    def _numbers(self, table: pd.DataFrame) -> np.ndarray:
+        return np.column_stack([numbers(table[key], f"column {key!r}") for key in self.numeric])
+
+    def _categories(self, table: pd.DataFrame) -> np.ndarray:
+        return np.column_stack([categories(table[key]) for key in self.text])
+
+
+def _name(key: Any) -> str:
+    return key if isinstance(key, str) else f"x{key}"

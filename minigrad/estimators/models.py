@@ -1,0 +1,266 @@
+"""The two estimators."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import ThreadpoolController
+
+from minigrad import nn, optim
+from minigrad.engine.recording import no_grad
+from minigrad.estimators import solvers
+from minigrad.estimators.cells import categories
+from minigrad.estimators.inputs import Inputs, as_frame
+from minigrad.estimators.search import search
+from minigrad.estimators.targets import Classes, Quantities
+from minigrad.training.history import History
+from minigrad.training.samples import Samples
+
+_MOST_FOR_LBFGS = 500_000_000  # rows × weights; above that, mini-batches get further in the time
+_ITERATIONS = {"lbfgs": 500, "lm": 200, "adam": 2000, "sgd": 2000}
+# NumPy and SciPy each bring their own threads, which on small products only fight for the cores.
+_threads = ThreadpoolController()
+
+
+class _BPEstimator(BaseEstimator):  # type: ignore[misc]
+    _targets: Any
+    _solvers: ClassVar[tuple[str, ...]] = ("auto", "lbfgs", "adam", "sgd")
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] | None = None,
+        activation: str = "tanh",
+        *,
+        solver: str = "auto",
+        alpha: float | None = None,
+        max_iter: int | None = None,
+        learning_rate: float | None = None,
+        momentum: float = 0.9,
+        batch_size: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.solver = solver
+        self.alpha = alpha
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.batch_size = batch_size
+        self.random_state = random_state
+
+    def _read_targets(self, y: pd.DataFrame) -> Classes | Quantities:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from the table `X` and the targets `y`. After an error, the old fit stays."""
+        self._check_settings()
+        table = as_frame(X)
+        if y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None")
+        targets = self._read_targets(_target_frame(y))
+        check_consistent_length(table, targets.encoded)
+        inputs = Inputs(table)
+        samples = Samples(inputs(table), targets.encoded, targets.weights)
+        del targets.encoded, targets.weights  # a fitted model holds no training rows
+        with _threads.limit(limits=1, user_api="blas"):
+            self.network_, self.history_, self.solver_, self.alpha_ = self._train(targets, samples)
+        self.network_.zero_grad()
+        self._inputs, self._targets, self._is_flat = inputs, targets, np.ndim(np.asarray(y)) == 1
+        self._by_name = isinstance(X, pd.DataFrame)
+        self.input_names_, self.n_iter_ = inputs.names, self.history_.epochs
+        validate_data(self, table, skip_check_array=True)
+        if self.history_.reason == "interrupted":
+            raise KeyboardInterrupt  # a search over many fits should end too
+        return self
+
+    def _check_settings(self) -> None:
+        if self.solver not in self._solvers:
+            raise ValueError(f"solver must be one of {self._solvers}, not {self.solver!r}")
+        if self.alpha is not None and not (
+            isinstance(self.alpha, Real) and 0 <= self.alpha < np.inf
+        ):
+            raise ValueError(f"alpha must be None or a number, at least 0, not {self.alpha!r}")
+        for name in "max_iter", "batch_size":
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and int(value) >= 1):
+                raise ValueError(f"{name} must be None or a whole number from 1, not {value!r}")
+
+    def _train(
+        self, targets: Classes | Quantities, samples: Samples
+    ) -> tuple[nn.BPNetwork, History, str, float]:
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        n, alpha = samples.X.shape[1], self.alpha
+
+        def build(layout: Sequence[int]) -> nn.BPNetwork:
+            return nn.BPNetwork(
+                [n, *layout, targets.units], self.activation, targets.activation, rng
+            )
+
+        size = max(nn.hidden_sizes(n, targets.units))
+        given = self.hidden_layer_sizes
+        layouts = [[size], [2 * size, size]] if given is None else [np.atleast_1d(given).tolist()]
+        network = build(layouts[0])
+        weights = sum(p.size for p in network.parameters())
+        solver = self.solver
+        if solver == "auto":
+            solver = "lbfgs" if len(samples) * weights <= _MOST_FOR_LBFGS else "adam"
+        if solver == "lm" and (samples.y.size + weights) * weights > solvers.LARGEST_JACOBIAN:
+            raise ValueError(
+                f'solver="lm" would need a Jacobian of {samples.y.size} × {weights} entries, and '
+                f'the limit is {solvers.LARGEST_JACOBIAN:,}: use solver="lbfgs"'
+            )
+        if alpha is None:
+            _, alpha, network = search(build, layouts, targets, samples, rng)
+            if solver in ("adam", "sgd"):
+                network = build(network.sizes[1:-1])
+
+        problem = solvers.Problem(network, targets, samples)
+        iterations = self.max_iter or _ITERATIONS[solver]
+        if solver in ("lbfgs", "lm"):
+            solve = solvers.lbfgs if solver == "lbfgs" else solvers.levenberg_marquardt
+            return network, solve(problem, alpha, iterations), solver, alpha
+        rate = self.learning_rate
+        optimizer = (
+            optim.Adam(problem.params, 0.01 if rate is None else rate)
+            if solver == "adam"
+            else optim.SGD(problem.params, 0.05 if rate is None else rate, self.momentum)
+        )
+        # Batches of about one size: the rows of a small last one would weigh too much.
+        batches = math.ceil(len(samples) / np.clip(len(samples) // 16, 32, 256))
+        batch_size = self.batch_size or math.ceil(len(samples) / batches)
+        history = solvers.descend(problem, alpha, iterations, optimizer, batch_size, rng)
+        return network, history, solver, alpha
+
+    def encode(self, X: Any) -> np.ndarray:
+        """Return the inputs that `network_` gets for the rows of `X`; `input_names_` names them."""
+        check_is_fitted(self)
+        table, columns = as_frame(X), self._inputs.columns
+        if self._by_name and isinstance(X, pd.DataFrame):
+            if missing := [key for key in columns if key not in table]:
+                raise ValueError(f"the table lacks the columns {missing}, which it had in training")
+            return self._inputs(table)
+        validate_data(self, table, reset=False, skip_check_array=True)
+        return self._inputs(table.set_axis(columns, axis=1))
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        inputs = self.encode(X)
+        with no_grad():
+            return np.array(self.network_(inputs))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.multi_output = True
+        return tags
+
+
+def _target_frame(y: Any) -> pd.DataFrame:
+    if isinstance(y, list | tuple) and any(isinstance(x, str) for x in np.array(y, object).flat):
+        y = np.array(y, object)
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
+    return pd.DataFrame(y)
+
+
+class BPRegressor(RegressorMixin, _BPEstimator):  # type: ignore[misc]
+    """A BP network that predicts one or more numbers from a raw table.
+
+    Settings left at None are chosen from the training rows. docs/tables.md describes them all.
+
+    >>> x = np.linspace(0, 3, 40)[:, None]
+    >>> BPRegressor(random_state=0).fit(x, 100 * np.sin(x[:, 0])).predict([[1.0]]).round()
+    array([84.])
+    """
+
+    _solvers = (*_BPEstimator._solvers, "lm")
+
+    def _read_targets(self, y: pd.DataFrame) -> Quantities:
+        return Quantities(y)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the predicted targets, in their own units."""
+        outputs = self._outputs(X)
+        values: np.ndarray = self._targets.decode(outputs)
+        return values[:, 0] if self._is_flat else values
+
+
+class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
+    """A BP network that predicts one or more labels from a raw table.
+
+    Settings left at None are chosen from the training rows. docs/tables.md describes them all.
+
+    >>> BPClassifier(random_state=0).fit([[1], [2], [8], [9]], ["S", "S", "L", "L"]).predict([[7]])
+    array(['L'], dtype=object)
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] | None = None,
+        activation: str = "tanh",
+        *,
+        solver: str = "auto",
+        alpha: float | None = None,
+        max_iter: int | None = None,
+        learning_rate: float | None = None,
+        momentum: float = 0.9,
+        batch_size: int | None = None,
+        class_weight: Any = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            hidden_layer_sizes,
+            activation,
+            solver=solver,
+            alpha=alpha,
+            max_iter=max_iter,
+            learning_rate=learning_rate,
+            momentum=momentum,
+            batch_size=batch_size,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def _read_targets(self, y: pd.DataFrame) -> Classes:
+        return Classes(y, self.class_weight)
+
+    @property
+    def classes_(self) -> Any:
+        """The sorted labels; for several targets, a list with those of each."""
+        return _single(self._targets.classes)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's probability; for several targets, a list with those of each."""
+        outputs = self._outputs(X)
+        return _single(self._targets.probabilities(outputs))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the likeliest labels."""
+        outputs = self._outputs(X)
+        codes = [p.argmax(axis=1) for p in self._targets.probabilities(outputs)]
+        labels: np.ndarray = self._targets.decode(np.column_stack(codes))
+        return labels if len(codes) > 1 else labels[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows whose labels are all right, whatever their case and spaces."""
+        true, predicted = (
+            np.column_stack([categories(column) for _, column in _target_frame(labels).items()])
+            for labels in (y, self.predict(X))
+        )
+        if true.shape != predicted.shape:
+            raise ValueError(f"y has shape {true.shape}, but the predictions {predicted.shape}")
+        return float(np.average((true == predicted).all(axis=1), weights=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _single(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else items

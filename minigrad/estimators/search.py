@@ -1,0 +1,90 @@
+"""Chooses the weight penalty, and the depth, by the loss on rows that are held out."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad import nn
+from minigrad.estimators.solvers import Problem, lbfgs
+from minigrad.estimators.targets import Classes, Quantities
+from minigrad.training.samples import Samples
+
+MOST_ROWS = 10_000  # a larger table is sampled
+FOLDS, HELD_OUT = 4, 400  # folds are added until that many rows have been held out
+FACTOR, WEAKEST, STRONGEST = 4.0, 1e-4, 1e3
+TIE = 0.01  # losses this close count as equal
+Folds = list[tuple[Samples, Samples]]
+
+
+class Choice(NamedTuple):
+    loss: float
+    alpha: float
+    network: nn.BPNetwork
+
+
+def search(
+    build: Callable[[Sequence[int]], nn.BPNetwork],
+    layouts: Sequence[Sequence[int]],
+    targets: Classes | Quantities,
+    samples: Samples,
+    rng: np.random.Generator,
+) -> Choice:
+    """Find the best penalty for the first layout. Then see if the last, held more loosely, wins."""
+    if len(samples) < 2 * FOLDS:
+        return Choice(np.nan, FACTOR**-3, build(layouts[0]))
+    order = rng.permutation(len(samples))[:MOST_ROWS]
+    rows = samples[
+        order[np.argsort(samples.y[order, 0], kind="stable")]
+    ]  # each fold gets all kinds
+    rows.X = rows.X.astype(np.float32)  # twice as fast, and exact enough to compare
+    folds = [
+        (rows[np.arange(len(rows)) % FOLDS != k], rows[k::FOLDS])
+        for k in range(min(FOLDS, -(-HELD_OUT * FOLDS // len(rows))))
+    ]
+    plain = _walk(build(layouts[0]), targets, folds, 1.0, np.inf)
+    loose = _walk(_spread(build(layouts[-1]), rng), targets, folds, 1 / FACTOR, 1.3 * plain.loss)
+    return loose if loose.loss < (1 - 5 * TIE) * plain.loss else plain
+
+
+def _spread(network: nn.BPNetwork, rng: np.random.Generator) -> nn.BPNetwork:
+    """Spread the first layer's steep parts over the inputs' range, after Nguyen and Widrow."""
+    weight, bias = network.parameters()[:2]
+    units, inputs = weight.shape
+    reach = 0.7 * units ** (1 / inputs)
+    weight.data *= reach / 1.7 / np.linalg.norm(weight.data, axis=1, keepdims=True)  # inputs: ±1.7
+    bias.data = rng.uniform(-reach, reach, units)
+    return network
+
+
+def _walk(
+    start: nn.BPNetwork, targets: Classes | Quantities, folds: Folds, first: float, bar: float
+) -> Choice:
+    """If `first` gets below `bar`, try stronger and weaker penalties until the loss gets worse."""
+    networks = [copy.deepcopy(start).astype(np.float32) for _ in folds]
+    problems = [
+        [Problem(network, targets, rows) for rows in fold]
+        for network, fold in zip(networks, folds, strict=True)
+    ]
+    fresh = problems[0][0].vector()
+
+    def attempt(alpha: float, starts: list[np.ndarray]) -> tuple[Choice, list[np.ndarray]]:
+        for (train, _), vector in zip(problems, starts, strict=True):
+            train.assign(vector)
+            lbfgs(train, alpha, iterations=100, gain=TIE)
+        loss = float(np.mean([held_out.loss() for _, held_out in problems]))
+        choice = Choice(loss, alpha, copy.deepcopy(networks[0]).astype(np.float64))
+        return choice, [train.vector() for train, _ in problems]
+
+    best, firsts = attempt(first, [fresh] * len(folds))
+    for factor in (FACTOR, 1 / FACTOR) if best.loss < bar else ():
+        alpha, vectors, ties = first * factor, firsts, 0
+        while WEAKEST <= alpha <= STRONGEST and ties < 3:
+            # A penalty may have silenced some units. At exactly 0, nothing would wake them.
+            choice, vectors = attempt(alpha, [v + 0.1 * fresh for v in vectors])
+            if choice.loss > (1 + TIE) * best.loss:
+                break
+            best, ties = (choice, 0) if choice.loss < (1 - TIE) * best.loss else (best, ties + 1)
+            alpha *= factor
+    return best

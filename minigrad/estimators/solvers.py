@@ -1,0 +1,172 @@
+"""Ways to minimise the mean loss plus alpha/(2n) times the sum of squared weights."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares, minimize
+
+from minigrad import nn, optim
+from minigrad.engine.recording import Recording, no_grad
+from minigrad.engine.tensor import Tensor
+from minigrad.engine.transforms import jacobian
+from minigrad.engine.values import enter
+from minigrad.estimators.targets import Classes, Quantities
+from minigrad.training.fit import fit
+from minigrad.training.history import History
+from minigrad.training.samples import Samples
+
+_BLOCK = 4096  # rows at a time: memory stays small, and within the processor's cache
+LARGEST_JACOBIAN = 100_000_000  # entries
+
+
+def flatten(arrays: Any) -> np.ndarray:
+    return np.concatenate(list(arrays), axis=None, dtype=np.float64)
+
+
+@dataclass
+class Problem:
+    """A network, and the rows that it is to fit."""
+
+    network: nn.BPNetwork
+    targets: Classes | Quantities
+    samples: Samples
+
+    def __post_init__(self) -> None:
+        self.params = self.network.parameters()
+        self.cuts = np.cumsum([0, *(p.size for p in self.params)]).tolist()
+        self.is_weight = flatten(np.full(p.shape, p.ndim == 2) for p in self.params)
+        total = _mass(self.samples)
+        self.blocks = [
+            (Tensor(part.X), part.y, part.weights, _mass(part) / total)
+            for part in self.samples.batches(_BLOCK)
+        ]
+
+    def vector(self) -> np.ndarray:
+        return flatten(p._plain() for p in self.params)
+
+    def unflatten(self, vector: Any) -> list[Any]:
+        return [
+            vector[a:b].reshape(p.shape)
+            for p, a, b in zip(self.params, self.cuts, self.cuts[1:], strict=False)
+        ]
+
+    def assign(self, vector: np.ndarray) -> None:
+        parts = self.unflatten(enter(vector, self.samples.X.dtype))
+        for p, value in zip(self.params, parts, strict=True):
+            p._leaf("train").assign(value)
+
+    def loss(self) -> float:
+        with no_grad():
+            return sum(self._loss(*block).item() for block in self.blocks)
+
+    def _loss(self, X: Tensor, y: Any, weights: Any, share: float) -> Any:
+        return self.targets.loss(self.network.logits(X), y, weights) * share
+
+    def objective(self, vector: np.ndarray, alpha: float) -> tuple[float, np.ndarray]:
+        self.assign(vector)
+        decay = alpha / len(self.samples) * self.is_weight * vector
+        total = decay @ vector / 2
+        with Recording(True):
+            for block in self.blocks:
+                (loss := self._loss(*block)).backward()
+                total += loss.item()
+        return total, flatten(p.node.grad for p in self.params) + decay
+
+
+def _mass(samples: Samples) -> float:
+    return len(samples) if samples.weights is None else float(samples.weights.sum())
+
+
+def lbfgs(problem: Problem, alpha: float, iterations: int, gain: float = 0.002) -> History:
+    """Stop when ten iterations have lowered the objective by less than the fraction `gain`."""
+    history = History(unit="iteration")
+
+    def record(intermediate_result: Any) -> None:
+        history.loss.append(loss := float(intermediate_result.fun))
+        if history.epochs >= 20 and loss > (1 - gain) * history.loss[-11]:
+            raise StopIteration
+
+    options = {"maxiter": iterations, "maxfun": 20 * iterations, "ftol": 1e-12, "gtol": 1e-8}
+    result = minimize(
+        problem.objective,
+        problem.vector(),
+        (alpha,),
+        "L-BFGS-B",
+        True,
+        callback=record,
+        options=options,
+    )
+    problem.assign(result.x)
+    history.loss = history.loss or [float(result.fun)]
+    history.reason = "epochs" if result.status == 1 else "converged"
+    return history
+
+
+def levenberg_marquardt(problem: Problem, alpha: float, iterations: int) -> History:
+    (X, y), start = (problem.samples.X, problem.samples.y), problem.vector()
+    root_of_decay, history = math.sqrt(alpha) * problem.is_weight, History(unit="iteration")
+
+    def errors(vector: Any) -> Any:
+        x, parts = X, problem.unflatten(vector)
+        for weight, bias, f in zip(
+            parts[::2], parts[1::2], problem.network.activations, strict=True
+        ):
+            x = f(x @ weight.T + bias)
+        return (x - y).ravel()
+
+    def residuals(vector: np.ndarray) -> np.ndarray:
+        return np.concatenate([errors(vector), root_of_decay * vector])
+
+    def slopes(vector: np.ndarray) -> np.ndarray:
+        history.loss.append(float(np.sum(residuals(vector) ** 2)) / (2 * len(X)))
+        return np.vstack([jacobian(errors)(vector), np.diag(root_of_decay)])
+
+    result = least_squares(
+        residuals, start, slopes, method="lm", x_scale=1.0, max_nfev=iterations + 1
+    )
+    problem.assign(result.x)
+    history.reason = "converged" if result.status > 0 else "epochs"
+    return history
+
+
+def descend(
+    problem: Problem,
+    alpha: float,
+    epochs: int,
+    optimizer: optim.Optimizer,
+    batch_size: int,
+    rng: np.random.Generator,
+) -> History:
+    """Train on mini-batches. Halve the rate whenever the loss stalls, and stop the sixth time."""
+    samples, weights = problem.samples, [p for p in problem.params if p.ndim == 2]
+    patience = max(2, math.ceil(200 / math.ceil(len(samples) / batch_size)))  # about 200 steps
+    stalls = [0]
+
+    def loss(logits: Any, y: Any, sample_weight: Any = None) -> Any:
+        penalty = sum((w * w).sum() for w in weights) * (alpha / 2 / len(samples))
+        return problem.targets.loss(logits, y, sample_weight) + penalty
+
+    def adapt(epoch: int, history: History) -> bool:
+        recent, before = history.loss[-patience:], history.loss[-2 * patience : -patience]
+        if epoch >= stalls[-1] + 2 * patience and np.mean(recent) > 0.998 * np.mean(before):
+            stalls.append(epoch)
+            optimizer.lr /= 2
+        return len(stalls) > 6
+
+    history = fit(
+        problem.network,
+        samples.X,
+        samples.y,
+        loss=loss,
+        optimizer=optimizer,
+        epochs=epochs,
+        batch_size=batch_size,
+        rng=rng,
+        sample_weight=samples.weights,
+        callback=adapt,
+        progress=False,
+    )
+    history.reason = "converged" if history.reason == "callback" else history.reason
+    return history

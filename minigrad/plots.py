@@ -1,0 +1,109 @@
+"""The usual plots of a trained model. Each draws on `ax`, or on a new figure, and returns it."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from minigrad import metrics
+from minigrad.extras import extra
+
+with extra("plot", "matplotlib"):
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.ticker import MaxNLocator
+
+__all__ = ["confusion_matrix", "loss_curve", "predicted_vs_true", "roc_curve"]
+
+_GUIDE: dict[str, Any] = {"color": "0.5", "linestyle": "--", "linewidth": 1}
+_MOST_COUNTS = 20  # classes; a larger matrix has no room for its numbers
+
+
+def loss_curve(history: Any, ax: Axes | None = None) -> Axes:
+    """Plot a History's training and validation loss, and mark the weights that were restored."""
+    ax, steps = _axes(ax), np.arange(1, len(history.loss) + 1)
+    marker = "o" if len(steps) < 10 else None
+    ax.plot(steps, history.loss, marker=marker, label="training")
+    if history.val_loss:
+        ax.plot(steps, history.val_loss, marker=marker, label="validation")
+    if history.best_epoch is not None:
+        ax.axvline(history.best_epoch, label=f"kept: {history.unit} {history.best_epoch}", **_GUIDE)
+    losses = [*history.loss, *history.val_loss]
+    if losses and max(losses) > 30 * min(losses) > 0:
+        ax.set_yscale("log")
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.set(xlabel=history.unit, ylabel="loss", title="Loss")
+    ax.legend()
+    return ax
+
+
+def confusion_matrix(
+    y_true: Any, y_pred: Any, labels: Any = None, ax: Axes | None = None, *, names: Any = None
+) -> Axes:
+    """Plot the counts of true against predicted classes. `names` are shown in place of `labels`."""
+    counts = metrics.confusion_matrix(y_true, y_pred, labels)
+    labels = metrics.classes_of(y_true, y_pred) if labels is None else labels
+    names, ax = _names(labels, names), _axes(ax)
+    image = ax.imshow(counts, cmap="Blues", vmin=0)
+    ticks = range(0, len(names), 1 + len(names) // 40)
+    is_long = max(map(len, names)) * len(ticks) > 36
+    slant: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
+    ax.set_xticks(ticks, names[:: ticks.step], **slant)
+    ax.set_yticks(ticks, names[:: ticks.step])
+    if len(names) > _MOST_COUNTS:
+        ax.figure.colorbar(image, ax=ax, label="samples")
+    else:
+        for i, j in product(range(len(names)), repeat=2):
+            color = "white" if counts[i, j] > counts.max() / 2 else "black"
+            ax.text(j, i, str(counts[i, j]), ha="center", va="center", color=color)
+    title = f"Confusion matrix, accuracy {counts.trace() / counts.sum():.3f}"
+    ax.set(xlabel="predicted class", ylabel="true class", title=title)
+    return ax
+
+
+def roc_curve(
+    y_true: Any, scores: Any, labels: Any = None, ax: Axes | None = None, *, names: Any = None
+) -> Axes:
+    """Plot the ROC curve with its AUC; for several classes, that of each against the rest."""
+    curves, ax = metrics.roc_curves(y_true, scores, labels), _axes(ax)
+    names = _names(np.unique(y_true) if labels is None else labels, names)[-len(curves) :]
+    lines, texts = [], []
+    for k, (name, (false, true, _)) in enumerate(zip(names, curves.values(), strict=True)):
+        # Good curves coincide. Dashes of different lengths keep them all visible.
+        lines += ax.plot(false, true, linestyle=["-", (0, (5, 3)), (0, (1.5, 2))][k % 3], lw=2)
+        texts.append(f"{name} (AUC {np.trapezoid(true, false):.3f})")
+        lines[-1].set_label(texts[-1])
+    lines += ax.plot([0, 1], [0, 1], label="chance", **_GUIDE)
+    ax.set(xlabel="false positive rate", ylabel="true positive rate", title="ROC", aspect="equal")
+    ax.legend(lines, [*texts, "chance"], loc="lower right")
+    return ax
+
+
+def predicted_vs_true(y_true: Any, y_pred: Any, ax: Axes | None = None) -> Axes:
+    """Plot each prediction against its true value, with the line on which they are equal."""
+    y, p = (x.reshape(len(x), -1) for x in metrics.paired_numbers(y_true, y_pred))
+    ax = _axes(ax)
+    for k in range(y.shape[1]):
+        label = f"target {k}" if y.shape[1] > 1 else "samples"
+        ax.scatter(y[:, k], p[:, k], s=16, alpha=0.6, linewidths=0, label=label)
+    ends = [min(y.min(), p.min()), max(y.max(), p.max())]
+    ax.plot(ends, ends, label="predicted = true", **_GUIDE)
+    score = f", R² {metrics.r2(y, p):.3f}" if np.ptp(y, axis=0).all() else ""
+    ax.set(
+        xlabel="true", ylabel="predicted", title=f"Predicted against true{score}", aspect="equal"
+    )
+    ax.legend(loc="upper left")
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _names(labels: Any, names: Any) -> list[str]:
+    if names is not None and len(names) != len(labels):
+        raise ValueError(
+            f"there are {len(names)} names for {len(labels)} classes: pass labels= too"
+        )
+    # Between two dollar signs, matplotlib would read a formula.
+    return [str(name).replace("$", r"\$") for name in (labels if names is None else names)]

@@ -1,0 +1,110 @@
+"""The rows that a model is trained or validated on."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.values import enter
+from minigrad.nn.losses import listed_by_class
+from minigrad.rules.primitive import plain
+
+
+@dataclass
+class Samples:
+    X: Any
+    y: Any
+    weights: Any = None
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, rows: Any) -> "Samples":
+        weights = None if self.weights is None else self.weights[rows]
+        return Samples(self.X[rows], self.y[rows], weights)
+
+    def batches(self, size: int, order: Any = None) -> Iterator["Samples"]:
+        for start in range(0, len(self), size):
+            rows = slice(start, start + size)
+            yield self[rows if order is None else order[rows]]
+
+    def split(self, fraction: float, rng: np.random.Generator) -> tuple["Samples", "Samples"]:
+        """Hold out a random share of the rows, spread evenly over the classes or targets."""
+        count = round(fraction * len(self)) if 0 < fraction < 1 else 0
+        if not 0 < count < len(self):
+            raise ValueError(
+                f"validation={fraction} must be a fraction that leaves some of the {len(self)} "
+                "rows on each side, or a pair (X, y)"
+            )
+        order = rng.permutation(len(self))
+        if self.y.size == len(self):
+            order = order[np.argsort(self.y.ravel()[order], kind="stable")]
+        is_held = np.zeros(len(self), bool)
+        is_held[order[((np.arange(count) + rng.random()) * len(self) / count).astype(int)]] = True
+        return self[~is_held], self[is_held]
+
+
+def read(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    class_weight: Any,
+    dtype: np.dtype[Any],
+    prefix: str = "",
+) -> Samples:
+    """Check the user's data, give its inputs the model's `dtype`, and drop rows without weight."""
+    X, y = _table(f"{prefix}X", X, dtype), _table(f"{prefix}y", y)
+    if len(X) != len(y):
+        raise ValueError(f"{prefix}X has {len(X)} rows, but {prefix}y has {len(y)}")
+    if sample_weight is None and class_weight is None:
+        return Samples(X, y)
+    weights = np.ones(len(X)) if sample_weight is None else _table("sample_weight", sample_weight)
+    if weights.size != len(X):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {len(X)} rows")
+    weights = weights.ravel() * (1 if class_weight is None else _by_class(y, class_weight))
+    if (weights < 0).any() or not weights.any():
+        raise ValueError("weights must be at least 0, and not all 0")
+    return Samples(X, y, weights)[weights > 0]
+
+
+def _by_class(y: Any, class_weight: Any) -> Any:
+    if y.size != len(y) or (y < 0).any() or (y % 1).any():
+        raise ValueError("class_weight needs a class number for each row of y")
+    labels = y.ravel().astype(int)
+    if isinstance(class_weight, Mapping):
+        numbers = [key for key in class_weight if isinstance(key, int | np.integer)]
+        class_weight = listed_by_class(class_weight, int(max([labels.max(), *numbers])) + 1)
+    weights = _table("class_weight", class_weight)
+    if weights.ndim > 1 or len(weights) <= labels.max():
+        raise ValueError(f"class_weight must list a weight for each class up to {labels.max()}")
+    return weights[labels]
+
+
+def _table(name: str, data: Any, dtype: np.dtype[Any] | None = None) -> Any:
+    columns, given = getattr(data, "columns", None), data
+    if hasattr(data, "isna") and np.asarray(data.isna()).any():  # pandas has several kinds
+        data = np.where(data.isna(), np.nan, data.astype(object))
+    try:
+        array = enter(plain(data))
+    except TypeError as error:
+        text = [] if columns is None else list(given.select_dtypes(exclude=["number", bool]))
+        raise TypeError(
+            f"{name}{f', in the columns {text}' if text else ''}: {error}. "
+            "minigrad.estimators takes tables with text."
+        ) from None
+    if not array.ndim or not len(array):
+        raise ValueError(f"{name} must have a row for each sample, not shape {array.shape}")
+    with np.errstate(over="ignore"):
+        cast = (
+            array if dtype is None or array.dtype.kind != "f" else array.astype(dtype, copy=False)
+        )
+    if not np.isfinite(cast).all():
+        row, *rest = place = np.argwhere(~np.isfinite(cast))[0].tolist()
+        column = rest if len(rest) != 1 else rest[0] if columns is None else columns[rest[0]]
+        raise ValueError(
+            f"{name} has {array[tuple(place)]} in row {row}{f', column {column!r}' if rest else ''}"
+            f", and needs finite {cast.dtype} numbers: fill or drop such cells"
+        )
+    return cast

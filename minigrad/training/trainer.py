@@ -1,0 +1,85 @@
+"""A model with its loss and optimizer: one step, one measurement, and a way back."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.recording import no_grad
+from minigrad.engine.tensor import Tensor
+from minigrad.nn.losses import squared_error
+from minigrad.nn.module import Module
+from minigrad.optim import Optimizer, clip_grad_norm_
+from minigrad.training.samples import Samples
+
+Snapshot = tuple[list[Any], list[dict[str, Any]]]
+_CHUNK = 512  # rows that are measured at a time, unless a batch has more
+
+
+class Trainer:
+    def __init__(
+        self, model: Module, loss: Callable[..., Any], optimizer: Optimizer, clip_norm: float | None
+    ) -> None:
+        if not isinstance(model, Module) or not isinstance(optimizer, Optimizer):
+            raise TypeError(
+                "fit needs an nn.Module and an optimizer of its parameters, such as "
+                f"optim.Adam(model.parameters()), not {model!r:.60} and {optimizer!r:.60}"
+            )
+        if not callable(loss):
+            raise TypeError(f"loss must be a function such as nn.mse_loss, not {loss!r}")
+        if not any(p.requires_grad for p in {*model.parameters()} & {*optimizer.params}):
+            raise ValueError("the optimizer holds no trainable parameter of this model")
+        self.loss, self.optimizer, self.clip_norm = loss, optimizer, clip_norm
+        self.modules = model.modules()
+        self.forward: Callable[[Any], Any] = model
+        with suppress(ValueError):  # not every callable has a signature
+            if next(iter(inspect.signature(loss).parameters), None) == "logits":
+                self.forward = getattr(model, "logits", model)
+
+    def set_mode(self, training: bool) -> None:
+        for module in self.modules:
+            vars(module)["training"] = training
+
+    def step(self, X: Any, y: Any, weights: Any, mean_weight: Any) -> None:
+        """Update the weights from one batch. Raises FloatingPointError if a gradient is spoilt."""
+        self.optimizer.zero_grad()
+        error = self._error(self.forward(X), y, weights)
+        if weights is not None and self.loss is not squared_error:
+            # A weighted mean forgets how much its batch weighs. In a batch of 1, nothing is left.
+            error = error * (weights.mean() / mean_weight).astype(error.dtype)
+        error._backward(None, _refuse)
+        if self.clip_norm is not None:
+            clip_grad_norm_(self.optimizer.params, self.clip_norm)
+        self.optimizer.step()
+
+    def measure(self, samples: Samples, batch_size: int) -> float:
+        """Return the loss on all of `samples`, with no more memory than a few batches take."""
+        with no_grad():
+            outs = [self.forward(part.X) for part in samples.batches(max(batch_size, _CHUNK))]
+            out = outs[0] if len(outs) == 1 else np.concatenate(outs)
+            return float(self._error(out, samples.y, samples.weights).item())
+
+    def _error(self, out: Any, y: Any, weights: Any) -> Tensor:
+        error = self.loss(out, y) if weights is None else self.loss(out, y, sample_weight=weights)
+        if not isinstance(error, Tensor) or error.size != 1:
+            raise TypeError(f"the loss must return a tensor of one number, not {error!r:.80}")
+        return error
+
+    def is_finite(self) -> bool:
+        return all(np.isfinite(p._plain()).all() for p in self.optimizer.params)
+
+    def snapshot(self) -> Snapshot:
+        states = [{key: copy.copy(x) for key, x in state.items()} for state in self.optimizer.state]
+        return [p._plain() for p in self.optimizer.params], states
+
+    def restore(self, snapshot: Snapshot) -> None:
+        values, self.optimizer.state = snapshot
+        for p, value in zip(self.optimizer.params, values, strict=True):
+            p.data = value
+
+
+def _refuse(fault: str) -> None:
+    raise FloatingPointError(fault)

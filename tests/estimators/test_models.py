@@ -1,0 +1,89 @@
+import joblib
+import numpy as np
+import pytest
+from dask.distributed import Client
+from sklearn import datasets
+from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import minigrad as mg
+from minigrad import nn
+from minigrad.estimators import BPClassifier, BPRegressor
+
+IRIS = datasets.load_iris(return_X_y=True)
+
+
+@parametrize_with_checks([BPClassifier(), BPRegressor()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def held_out_score(model, X, y):
+    X, X_test, y, y_test = train_test_split(X, y, random_state=0)
+    return model.fit(X, y).score(X_test, y_test)
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "lm", "adam", "sgd"])
+def test_every_solver_reaches_the_same_optimum(solver):
+    """Without hidden layers, that is ridge regression's."""
+    X, y = datasets.make_regression(100, 3, noise=20, random_state=0)
+    model = BPRegressor((), solver=solver, alpha=30, random_state=0).fit(X, y)
+    Z = model.encode(X)
+    ridge = np.linalg.solve(Z.T @ Z + 30 * np.eye(3), Z.T @ y / y.std())
+    np.testing.assert_allclose(model.network_.layers[0].weight.data[0], ridge, atol=0.01)
+    assert (model.solver_, model.history_.reason) == (solver, "converged")
+
+
+@pytest.mark.parametrize("solver", ["lm", "adam", "sgd"])
+def test_every_solver_learns_a_curve(solver):
+    x = np.linspace(-3, 3, 120)[:, None]
+    model = BPRegressor(6, solver=solver, alpha=1e-3, max_iter=300, random_state=0)
+    assert held_out_score(model, x, np.sin(x[:, 0])) > 0.98
+    assert model.history_.loss[-1] < model.history_.loss[0]
+
+
+def test_the_penalty_follows_the_noise():
+    X, y = datasets.make_friedman1(200, 5, random_state=0)
+    noise = np.random.default_rng(0).normal(0, 8, 200)
+    clean, noisy = (BPRegressor(random_state=0).fit(X, y + e).alpha_ for e in (0, noise))
+    assert clean < noisy / 10
+
+
+def test_the_network_is_an_ordinary_one():
+    model = BPClassifier(random_state=0).fit(*IRIS)
+    assert model.network_.sizes[1] in nn.hidden_sizes(4, 3)
+    inputs = model.encode(IRIS[0][:1])
+    assert np.array_equal(model.network_(inputs).data, model.predict_proba(IRIS[0][:1]))
+    loss = nn.cross_entropy(model.network_.logits(inputs), [0])
+    assert "W1" in str(mg.explain(loss, wrt=model.network_.layers[0].weight))
+
+
+def test_a_jacobian_past_the_limit_is_refused():
+    with pytest.raises(ValueError, match="limit is 100,000,000"):
+        BPRegressor(5000, solver="lm").fit(*IRIS)
+
+
+def search(**options):
+    pipeline = make_pipeline(PCA(2), BPClassifier(random_state=0))
+    grid = GridSearchCV(pipeline, {"bpclassifier__alpha": [1e4, 0.1]}, cv=2, **options).fit(*IRIS)
+    assert grid.best_params_ == {"bpclassifier__alpha": 0.1}
+    return grid.best_score_
+
+
+def test_a_search_on_two_processes():
+    assert search(n_jobs=2) == search() > 0.9
+
+
+def test_a_search_on_a_dask_cluster():
+    local = {
+        "n_workers": 1,
+        "threads_per_worker": 2,
+        "dashboard_address": None,
+        "host": "127.0.0.1",
+    }
+    with Client(**local) as client, joblib.parallel_config(backend="dask"):
+        score = search(n_jobs=-1)
+        assert client.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1]
+    assert score == search()

@@ -1,0 +1,115 @@
+"""Tables as users have them give the clean table's result, or an error that names the column."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from minigrad.estimators import BPClassifier, BPRegressor
+
+rng = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "mass": rng.uniform(1, 9, 40).round(1),
+        "city": rng.choice(["Oslo", "Rome", "São Paulo"], 40),
+        "member": rng.random(40) > 0.5,
+    }
+)
+TABLE.loc[3, "mass"], TABLE.loc[5, "city"] = np.nan, None
+Y = TABLE["mass"].fillna(5) + 9 * (TABLE["city"] == "Rome")
+ODD = np.arange(40) % 2 == 1
+
+
+def fitted(X=TABLE, y=Y, kind=BPRegressor):
+    return kind(alpha=0.01, max_iter=30, random_state=0).fit(X, y)
+
+
+SAME = {
+    "case and spaces": lambda t: t.assign(
+        city=t["city"].mask(ODD, " " + t["city"].str.upper() + "\xa0")
+    ),
+    "blank for missing": lambda t: t.assign(city=t["city"].fillna(" ")),
+    "numbers as text": lambda t: t.assign(mass=t["mass"].map(" {} ".format, "ignore")),
+    "nullable types": lambda t: t.convert_dtypes(),
+    "categorical": lambda t: t.astype({"city": "category"}),
+    "objects": lambda t: t.astype(object),
+    "an array": lambda t: t.to_numpy(),
+    "lists": lambda t: t.to_numpy().tolist(),
+    "another index": lambda t: t.set_axis(t.index[::-1]),
+    "constant and empty columns": lambda t: t.assign(year=2020, land="here", note=np.nan),
+    "other units": lambda t: t.assign(mass=t["mass"] * 1e200),
+    "through a file": lambda t: pd.read_csv(io.StringIO(t.to_csv(index=False))),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_another_form_gives_the_same_inputs(name):
+    table = SAME[name](TABLE)
+    np.testing.assert_allclose(fitted(table).encode(table), fitted().encode(TABLE), atol=1e-12)
+
+
+def test_new_rows_are_read_by_what_training_showed():
+    model = fitted(TABLE.assign(year=2020))
+    expected = model.predict(TABLE.assign(year=2020))
+    assert np.array_equal(model.predict(TABLE.assign(year=1, other="x").iloc[:, ::-1]), expected)
+    row = TABLE.assign(year=2020).iloc[[5]].assign(city=np.nan)
+    assert model.predict(row) == pytest.approx(expected[5])
+    unseen = dict(zip(model.input_names_, model.encode(row.assign(city="Lima"))[0], strict=True))
+    assert [x for name, x in unseen.items() if name.startswith("city")] == [0, 0, 0, 0]
+    with pytest.raises(ValueError, match=r"lacks the columns \['year'\]"):
+        model.predict(TABLE)
+    with pytest.raises(ValueError, match="'mass' holds numbers, but has '3 kg' in row 0"):
+        model.predict(row.assign(mass="3 kg"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1,5", "2,5"] * 20, "has '1,5' in row 0"),
+        (["12 kg", "3 kg"] * 20, "has '12 kg'"),
+        (["$1,200", "45%"] * 20, "has '.1,200'"),
+        (["1", "2", "3", "?"] * 10, r"has '\?' in row 3"),
+        (["?"] * 36 + [1, 2, 3, 4], r"has '\?'"),
+        (["2024-01-31", "2024-02-01"] * 20, "has '2024-01-31'"),
+        (pd.date_range("2024", periods=40), "datetime"),
+        (["01234", "99999"] * 20, "codes"),
+        ([f"P-{k}" for k in range(40)], "identifier"),
+        (range(40), "identifier"),
+        ([np.inf] * 40, "infinity in row 0"),
+    ],
+)
+def test_a_column_that_would_be_misread_is_refused_by_name(cells, message):
+    with pytest.raises(ValueError, match=f"column 'item_id'.*{message}"):
+        fitted(TABLE.assign(item_id=cells))
+
+
+def test_bands_and_declared_categories_are_categories():
+    table = pd.DataFrame({"age": ["18-25", "26-35"] * 20, "doors": pd.Categorical([2, 4] * 20)})
+    assert fitted(table).input_names_ == ["age_18-25", "age_26-35", "doors_2", "doors_4"]
+
+
+def test_labels_that_differ_in_case_or_spaces_are_one_class():
+    y = pd.Series(np.where(Y > 9, "High", "Low"))
+    messy = y.mask(np.arange(40) % 5 == 0, y.str.lower() + " ")
+    model = fitted(y=messy, kind=BPClassifier)
+    assert (model.classes_.tolist(), model.network_.sizes[-1]) == (["High", "Low"], 1)
+    assert model.score(TABLE, messy) == model.score(TABLE, y) > 0.9
+
+
+@pytest.mark.parametrize("kind", [BPClassifier, BPRegressor])
+def test_a_missing_target_is_refused_and_the_old_fit_stays(kind):
+    model = fitted(y=ODD, kind=kind)
+    before = model.predict(TABLE)
+    with pytest.raises(ValueError, match=r"y is missing .* row 2"):
+        model.fit(TABLE[["mass"]], [0, 1, None, 1] * 10)
+    assert np.array_equal(model.predict(TABLE), before)
+
+
+def test_several_targets():
+    y = pd.DataFrame({"big": Y > 9, "city": TABLE["city"].fillna("Oslo")})
+    model = fitted(y=y, kind=BPClassifier)
+    assert model.predict(TABLE).tolist() == y.to_numpy().tolist()
+    assert [p.shape[1] for p in model.predict_proba(TABLE)] == [2, 3]
+    y = np.c_[Y, 1e6 - 1e3 * Y, np.full(40, 7)]
+    np.testing.assert_allclose(fitted(y=y).predict(TABLE), y, rtol=0.001, atol=0.5)

@@ -1,0 +1,121 @@
+import os
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad import nn, optim
+
+X = np.sin(np.arange(20.0)).reshape(10, 2)
+
+
+def fresh(seed=0, sizes=(2, 3, 1), kind=optim.Adam, lr=0.1):
+    model = nn.BPNetwork(sizes, rng=seed)
+    return model, kind(model.parameters(), lr)
+
+
+def train(model, optimizer, epochs):
+    options = {"epochs": epochs, "batch_size": 4, "shuffle": False}
+    mg.fit(model, X, X[:, 0] > 0, loss=nn.mse_loss, optimizer=optimizer, **options)
+    return model, optimizer
+
+
+def everything(model, optimizer):
+    states = [(key, x.tolist()) for state in optimizer.state for key, x in sorted(state.items())]
+    return [p.tolist() for p in model.parameters()], states, optimizer.lr
+
+
+@pytest.fixture
+def path(tmp_path):
+    mg.save(tmp_path / "model.npz", *train(*fresh(), 3))
+    return tmp_path / "model.npz"
+
+
+def test_training_resumes_exactly(path):
+    resumed = fresh(seed=1, lr=9)
+    mg.load(path, *resumed)
+    assert everything(*train(*resumed, 3)) == everything(*train(*fresh(), 6))
+
+
+def test_a_version_1_file_opens_whole():
+    line = nn.Linear(2, 1)
+    optimizer = optim.Adam(line.parameters())
+    mg.load(Path(__file__).with_name("version-1.npz"), line, optimizer)
+    assert (line.weight.tolist(), line.bias.tolist()) == ([[1.5, -2.0]], [0.25])
+    assert (optimizer.lr, optimizer.betas, optimizer.weight_decay) == (0.125, (0.5, 0.75), 0.5)
+    assert {key: x.tolist() for key, x in optimizer.state[1].items()} == {
+        "step": 7,
+        "exp_avg": [3.0],
+        "exp_avg_sq": [4.0],
+    }
+
+
+def test_damage_anywhere_gives_an_error_or_the_saved_values(path):
+    content, expected, before = (
+        path.read_bytes(),
+        everything(*train(*fresh(), 3)),
+        everything(*fresh(1)),
+    )
+    flips = [
+        content[:k] + bytes([content[k] ^ 1 << k % 8]) + content[k + 1 :]
+        for k in range(0, len(content), 7)
+    ]
+    refused = 0
+    for damaged in [*flips, *(content[:k] for k in range(0, len(content), 301))]:
+        path.write_bytes(damaged)
+        target = fresh(1)
+        try:
+            mg.load(path, *target)
+            assert everything(*target) == expected  # such as a flipped time stamp
+        except ValueError:
+            refused += 1
+            assert everything(*target) == before
+    assert refused > len(flips) / 2
+
+
+@pytest.mark.parametrize(
+    ("target", "changes", "message"),
+    [
+        ({"sizes": (2, 3, 2)}, {}, r"layers.1.weight has shape \(1, 3\), but must have \(2, 3\)"),
+        ({"sizes": (2, 3)}, {}, "which the model lacks"),
+        ({"sizes": (2, 3, 1, 1)}, {}, "has no model/layers.2"),
+        ({"kind": optim.AdamW}, {}, "state of Adam, not of AdamW"),
+        ({}, {"format_version": 2}, "format version 2"),
+        ({}, {"optimizer/settings/lr": -1.0}, "lr must be"),
+        ({}, {"model/layers.1.bias": np.array([print])}, "object"),
+        ({}, {"model/layers.1.bias": np.broadcast_to(0.0, 5_000_000)}, "5000000"),
+    ],
+)
+def test_a_file_that_does_not_fit_changes_nothing_and_is_not_read(path, target, changes, message):
+    with np.load(path) as entries:
+        entries = dict(entries) | changes
+    np.savez_compressed(path, **entries)
+    pair = fresh(1, **target)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=message):
+        mg.load(path, *pair)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert everything(*pair) == everything(*fresh(1, **target))
+    assert peak < 2_000_000
+
+
+def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("no space left")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        mg.save(path, *fresh(1))
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+def test_weights_alone(path):
+    model, optimizer = fresh(1)
+    mg.load(path, model.astype(np.float32))
+    mg.save(path, model)
+    with pytest.raises(ValueError, match="without an optimizer"):
+        mg.load(path, model, optimizer)
