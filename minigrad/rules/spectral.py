@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.rules.primitive import Primitive, Reach, implements, plain
-from minigrad.rules.shapes import floats, identity
+from minigrad.rules.shapes import floats
 
 
 def square(name: str, a: Any) -> Any:
@@ -37,10 +37,45 @@ def _evenly_among_ties(g: Any, values: Any) -> Any:
     return (g @ shares) * np.eye(values.shape[-1], dtype=values.dtype)
 
 
+def _is_nil(gaps: Any, values: Any) -> Any:
+    top = np.max(abs(plain(values)), -1, keepdims=True, initial=0)
+    return abs(plain(gaps)) <= _rounding(values) * top
+
+
+def _tied(values: Any) -> Any:
+    """Mark the values of a sorted last axis that equal a neighbour."""
+    gaps = np.diff(plain(values), prepend=np.inf, append=np.inf)
+    is_nil = _is_nil(gaps, values)
+    return is_nil[..., :-1] | is_nil[..., 1:]
+
+
+def _guards(name: str) -> tuple[Primitive, Primitive]:
+    """Return two copying ops: at a tie, one has no first derivative, and one no second.
+
+    A rule cannot tell an unused vector from one whose gradient happens to be 0, as in
+    `v * log(w) @ v.T` at the identity. These are entrywise, so the masked sweep can.
+    """
+
+    def guard(slope: Any) -> Primitive:
+        return Primitive(
+            name,
+            lambda x, is_tie: x,
+            lambda g, out, x, is_tie: g * slope(x, is_tie),
+            None,
+            reach=Reach.ENTRYWISE,
+        )
+
+    jump = guard(lambda x, is_tie: np.where(is_tie, np.nan, 1).astype(x.dtype))
+    return jump, guard(lambda x, is_tie: 1 + jump(0 * x, is_tie))
+
+
+_eigenvectors, _eigenvalues = _guards("eigh")
+_singular_vectors, _singular_values = _guards("svd")
+
+
 def _inverse(gaps: Any, values: Any, is_used: Any) -> Any:
     """Return 1 / gaps. Where two values tie, their vectors jump: that is NaN, if they are used."""
-    top = np.max(abs(plain(values)), -1, keepdims=True, initial=0)
-    is_tie = abs(plain(gaps)) <= _rounding(values) * top
+    is_tie = _is_nil(gaps, values)
     at_ties = np.where(is_used, np.nan, 0).astype(values.dtype)
     return np.where(is_tie, at_ties, 1 / np.where(is_tie, 1, gaps))
 
@@ -101,7 +136,9 @@ class SVDResult(NamedTuple):
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> EighResult:
     both = eigensystem(symmetric("eigh", a, UPLO))
-    return EighResult(identity(both[..., 0, :]), identity(both[..., 1:, :]))
+    is_tie = _tied(w := both[..., 0, :])
+    v = _eigenvectors(both[..., 1:, :], is_tie[..., None, :])
+    return EighResult(_eigenvalues(w, is_tie), v)
 
 
 @implements(np.linalg.eigvalsh)
@@ -111,7 +148,7 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
 
 @implements(np.linalg.svdvals)
 def svdvals(x: Any) -> Any:
-    return identity(singular_system(floats(x))[..., 0, :])
+    return svd(floats(x), False).S
 
 
 @implements(np.linalg.svd)
@@ -123,4 +160,10 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
         raise TypeError(
             "the spare vectors of np.linalg.svd have no gradient: pass full_matrices=False"
         )
-    return SVDResult(identity(u), identity(s[..., 0, :]), identity(v.mT))
+    is_tie = _tied(s)
+    jumps = is_tie | (_is_nil(s, s) & (u.shape != v.shape))
+    return SVDResult(
+        _singular_vectors(u, jumps),
+        _singular_values(s[..., 0, :], (is_tie & (s != 0))[..., 0, :]),
+        _singular_vectors(v.mT, jumps.mT),
+    )

@@ -123,6 +123,26 @@ def test_the_vectors_of_equal_values_have_no_gradient(vectors):
         assert np.isnan(gradient(vectors, turn * [1, 1, 2] @ turn.T)).any()
 
 
+@pytest.mark.parametrize(
+    "system", [np.linalg.eigh, lambda a: np.linalg.svd(a)[1::-1]], ids=["eigh", "svd"]
+)
+def test_a_gradient_that_happens_to_be_zero_does_not_hide_a_tie(system):
+    def logarithm(a):
+        w, v = system(a)
+        return (v * np.log(w) @ v.T)[1, 0]
+
+    def energy(d, select=np.sum):
+        return select((system(np.diag(d))[0] - 1) ** 2)
+
+    for derivative, x in (mg.grad(logarithm), np.eye(2)), (mg.hessian(energy), np.ones(2)):
+        with pytest.warns(RuntimeWarning, match="NaN: it began in (eigh|svd)"):
+            assert np.isnan(derivative(x)).any()
+    assert mg.grad(energy)(np.full(2, 3.0)).tolist() == [4, 4]
+    np.testing.assert_allclose(
+        mg.hessian(energy)(np.array([1.0, 1, 3]), np.max), np.diag([0, 0, 2])
+    )
+
+
 def test_a_cutoff_that_the_rule_cannot_follow_is_refused():
     with pytest.raises(ValueError, match="drops real singular values"):
         gradient(lambda a: np.linalg.lstsq(a, [1, 1], rcond=0.1)[0], np.diag([1, 0.01]))
