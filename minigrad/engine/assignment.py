@@ -49,14 +49,27 @@ class Patchwork(Node):
             self._sew()
 
     def read(self, index: Index) -> tuple[Any, bool] | None:
-        """Return the entries if one piece has them all, and whether NumPy would give a view."""
+        """Return the entries, if there are any, and whether NumPy would give a view."""
         origins = self._origins[index]
-        k = bisect_right(self._starts, origins.min(initial=self._starts[-1] - 1)) - 1
-        if not origins.size or origins.max() >= self._starts[k + 1]:
+        if not origins.size:
             return None
-        return self._pieces[k][origins - self._starts[k]], np.may_share_memory(
-            origins, self._origins
-        )
+        is_view = np.may_share_memory(origins, self._origins)
+        k = bisect_right(self._starts, origins.min()) - 1
+        if origins.max() < self._starts[k + 1]:
+            return self._pieces[k][origins - self._starts[k]], is_view
+        piece = self._gathered(origins)
+        self.write(index, piece)  # so that a sliding window meets few pieces next time
+        return piece.copy(), is_view
+
+    def _gathered(self, origins: Any) -> Any:
+        numbers, places = np.unique(origins, return_inverse=True)
+        parts = []
+        with Recording(True):
+            while numbers.size:
+                k = bisect_right(self._starts, numbers[0]) - 1
+                mine, numbers = np.split(numbers, [numbers.searchsorted(self._starts[k + 1])])
+                parts.append(self._pieces[k][mine - self._starts[k]])
+            return concatenate(parts)[places.reshape(origins.shape)]
 
     def _sew(self) -> None:
         with Recording(True):

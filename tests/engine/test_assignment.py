@@ -96,3 +96,23 @@ def test_filling_an_array_takes_linear_memory():
         return size
 
     assert peak(2000) < 5 * peak(500)
+
+
+def test_reading_across_several_writes_takes_linear_memory():
+    def heat(k, steps):
+        u = np.zeros_like(k, shape=(steps, 50))
+        u[0] = np.sin(np.linspace(0, 3, 50))
+        for i in range(steps - 1):
+            u[i + 1, 1:-1] = u[i, 1:-1] + k * np.diff(u[i], 2)
+        return u.sum()
+
+    def peak(steps):
+        tracemalloc.start()
+        mg.grad(heat)(0.1, steps)
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    assert mg.value_and_grad(heat)(0.1, 9)[0] == heat(0.1, 9)
+    mg.gradcheck(heat, 0.1, 5, order=2)
+    assert peak(400) < 5 * peak(100)
