@@ -29,12 +29,14 @@ transposed = Primitive(
 )
 
 
-@implements(np.astype)
 def astype(x: B, dtype: Any, copy: bool = False) -> B:
     dtype = np.dtype(dtype)
     if dtype.kind not in "biuf":
         raise TypeError(f"astype: minigrad works on real numbers, not {dtype}")
     return convert(x, dtype=wide_enough(dtype)) if copy or x.dtype != dtype else x
+
+
+implements(np.astype)(partial(astype, copy=True))
 
 
 def floats(x: Any) -> Any:

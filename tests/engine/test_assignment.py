@@ -116,3 +116,11 @@ def test_reading_across_several_writes_takes_linear_memory():
     assert mg.value_and_grad(heat)(0.1, 9)[0] == heat(0.1, 9)
     mg.gradcheck(heat, 0.1, 5, order=2)
     assert peak(400) < 5 * peak(100)
+
+
+def test_a_write_to_the_result_of_astype_leaves_its_source_alone():
+    def f(x):
+        np.astype(x, float)[0] = 0
+        return x
+
+    assert gradient(f, [3.0, 4]).tolist() == [1, 1]
