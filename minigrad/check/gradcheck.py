@@ -96,10 +96,10 @@ class _Trial:
             raise ValueError(f"against= needs a function of one number, not of {out.size}")
         return compare(self.subject, self.evaluate, claims, self.rng)
 
-    def run_nearby(self) -> list[Comparison]:
-        """Run it a little to the side, where no kink or tie is likely."""
-        shifts = {x: 1e-3 * abs(random_direction(x, self.rng)) for x in self.subject.inputs}
-        with suppress(np.linalg.LinAlgError), moved(shifts):
+    def run_nearby(self, shift: float) -> list[Comparison]:
+        """Run it a little to one side, where no kink or tie is likely."""
+        shifts = {x: shift * abs(random_direction(x, self.rng)) for x in self.subject.inputs}
+        with suppress(ValueError, ArithmeticError), moved(shifts):  # outside the domain
             return self.run()
         return []
 
@@ -138,9 +138,11 @@ def _check(trial: _Trial, report: Report) -> None:
         c.label(row) for c in comparisons for row, _ in np.argwhere(c.numeric.is_kink | c.wrong)
     ]
     edges = [c.label(row) for c in comparisons for row, _ in np.argwhere(np.isinf(c.numeric.error))]
-    nearby = trial.run_nearby() if kinks or edges else []
-    if any(c.wrong.any() for c in nearby):
-        raise trial.fail(nearby, ", just beside the given point,")
+    nearby: list[Comparison] = []
+    for shift in (1e-3, -1e-3) if kinks or edges else ():
+        nearby += (side := trial.run_nearby(shift))
+        if any(c.wrong.any() for c in side):
+            raise trial.fail(side, ", just beside the given point,")
 
     smooth = [
         c.numeric.error[np.isfinite(c.numeric.error) & ~c.numeric.is_kink]
@@ -155,7 +157,11 @@ def _check(trial: _Trial, report: Report) -> None:
             "finite differences can tell nothing at this point: the function is not finite around "
             "it, or its rounding errors are larger than its changes"
         )
-    if np.any(errors > 1e-5 * largest):
+    is_drowned = any(  # a small slope beside a huge value
+        np.any(~kink & np.isfinite(error) & (error > 1e-3 * np.fmax(abs(value), 1)))
+        for value, error, kink in (c.numeric for c in comparisons)
+    )
+    if is_drowned or np.any(errors > 1e-5 * largest):
         report.note(f"rounding limits the check of order {trial.order} to ±{errors.max():.0e}")
     for labels, what in (kinks, "a kink"), (edges, "no finite slope"):
         if labels:

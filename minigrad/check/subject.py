@@ -39,7 +39,9 @@ class Subject:
             for name, p in x.named_parameters():
                 if p.requires_grad:
                     self.inputs[p.node] = f"{path}.{name}".lstrip(".")
-        if not isinstance(x, Tensor | int | float) and not hasattr(x, "__array__"):
+        if not isinstance(x, Tensor | int | float) and not hasattr(type(x), "__array__"):
+            return x
+        if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "SUT":  # such as labels
             return x
         value = enter(plain(x))
         leaf = Leaf(value, tracked=True, name=path)
@@ -76,6 +78,8 @@ class Subject:
     def evaluate(self) -> Any:
         """Return all outputs in one vector."""
         out = self.f(*self.arguments())
+        if out is None:
+            raise TypeError("the function returned None, so there is nothing to check")
         self.shape = getattr(out, "shape", None)
         return joined([as_array(y).reshape(-1) for y in leaves(out)])
 

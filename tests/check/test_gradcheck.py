@@ -170,3 +170,23 @@ def test_the_strategies_keep_their_promises(operands, matrices):
     assert np.diff(entries).min() > 1e-3
     np.broadcast_arrays(*operands)
     assert np.linalg.cond(matrices).max() < 3
+
+
+@pytest.mark.parametrize("slope", [np.ones_like, np.zeros_like])
+def test_a_kink_is_checked_on_both_sides(slope):
+    with pytest.raises(mg.GradientError, match="just beside"):
+        mg.gradcheck(lambda x: np.maximum(x, 0).sum(), np.zeros(3), against=slope)
+
+
+def test_a_function_that_returns_nothing_does_not_pass():
+    with pytest.raises(TypeError, match="returned None"):
+        mg.gradcheck(lambda x: None, 1.0)
+
+
+def test_a_slope_that_rounding_drowns_is_reported():
+    assert "rounding limits" in str(mg.gradcheck(lambda x: np.exp(x).sum(), np.array([30.0, 0])))
+
+
+@pytest.mark.parametrize("other", [np.float64, np.array(["cat", "dog"])])
+def test_arguments_that_are_not_numbers_are_passed_on(other):
+    assert mg.gradcheck(lambda x, other: x**2, 1.0, other).checked == 1
