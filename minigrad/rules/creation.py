@@ -10,7 +10,9 @@ from minigrad.rules.shapes import astype, floats, hollow, identity
 
 
 @implements(np.full_like)
-def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
+) -> Any:
     """Return a boxed array, which can take boxed entries; a plain one if it is not for floats."""
     dtype = np.dtype(a.dtype if dtype is None else dtype)
     shape = a.shape if shape is None else shape
@@ -22,7 +24,9 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
     return a._apply(identity, (np.full(shape, fill),), {})
 
 
-def _filled_like(fill_value: int, a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def _filled_like(
+    fill_value: int, a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
+) -> Any:
     return full_like(a, fill_value, dtype, shape=shape)
 
 
@@ -39,14 +43,29 @@ def fill_diagonal(a: Any, val: Any) -> None:
 
 
 @implements(np.linspace)
-def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axis: int = 0) -> Any:
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    start, stop = (as_array(x) if isinstance(x, list | tuple) else x for x in (start, stop))
     span = floats(stop - start)
     fractions = np.linspace(0, 1, num, endpoint, dtype=span.dtype).reshape(-1, *[1] * span.ndim)
-    return identity(np.moveaxis(np.where(fractions == 1, stop, start + fractions * span), 0, axis))
+    points = np.moveaxis(np.where(fractions == 1, stop, start + fractions * span), 0, axis)
+    if dtype is not None:
+        points = (points if np.dtype(dtype).kind == "f" else np.floor(points)).astype(dtype)
+    step = span / (num - endpoint) if num > endpoint else np.nan
+    return (identity(points), step) if retstep else identity(points)
 
 
 @implements(np.meshgrid)
-def meshgrid(*xi: Any, sparse: bool = False, indexing: Any = "xy") -> tuple[Any, ...]:
+def meshgrid(
+    *xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy"
+) -> tuple[Any, ...]:
     lines = [as_array(x).reshape(-1) for x in xi]
     places = np.meshgrid(*(np.arange(x.size) for x in lines), sparse=sparse, indexing=indexing)
     return tuple(x[place] for x, place in zip(lines, places, strict=True))

@@ -120,7 +120,9 @@ pseudoinverse = Primitive("pinv", _pseudoinverse, _pseudoinverse_rule, reach=Rea
 
 
 @implements(np.linalg.pinv)
-def pinv(a: Any, rcond: float = 1e-15) -> Any:
+def pinv(a: Any, rcond: float | None = None, *, rtol: float | None = 1e-15) -> Any:
+    if rcond is None:
+        rcond = max(a.shape[-2:]) * np.finfo(floats(a).dtype).eps if rtol is None else rtol
     return pseudoinverse(floats(a), rcond=float(rcond))
 
 

@@ -45,12 +45,14 @@ def median(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
 
 
 @implements(np.quantile)
-def quantile(a: Any, q: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+def quantile(
+    a: Any, q: Any, axis: Axis = None, *, method: Any = "linear", keepdims: bool = False
+) -> Any:
     a, q = as_array(a), np.asarray(q)
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError(f"a quantile must lie between 0 and 1, or 0 and 100 percent, not {q}")
     rows = np.moveaxis(_sorted_rows(a, axis), -1, 0)
-    place = q * (len(rows) - 1)
+    place = np.quantile(np.arange(len(rows), dtype=float), q, method=method)
     low, high = rows[np.floor(place).astype(int)], rows[np.ceil(place).astype(int)]
     fraction = np.reshape(place % 1, q.shape + (1,) * (rows.ndim - 1)).astype(rows.dtype)
     result = low + fraction * (high - low)
@@ -59,5 +61,7 @@ def quantile(a: Any, q: Any, axis: Axis = None, *, keepdims: bool = False) -> An
 
 
 @implements(np.percentile)
-def percentile(a: Any, q: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    return quantile(a, np.asarray(q) / 100, axis, keepdims=keepdims)
+def percentile(
+    a: Any, q: Any, axis: Axis = None, *, method: Any = "linear", keepdims: bool = False
+) -> Any:
+    return quantile(a, np.asarray(q) / 100, axis, method=method, keepdims=keepdims)

@@ -66,7 +66,11 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    if not copy:
+        raise TypeError("np.nan_to_num cannot write into a tensor: leave out copy=False")
     limits = np.finfo(x.dtype)
     x = where(x == np.inf, limits.max if posinf is None else posinf, x)
     x = where(x == -np.inf, limits.min if neginf is None else neginf, x)

@@ -150,7 +150,10 @@ def into_a_plain_array(x):
         (lambda: mg.jvp(np.sin, (X,), (1.0,)), r"tangents\[0\] must have shape \(3,\)"),
         (lambda: mg.vjp(lambda x: {"a": x}, X)[1](X), "dict with the keys"),
         (lambda: mg.grad(into_a_plain_array)(X), "zeros_like"),
-        (lambda: mg.grad(lambda x: np.quantile(x, 0.5, method="lower"))(X), "quantile.*method"),
+        (
+            lambda: mg.grad(lambda x: np.quantile(x, 0.5, overwrite_input=True))(X),
+            "quantile.*overwrite",
+        ),
         (lambda: mg.grad(lambda x: np.pad(x, 1, "mean"))(X), "np.pad.*modes"),
         (lambda: mg.grad(scipy.special.j0)(1.0), "j0 has no gradient rule"),
     ],

@@ -162,3 +162,22 @@ def test_an_unselected_entry_of_any_ufunc_does_not_count(function, bad):
     for derivative in mg.grad(f), mg.hessian(f):
         alone, both = derivative(np.array([good])), derivative(np.array([bad, good]))
         assert both.ravel().tolist() == [0] * (both.size - 1) + [pytest.approx(alone.item())]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.zeros_like(x, order="C") + x,
+        lambda x: np.hstack(np.linspace(x[0, 0], x[1, 1], 4, retstep=True, dtype=float)),
+        lambda x: np.linspace(x[0], [5, 6], 3, False, True)[1],
+        lambda x: np.meshgrid(*x, copy=False)[0],
+        lambda x: np.linalg.pinv(x, None) + np.linalg.pinv(x, rtol=1e-9),
+        lambda x: np.nan_to_num(x, copy=True),
+        lambda x: np.quantile(x, [0.1, 0.4], method="hazen"),
+        lambda x: np.percentile(x, 40, method="nearest"),
+    ],
+)
+def test_usual_options_work_as_in_numpy(f):
+    x = np.array([[2.0, 1], [0.5, 3]])
+    np.testing.assert_allclose(f(mg.Tensor(x, requires_grad=True)).data, f(x))
+    mg.gradcheck(f, x, order=2)
