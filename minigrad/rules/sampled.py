@@ -94,6 +94,9 @@ def interp(
     # At a knot the two segments tie, and share the gradient.
     before, after = on_segment("left"), on_segment("right")
     y = np.where(before == after, before / 2 + after / 2, after)
+    k = np.maximum(np.searchsorted(plain(xp), plain(x), "right") - 1, 0)
+    is_held = (x == xp[k]) | (k == len(xp) - 1) | (x < xp[0])
+    y = np.where(np.isnan(y) & is_held, fp[k], y)  # a neighbour of weight 0 may be NaN or infinite
     y = y if left is None else np.where(x < xp[0], left, y)
     y = y if right is None else np.where(x > xp[-1], right, y)
     return np.where(np.isnan(x), x, y)

@@ -44,7 +44,7 @@ def _is_nil(gaps: Any, values: Any) -> Any:
 
 def _tied(values: Any) -> Any:
     """Mark the values of a sorted last axis that equal a neighbour."""
-    gaps = np.diff(plain(values), prepend=np.inf, append=np.inf)
+    gaps = np.diff(plain(values), prepend=-np.inf, append=np.inf)
     is_nil = _is_nil(gaps, values)
     return is_nil[..., :-1] | is_nil[..., 1:]
 
@@ -58,7 +58,7 @@ def _guards(name: str) -> tuple[Primitive, Primitive]:
 
     def guard(slope: Any) -> Primitive:
         return Primitive(
-            name,
+            f"{name}_ties",
             lambda x, is_tie: x,
             lambda g, out, x, is_tie: g * slope(x, is_tie),
             None,

@@ -42,9 +42,13 @@ def _skipping_nan(function: Any, a: Any, *args: Any, where: Any = True, **option
     return function(a, *args, where=where & ~np.isnan(a), **options)
 
 
-def _extreme_skipping_nan(function: Any, worst: float, a: Any, *args: Any, **options: Any) -> Any:
-    extreme = function(np.where(np.isnan(a), worst, a), *args, **options)
-    return np.where(np.all(np.isnan(a), *args, **options), np.nan, extreme)
+def _extreme_skipping_nan(
+    function: Any, worst: float, a: Any, axis: Axis = None, **options: Any
+) -> Any:
+    extreme = function(np.where(np.isnan(a), worst, a), axis, **options)
+    if options.pop("initial", None) is not None:
+        return extreme
+    return np.where(np.all(np.isnan(a), axis, **options), np.nan, extreme)
 
 
 for _name in "sum", "prod", "mean", "var", "std":

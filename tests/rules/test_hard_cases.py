@@ -173,6 +173,7 @@ def test_an_unselected_entry_of_any_ufunc_does_not_count(function, bad):
         lambda x: np.meshgrid(*x, copy=False)[0],
         lambda x: np.linalg.pinv(x, None) + np.linalg.pinv(x, rtol=1e-9),
         lambda x: np.nan_to_num(x, copy=True),
+        lambda x: np.nanmax(x, 0, initial=2.5),
         lambda x: np.quantile(x, [0.1, 0.4], method="hazen"),
         lambda x: np.percentile(x, 40, method="nearest"),
     ],
@@ -181,3 +182,13 @@ def test_usual_options_work_as_in_numpy(f):
     x = np.array([[2.0, 1], [0.5, 3]])
     np.testing.assert_allclose(f(mg.Tensor(x, requires_grad=True)).data, f(x))
     mg.gradcheck(f, x, order=2)
+
+
+@pytest.mark.filterwarnings("ignore:.* encountered in")
+@pytest.mark.parametrize("gap", [nan, -inf])
+def test_interp_at_a_knot_ignores_a_neighbour_that_is_not_finite(gap):
+    def f(fp):
+        return np.interp([-1, 0, 2, 3], [0, 1, 2], fp)
+
+    assert f(mg.Tensor([5, gap, 7])).tolist() == [5, 5, 7, 7]
+    assert gradient(f, [5, gap, 7]).tolist() == [2, 0, 2]
