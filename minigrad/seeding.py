@@ -21,3 +21,8 @@ def generator(rng: np.random.Generator | int | None) -> np.random.Generator:
     if _default is None:
         _default = np.random.default_rng()
     return _default
+
+
+def uniform(rng: np.random.Generator | None, shape: tuple[int, ...]) -> np.ndarray:
+    """Draw numbers between 0 and 1, as part of a forward pass."""
+    return generator(rng).random(shape, np.float32)

@@ -13,6 +13,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.linear_model import LinearRegression
 
+from minigrad import nn
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 # The worked example, computed with mpmath at 40 digits: each gradient, and the weight after a step.
@@ -39,6 +41,13 @@ def example(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name = request.node.name.removeprefix("test_")
     return runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+
+
+@pytest.fixture
+def main(request, tmp_path, monkeypatch):
+    """The `main` of a long example, to be run in a shortened form."""
+    monkeypatch.chdir(tmp_path)
+    return runpy.run_path(str(EXAMPLES / f"{request.node.name.removeprefix('test_')}.py"))["main"]
 
 
 def test_every_example_has_a_test():
@@ -111,6 +120,34 @@ def test_physics_informed(example):
 
 def test_custom_op(example):
     assert (example["slope"], example["bend"]) == (1, -2)
+
+
+def test_cnn(main):
+    assert main(epochs=3) > 0.92
+
+
+def test_transfer(main):
+    scores = main(sizes=[5], repeats=3, epochs=3)
+    assert scores["learnt on 0–4, frozen"].mean() > scores["random, frozen"].mean() > 0.5
+
+
+def test_lstm(main):
+    assert main(longest=40, steps=120)[nn.LSTMCell] > 0.95
+
+
+def test_transformer(main):
+    loss, bigram = main(steps=250)
+    assert loss < bigram
+
+
+def test_gan(main):
+    assert main(steps=1500).min() > 0.01
+
+
+def test_hopfield(example):
+    assert (example["damaged"] != example["patterns"]).mean() >= 0.2
+    assert np.array_equal(example["restored"], example["patterns"])
+    assert np.array_equal(example["V"].round(), np.eye(6)[example["best"]])
 
 
 def tour(*args, cwd):

@@ -36,7 +36,7 @@ class Quantities:
         return self.scaler.inverse_transform(np.where(self.scaler.var_ > 0, outputs, 0))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Heads:
     """The output activation for several targets: each has a sigmoid unit or a softmax group."""
 

@@ -1,7 +1,20 @@
 """Layers, losses and BP networks, all composed from the engine's ops."""
 
+from minigrad.nn.attention import MultiheadAttention
 from minigrad.nn.bp import BPNetwork, hidden_sizes
-from minigrad.nn.layers import Linear, ReLU, Sequential, Sigmoid, Softmax, Tanh
+from minigrad.nn.convolution import AvgPool2d, Conv2d, MaxPool2d
+from minigrad.nn.layers import (
+    Dropout,
+    Embedding,
+    Flatten,
+    LayerNorm,
+    Linear,
+    ReLU,
+    Sequential,
+    Sigmoid,
+    Softmax,
+    Tanh,
+)
 from minigrad.nn.losses import (
     binary_cross_entropy_with_logits,
     cross_entropy,
@@ -9,12 +22,23 @@ from minigrad.nn.losses import (
     squared_error,
 )
 from minigrad.nn.module import Module, Parameter
+from minigrad.nn.recurrent import LSTMCell, RNNCell
 
 __all__ = [
+    "AvgPool2d",
     "BPNetwork",
+    "Conv2d",
+    "Dropout",
+    "Embedding",
+    "Flatten",
+    "LSTMCell",
+    "LayerNorm",
     "Linear",
+    "MaxPool2d",
     "Module",
+    "MultiheadAttention",
     "Parameter",
+    "RNNCell",
     "ReLU",
     "Sequential",
     "Sigmoid",

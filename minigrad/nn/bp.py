@@ -103,6 +103,14 @@ class BPNetwork(Module):
         """
         return unroll(self.layers, self.activations, x)
 
+    def _heading(self) -> str:
+        names = {f: name for name, f in _BY_NAME.items()}
+        *hidden, output = (
+            names.get(f) or getattr(f, "__name__", type(f).__name__) for f in self.activations
+        )
+        shown = hidden[0] if len(set(hidden)) == 1 else hidden
+        return f"{type(self).__name__}({list(self.sizes)}, hidden={shown!r}, output={output!r})"
+
     def unit_name(self, layer: int, unit: int) -> str:
         """Return a unit's name in pictures. Both count from 0, and layer 0 is the inputs."""
         return unit_name(layer, unit, len(self.layers))

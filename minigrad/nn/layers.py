@@ -1,21 +1,23 @@
-"""The layers of a BP network."""
+"""The layers of a BP network, and the general ones."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from minigrad.engine.tensor import Tensor
+from minigrad.nn.arguments import misfit, probability, size
 from minigrad.nn.module import Module, Parameter
 from minigrad.rules.activations import relu, sigmoid, softmax
 from minigrad.rules.elementary import tanh
 from minigrad.rules.layers import linear
-from minigrad.rules.primitive import as_array
+from minigrad.rules.primitive import as_array, plain
 from minigrad.rules.products import matmul
-from minigrad.seeding import generator
+from minigrad.rules.shapes import floats
+from minigrad.seeding import generator, uniform
 
 
 class Linear(Module):
@@ -32,24 +34,23 @@ class Linear(Module):
         bias: bool = True,
         rng: np.random.Generator | int | None = None,
     ) -> None:
-        for size in (in_features, out_features):
-            if not isinstance(size, Integral) or size < 1:
-                raise ValueError(f"a layer's size must be a whole number, at least 1, not {size!r}")
-        self.in_features, self.out_features = int(in_features), int(out_features)
-        uniform, bound = generator(rng).uniform, in_features**-0.5
-        self.weight = Parameter(uniform(-bound, bound, (out_features, in_features)), name="weight")
-        self.bias = Parameter(uniform(-bound, bound, out_features), name="bias") if bias else None
+        self.in_features = size("in_features", in_features)
+        self.out_features = size("out_features", out_features)
+        draw, bound = generator(rng).uniform, in_features**-0.5
+        self.weight = Parameter(draw(-bound, bound, (out_features, in_features)), name="weight")
+        self.bias = Parameter(draw(-bound, bound, out_features), name="bias") if bias else None
 
     def forward(self, x: Any) -> Tensor:
         x = as_array(x)
         if x.shape[-1:] != (self.in_features,):
-            raise ValueError(
-                f"Linear({self.in_features}, {self.out_features}) expects an input of shape "
-                f"(..., {self.in_features}), but got {x.shape}"
-            )
-        if self.bias is None:
-            return self.weight._apply(matmul, (x, self.weight.T), {})
-        return self.weight._apply(linear, (x, self.weight, self.bias), {})
+            raise misfit(self, f"(..., {self.in_features})", x)
+        return affine(x, self.weight, self.bias)
+
+
+def affine(x: Any, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return weight._apply(matmul, (x, weight.T), {})
+    return weight._apply(linear, (x, weight, bias), {})
 
 
 class Sigmoid(Module):
@@ -81,6 +82,102 @@ class Softmax(Module):
 
     def forward(self, x: Any) -> Any:
         return softmax(x, self.dim)
+
+
+class Flatten(Module):
+    """Merges the axes from `start_dim` to `end_dim` into one."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, x: Any) -> Any:
+        x, ends = as_array(x), (self.start_dim, self.end_dim)
+        first, last = (k + x.ndim * (k < 0) for k in ends)
+        if not 0 <= first <= last < x.ndim:
+            raise misfit(self, f"(..., axis {ends[0]}, ..., axis {ends[1]}, ...)", x)
+        return x.reshape(
+            *x.shape[:first], math.prod(x.shape[first : last + 1]), *x.shape[last + 1 :]
+        )
+
+
+class Dropout(Module):
+    """In training, zeroes each entry with the probability `p`, and scales the rest by 1/(1 − p)."""
+
+    def __init__(self, p: float = 0.5, *, rng: np.random.Generator | int | None = None) -> None:
+        self.p = probability("p", p)
+        self.rng = None if rng is None else generator(rng)
+
+    def forward(self, x: Any) -> Any:
+        x = floats(x)
+        if not self.training or not self.p:
+            return x
+        is_kept = uniform(self.rng, x.shape) >= self.p
+        return np.where(is_kept, x / ((1 - self.p) or 1), 0)
+
+
+class Embedding(Module):
+    """Looks up a row of `weight` for each index. The row `padding_idx` starts at 0, and stays.
+
+    >>> Embedding(10, 3)([[1, 2], [9, 1]]).shape
+    (2, 2, 3)
+    """
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        rng: np.random.Generator | int | None = None,
+    ) -> None:
+        self.num_embeddings = size("num_embeddings", num_embeddings)
+        self.embedding_dim = size("embedding_dim", embedding_dim)
+        weight = generator(rng).normal(size=(num_embeddings, embedding_dim))
+        if padding_idx is not None:
+            if padding_idx not in range(-num_embeddings, num_embeddings):
+                raise ValueError(f"padding_idx={padding_idx} is none of the {num_embeddings} rows")
+            weight[padding_idx := padding_idx % num_embeddings] = 0
+        self.padding_idx, self.weight = padding_idx, Parameter(weight, name="weight")
+
+    def forward(self, x: Any) -> Any:
+        x = as_array(plain(x))
+        if x.dtype.kind not in "iu":
+            raise TypeError(f"{self._heading()} expects integer indices, but got {x.dtype}")
+        if (is_outside := (x < 0) | (x >= self.num_embeddings)).any():
+            raise IndexError(
+                f"{self._heading()} expects indices from 0 to {self.num_embeddings - 1}, "
+                f"but got {x[is_outside][0]}"
+            )
+        rows: Any = self.weight[x]
+        if self.padding_idx is None:
+            return rows
+        return np.where((x == self.padding_idx)[..., None], rows.detach(), rows)
+
+
+class LayerNorm(Module):
+    """Scales the last axes to the mean 0 and the variance 1, then by `weight` and `bias`."""
+
+    def __init__(
+        self,
+        normalized_shape: int | tuple[int, ...],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+    ) -> None:
+        shape = tuple(size("normalized_shape", n) for n in np.atleast_1d(normalized_shape).tolist())
+        self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
+        self.weight = Parameter(np.ones(shape), name="weight") if elementwise_affine else None
+        self.bias = Parameter(np.zeros(shape), name="bias") if elementwise_affine and bias else None
+
+    def forward(self, x: Any) -> Any:
+        x, shape = as_array(x), self.normalized_shape
+        if x.shape[-len(shape) :] != shape:
+            raise misfit(self, f"(..., {', '.join(map(str, shape))})", x)
+        axes = tuple(range(-len(shape), 0))
+        x = x - x.mean(axes, keepdims=True)
+        x = x * ((x**2).mean(axes, keepdims=True) + self.eps) ** -0.5
+        x = x if self.weight is None else x * self.weight
+        return x if self.bias is None else x + self.bias
 
 
 class Sequential(Module):

@@ -1,5 +1,6 @@
 """A module is an object that holds parameters and computes with them."""
 
+import inspect
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from operator import attrgetter
@@ -105,6 +106,12 @@ class Module:
         for p in self.parameters():
             p.grad = None
 
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or unfreeze every parameter. Returns the module."""
+        for p in self.parameters():
+            p.requires_grad = requires_grad
+        return self
+
     def train(self, mode: bool = True) -> Self:
         """Set `training` here and in every submodule. Returns the module."""
         for module in self.modules():
@@ -125,6 +132,40 @@ class Module:
             if leaf.grad is not None:
                 leaf.grad, leaf.grad_is_private = seal(leaf.grad.astype(dtype)), False
         return self
+
+    def _heading(self) -> str:
+        """Return the call that would build this module, as far as its attributes tell."""
+        settings = []
+        for name, parameter in inspect.signature(type(self).__init__).parameters.items():
+            value, default = vars(self).get(name, parameter.default), parameter.default
+            value = False if value is None and default is True else value
+            if _differs(value, default):
+                settings.append(repr(value) if default is parameter.empty else f"{name}={value!r}")
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+    def __repr__(self) -> str:
+        """List the layers, each with the number of its parameters."""
+        rows, depths = [], {"": 0}
+        for path, x in _walk(self):
+            if isinstance(x, Module):
+                above = max(
+                    (p for p in depths if f"{path}.".startswith(f"{p}.")), key=len, default=""
+                )
+                depths[path] = depths[above] + bool(path)
+                name = f"{path.removeprefix(above).removeprefix('.')}: " if path else ""
+                rows.append(("  " * depths[path] + name + x._heading(), _count(x.parameters())))
+        width = max(len(text) for text, _ in rows)
+        return "\n".join(f"{text:<{width}}  {count}".rstrip() for text, count in rows)
+
+
+def _differs(value: Any, default: Any) -> bool:
+    parts = value if isinstance(value, tuple) else (value,)
+    return all(isinstance(x, int | float | str) for x in parts) and any(x != default for x in parts)
+
+
+def _count(params: list[Tensor]) -> str:
+    total, frozen = sum(p.size for p in params), sum(p.size for p in params if not p.requires_grad)
+    return f"{total:,} parameters" * bool(total) + f", {frozen:,} frozen" * bool(frozen)
 
 
 def _is_parameter(x: Any) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from minigrad.rules.primitive import Primitive, Reach, as_array, implements
-from minigrad.rules.selection import chosen
 from minigrad.rules.shapes import astype, floats, identity
 
 Axis = int | tuple[int, ...] | None
@@ -58,8 +57,8 @@ def _spread_evenly(g: Any, out: Any, x: Any, axis: Axis, keepdims: bool) -> Any:
 
 
 def _share_among_ties(g: Any, out: Any, x: Any, axis: Axis, keepdims: bool) -> Any:
-    winners = chosen(x, unreduce(out, x, axis))
-    return np.where(winners, unreduce(g, x, axis) / np.sum(winners, axis, keepdims=True), 0)
+    winners = ((x == unreduce(out, x, axis)) | np.isnan(x)).astype(x.dtype)  # a NaN always wins
+    return winners * (unreduce(g, x, axis) / winners.sum(axis, keepdims=True))
 
 
 summed = Primitive("sum", np.add.reduce, _spread, reach=Reach.SELECT)

@@ -8,13 +8,13 @@ from minigrad.rules.primitive import Primitive, Reach, as_array, implements, ufu
 from minigrad.rules.shapes import identity
 
 
-def chosen(x: Any, out: Any) -> Any:
+def _chosen(x: Any, out: Any) -> Any:
     """Mark the entries of `x` that a maximum or minimum passed on as `out`, NaN included."""
     return (x == out) | ((x != x) & (out != out))
 
 
 def _share(g: Any, out: Any, mine: Any, other: Any) -> Any:
-    return np.where(chosen(mine, out), np.where(chosen(other, out), g / 2, g), 0)
+    return np.where(_chosen(mine, out), np.where(_chosen(other, out), g / 2, g), 0)
 
 
 _EXTREMUM = (lambda g, out, a, b: _share(g, out, a, b), lambda g, out, a, b: _share(g, out, b, a))

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from minigrad.check import strategies as draws
+from minigrad.rules.windows import Windows, fold, unfold
 from tests.op_table.core import any_index
 from tests.op_table.rows import array, flat, forms, one_axis, row, together
 
@@ -145,3 +146,8 @@ def unfilled(x, v):
 forms(
     [(3, 3), (3,)], *map(together, [filled, with_a_view, accumulated, unfilled]), name="assignment"
 )
+
+
+WINDOWS = Windows(size=(2, 2), stride=(1, 2), dilation=(2, 1), padding=((1, 0), (0, 1)))
+forms([(2, 1, 3, 3)], lambda x: unfold(x, windows=WINDOWS, fill=1), name="unfold")
+forms([(1, 2, 2, 2, 2, 2)], lambda x: fold(x, windows=WINDOWS, image=(3, 3)), name="fold")

@@ -1,0 +1,106 @@
+"""Layers that slide a window over images of shape (N, C, H, W), or over one of (C, H, W)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.nn.arguments import misfit, pair, size
+from minigrad.nn.module import Module, Parameter
+from minigrad.rules.shapes import floats
+from minigrad.rules.windows import Pair, Windows, unfold
+from minigrad.seeding import generator
+
+
+class _Sliding(Module):
+    in_channels: int | None = None
+    _fill = 0.0
+
+    def __init__(self, kernel_size: Any, stride: Any, padding: Any, dilation: Any) -> None:
+        self.kernel_size, self.stride = pair("kernel_size", kernel_size), pair("stride", stride)
+        self.dilation = pair("dilation", dilation)
+        self.padding = padding if padding in ("same", "valid") else pair("padding", padding, 0)
+        if padding == "same" and self.stride != (1, 1):
+            raise ValueError('padding="same" needs a stride of 1')
+
+    def _combine(self, patches: Any) -> Any:
+        """From (C, window height, window width, rows, columns, N) to (C′, rows, columns, N)."""
+        raise NotImplementedError
+
+    def forward(self, x: Any) -> Any:
+        x = floats(x)
+        if x.ndim not in (3, 4) or self.in_channels not in (None, x.shape[-3]):
+            raise misfit(self, f"(N, {self.in_channels or 'C'}, H, W)", x)
+        windows = Windows(self.kernel_size, self.stride, self.dilation, self._margins())
+        if min(windows.counts(x.shape[-2:])) < 1:
+            raise misfit(self, "(N, C, H, W), with room for one window in H × W", x)
+        patches = unfold(x if x.ndim == 4 else x[None], windows=windows, fill=self._fill)
+        out = self._combine(patches)
+        return out.transpose(3, 0, 1, 2) if x.ndim == 4 else out[..., 0]
+
+    def _margins(self) -> Any:
+        if not isinstance(self.padding, str):
+            return tuple((n, n) for n in self.padding)
+        spans = [(k - 1) * gap for k, gap in zip(self.kernel_size, self.dilation, strict=True)]
+        return tuple((n // 2, n - n // 2) if self.padding == "same" else (0, 0) for n in spans)
+
+
+class Conv2d(_Sliding):
+    """Multiplies each window by `weight`, of shape (out, in, height, width), and adds `bias`.
+
+    >>> Conv2d(1, 8, kernel_size=5, stride=2, padding=2)(np.ones((10, 1, 28, 28))).shape
+    (10, 8, 14, 14)
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int | Pair,
+        stride: int | Pair = 1,
+        padding: int | Pair | str = 0,
+        dilation: int | Pair = 1,
+        *,
+        bias: bool = True,
+        rng: np.random.Generator | int | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, dilation)
+        self.in_channels = size("in_channels", in_channels)
+        self.out_channels = size("out_channels", out_channels)
+        shape = out_channels, in_channels, *self.kernel_size
+        draw, bound = generator(rng).uniform, np.prod(shape[1:]) ** -0.5
+        self.weight = Parameter(draw(-bound, bound, shape), name="weight")
+        self.bias = Parameter(draw(-bound, bound, out_channels), name="bias") if bias else None
+
+    def _combine(self, patches: Any) -> Any:
+        filters = self.weight.reshape(self.out_channels, -1)
+        out = filters @ patches.reshape(filters.shape[1], -1)
+        out = out if self.bias is None else out + self.bias.reshape(-1, 1)
+        return out.reshape(self.out_channels, *patches.shape[3:])
+
+
+class _Pooling(_Sliding):
+    def __init__(
+        self, kernel_size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0
+    ) -> None:
+        margins = pair("padding", padding, 0)
+        super().__init__(kernel_size, kernel_size if stride is None else stride, margins, 1)
+        if any(2 * n > k for n, k in zip(margins, self.kernel_size, strict=True)):
+            raise ValueError(f"padding={padding} is more than half of kernel_size={kernel_size}")
+
+
+class MaxPool2d(_Pooling):
+    """The largest entry of each window. Entries that tie share the gradient evenly."""
+
+    _fill = -np.inf
+
+    def _combine(self, patches: Any) -> Any:
+        return patches.max((1, 2))
+
+
+class AvgPool2d(_Pooling):
+    """The mean of each window, in which padding counts as zeros."""
+
+    def _combine(self, patches: Any) -> Any:
+        return patches.mean((1, 2))

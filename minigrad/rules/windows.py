@@ -1,0 +1,79 @@
+"""Laying out the windows of images side by side, and its adjoint: adding them back.
+
+Both keep the batch as the innermost axis in memory, so that every copy moves long runs.
+"""
+
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.rules.primitive import Primitive, Reach
+
+Pair = tuple[int, int]
+
+
+class Windows(NamedTuple):
+    """Each field is for the height, then the width."""
+
+    size: Pair
+    stride: Pair
+    dilation: Pair
+    padding: tuple[Pair, Pair]  # before and after
+
+    def padded(self, image: Pair) -> list[int]:
+        return [n + sum(pad) for n, pad in zip(image, self.padding, strict=True)]
+
+    def counts(self, image: Pair) -> list[int]:
+        sides = zip(self.padded(image), self.size, self.stride, self.dilation, strict=True)
+        return [(n - gap * (k - 1) - 1) // step + 1 for n, k, step, gap in sides]
+
+    def inside(self, image: Pair) -> tuple[slice, ...]:
+        """Index the image within its padding."""
+        pairs = zip(image, self.padding, strict=True)
+        return slice(None), *(slice(before, before + n) for n, (before, _) in pairs)
+
+    def taps(self, image: Pair) -> list[tuple[int, int, slice, slice]]:
+        """For each place (i, j) in a window, index the pixels that all windows have there."""
+        rows, columns = (
+            [slice(i * gap, i * gap + step * (n - 1) + 1, step) for i in range(k)]
+            for n, k, step, gap in zip(
+                self.counts(image), self.size, self.stride, self.dilation, strict=True
+            )
+        )
+        return [(i, j, rows[i], columns[j]) for i, j in product(*map(range, self.size))]
+
+
+def _unfold(x: Any, windows: Windows, fill: float) -> Any:
+    """From (N, C, H, W) to (C, window height, window width, rows, columns, N)."""
+    (batch, channels), image, x = x.shape[:2], x.shape[2:], x.transpose(1, 2, 3, 0)
+    if any(map(any, windows.padding)):
+        padded = np.full((channels, *windows.padded(image), batch), fill, x.dtype)
+        padded[windows.inside(image)] = x
+    else:
+        padded = np.ascontiguousarray(x)
+    out = np.empty((channels, *windows.size, *windows.counts(image), batch), x.dtype)
+    for i, j, rows, columns in windows.taps(image):
+        out[:, i, j] = padded[:, rows, columns]
+    return out
+
+
+def _fold(patches: Any, windows: Windows, image: Pair) -> Any:
+    out = np.zeros((len(patches), *windows.padded(image), patches.shape[-1]), patches.dtype)
+    for i, j, rows, columns in windows.taps(image):
+        out[:, rows, columns] += patches[:, i, j]
+    return out[windows.inside(image)].transpose(3, 0, 1, 2)
+
+
+unfold: Primitive = Primitive(
+    "unfold",
+    _unfold,
+    lambda g, out, x, windows, fill: fold(g, windows=windows, image=x.shape[2:]),
+    reach=Reach.SELECT,
+)
+fold: Primitive = Primitive(
+    "fold",
+    _fold,
+    lambda g, out, patches, windows, image: unfold(g, windows=windows, fill=0),
+    reach=Reach.SELECT,
+)

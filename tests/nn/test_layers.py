@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import minigrad as mg
+from minigrad import nn, optim
+from minigrad.engine.trees import leaves
+from tests.checks import probe
+from tests.nn.layer_table import LAYERS, build
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_gradients_to_second_order(name):
+    @given(LAYERS[name])
+    @settings(max_examples=settings().max_examples // 6)
+    def passes(case):
+        options, args, call = case
+        options.pop("padding_idx", None)  # that row is frozen on purpose
+
+        def loss(layer, *args):
+            return sum(np.sin(y * probe(y.shape, 0)).sum() for y in leaves(layer(*args, **call)))
+
+        mg.gradcheck(loss, build(mg, name, options), *args, order=2)
+
+    passes()
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_float32_stays_float32(name):
+    @given(LAYERS[name])
+    def passes(case):
+        options, args, call = case
+        args = [np.float32(x) if np.asarray(x).dtype.kind == "f" else x for x in args]
+        args = [
+            tuple(x) if name == "LSTMCell" and k and x is not None else x
+            for k, x in enumerate(args)
+        ]
+        outs = build(mg, name, options).astype(np.float32)(*args, **call)
+        assert {y.dtype.name for y in leaves(outs)} == {"float32"}
+
+    passes()
+
+
+def test_dropout_keeps_the_mean_and_passes_gradients_through_its_mask():
+    x, drop = mg.Tensor(np.ones(10_000), requires_grad=True), nn.Dropout(0.2)
+    (y := drop(x)).sum().backward()
+    assert (set(y.tolist()), y.data.mean()) == ({0, 1.25}, pytest.approx(1, abs=0.02))
+    assert np.array_equal(x.grad, y.data)
+    assert not np.array_equal(drop(x).data, y.data)
+    assert drop.eval()(x) is x
+    mg.gradcheck(lambda x: nn.Dropout(rng=0)(x) ** 2, np.arange(6.0), order=2)
+
+
+@pytest.mark.parametrize(
+    "mask", [[[True, True], [False, True]], [[-np.inf, -np.inf], [0, -np.inf]]]
+)
+def test_a_fully_masked_row_gives_zeros(mask):
+    attend, x = nn.MultiheadAttention(4, 2), probe((1, 2, 4), 0)
+    out, weights = attend(x, x, x, attn_mask=np.array(mask))
+    assert (weights.tolist(), out[0, 0].tolist()) == ([[[0, 0], [1, 0]]], [0, 0, 0, 0])
+    mg.gradcheck(lambda x: attend(x, x, x, attn_mask=np.array(mask))[0], x)
+
+
+def test_a_causal_output_does_not_depend_on_the_future():
+    attend = nn.MultiheadAttention(2, 1)
+    slopes = mg.jacobian(lambda x: attend(x, x, x, is_causal=True)[0])(probe((3, 2), 0)).data
+    assert np.array_equal(slopes.any(axis=(1, 3)), np.tri(3))
+
+
+def test_ties_in_a_pool_share_evenly():
+    assert mg.grad(lambda x: nn.MaxPool2d(2)(x).sum())(np.ones((1, 2, 2))).tolist() == [
+        [[0.25] * 2] * 2
+    ]
+
+
+def test_frozen_parameters_stay_and_printing_counts_them():
+    net = nn.Sequential(
+        nn.Conv2d(1, 2, 3, padding=1, bias=False), nn.Flatten(), nn.BPNetwork([800, 2])
+    )
+    optimizer, before = optim.AdamW(net.parameters()), net.state_dict()
+    net[0].requires_grad_(False)
+    net(np.ones((1, 1, 20, 20))).sum().backward()
+    optimizer.step()
+    assert [np.array_equal(x, before[key]) for key, x in net.state_dict().items()] == [1, 0, 0]
+    assert [" ".join(line.split()) for line in str(net).splitlines()] == [
+        "Sequential() 1,620 parameters, 18 frozen",
+        "0: Conv2d(1, 2, (3, 3), padding=(1, 1), bias=False) 18 parameters, 18 frozen",
+        "1: Flatten()",
+        "2: BPNetwork([800, 2], hidden=[], output='sigmoid') 1,602 parameters",
+        "layers.0: Linear(800, 2) 1,602 parameters",
+    ]
+
+
+X = np.ones((2, 3, 4))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            lambda: nn.Conv2d(1, 8, 2)(X[None]),
+            r"Conv2d\(1, 8, .*\(N, 1, H, W\), but got \(1, 2, 3, 4\)",
+        ),
+        (lambda: nn.Conv2d(2, 8, 4)(X), r"Conv2d.*room for one window.*got \(2, 3, 4\)"),
+        (lambda: nn.MaxPool2d(2)(X[0]), r"MaxPool2d.*\(N, C, H, W\), but got \(3, 4\)"),
+        (lambda: nn.Flatten()(X[0, 0]), r"Flatten.*got \(4,\)"),
+        (lambda: nn.LayerNorm(3)(X), r"LayerNorm.*\(\.\.\., 3\), but got \(2, 3, 4\)"),
+        (lambda: nn.Embedding(3, 2)([0, -1]), r"Embedding\(3, 2\).*0 to 2, but got -1"),
+        (lambda: nn.Embedding(3, 2)([0.5]), "Embedding.*integer"),
+        (lambda: nn.RNNCell(4, 5)(X), r"RNNCell\(4, 5\).*one time step"),
+        (lambda: nn.RNNCell(4, 4)(X[0], X[0, :1]), r"state of shape \(3, 4\), but got \(1, 4\)"),
+        (lambda: nn.LSTMCell(4, 4)(X[:, 0], X[:, 0]), r"LSTMCell.*pair \(h, c\)"),
+        (lambda: nn.MultiheadAttention(2, 1)(X, X, X), r"Attention\(2, 1\).*query.*\(N, L, 2\)"),
+        (lambda: nn.MultiheadAttention(4, 1)(X, X[:1], X[:1]), r"key of shape \(2, S, 4\)"),
+        (lambda: nn.MultiheadAttention(4, 1)(X, X, X, X[0, :, 0]), r"key_padding_mask.*\(2, 3\)"),
+        (
+            lambda: nn.MultiheadAttention(4, 1)(X, X, X, attn_mask=np.tri(3, dtype=int)),
+            "True forbids",
+        ),
+        (lambda: nn.MultiheadAttention(4, 3), "evenly"),
+        (lambda: nn.Conv2d(1, 1, 3, stride=0), "stride"),
+        (lambda: nn.Dropout(1.5), "probability"),
+    ],
+)
+def test_an_error_names_the_layer_what_it_expected_and_what_it_got(call, message):
+    with pytest.raises((ValueError, TypeError, IndexError), match=message):
+        call()
