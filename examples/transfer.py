@@ -65,6 +65,7 @@ def main(sizes=(2, 5, 20, 50), repeats=5, epochs=10):
         ax.errorbar(sizes, score.mean(axis=1), score.std(axis=1), marker="o", capsize=3, label=name)
     ax.set(xscale="log", xlabel="training samples of each digit", ylabel="accuracy on 5–9")
     ax.set_xticks(sizes, map(str, sizes))
+    ax.minorticks_off()
     ax.legend(title="features")
     ax.figure.savefig("transfer.png")
     return scores

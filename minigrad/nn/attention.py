@@ -12,7 +12,7 @@ from minigrad.nn.arguments import misfit, probability, size
 from minigrad.nn.layers import Dropout, Linear, affine
 from minigrad.nn.module import Module, Parameter
 from minigrad.rules.activations import softmax
-from minigrad.rules.primitive import as_array
+from minigrad.rules.primitive import as_array, plain
 from minigrad.seeding import generator
 
 
@@ -115,7 +115,7 @@ def _masked_softmax(scores: Any, masks: list[Any]) -> Any:
         if mask.dtype.kind == "f":
             offsets, mask = mask, mask == -np.inf
             scores = scores + np.where(mask, 0, offsets).astype(scores.dtype)
-        is_forbidden = is_forbidden | mask
+        is_forbidden = is_forbidden | plain(mask)
     # A row of −∞ alone would be 0/0. It gets a row of zeros instead, and then the weight 0.
     is_seeing = ~is_forbidden.all(-1, keepdims=True)
     floor = np.where(is_seeing, -np.inf, 0).astype(scores.dtype)

@@ -1,4 +1,4 @@
-"""Every layer, with drawn settings. A row gives (name, settings, arguments, options of the call)."""
+"""Every layer, with drawn settings. A row gives the settings, arguments and call options."""
 
 import numpy as np
 from hypothesis import strategies as st
