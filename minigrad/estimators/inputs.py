@@ -52,7 +52,10 @@ class Inputs:
             ]
         if self.text:
             self.encoder = OneHotEncoder(
-                handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False
+                handle_unknown="ignore",
+                max_categories=MOST_CATEGORIES,
+                sparse_output=False,
+                feature_name_combiner=_category_name,
             )
             self.encoder.set_output(transform="default").fit(self._categories(table))
             names += list(self.encoder.get_feature_names_out(list(map(_name, self.text))))
@@ -83,3 +86,8 @@ class Inputs:
 
 def _name(key: Any) -> str:
     return key if isinstance(key, str) else f"x{key}"
+
+
+def _category_name(column: str, category: str) -> str:
+    special = {"": f"{column} is missing", "infrequent_sklearn": f"{column} is rare"}
+    return special.get(category, f"{column}_{category}")

@@ -113,3 +113,9 @@ def test_several_targets():
     assert [p.shape[1] for p in model.predict_proba(TABLE)] == [2, 3]
     y = np.c_[Y, 1e6 - 1e3 * Y, np.full(40, 7)]
     np.testing.assert_allclose(fitted(y=y).predict(TABLE), y, rtol=0.001, atol=0.5)
+
+
+def test_missing_and_rare_categories_have_plain_names():
+    assert fitted().input_names_[2:5] == ["mass is missing", "city is missing", "city_oslo"]
+    many = pd.DataFrame({"shop": pd.Categorical(range(210))})
+    assert fitted(many, np.arange(210)).input_names_[-1] == "shop is rare"
