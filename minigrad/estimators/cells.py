@@ -1,24 +1,27 @@
 """What the cells of one column mean: numbers, categories, or something that needs the user."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 _LIKE_A_NUMBER = re.compile(
-    r"(\W{0,3}|[a-z]{3} )\d[\d.,'’ ]*(e[-+]?\d+)?(\D{0,15}|\D{1,9}[23])"  # 1,5 or $3 or 12 m2
-    r"|\d+([-/.])\w+\4\d+.*|\d+:\d\d.*"  # a date or time, but not the band 18-25
+    r"(\W{0,3}|[a-z]{3} |[a-z]{1,3}[$€£¥] ?|(rs|kr|fr)\.? ?)"  # a sign or a currency
+    r"\d[\d.,'’ ]*(e[-+]?\d+)?"  # 1,5
+    r"(\D{0,15}|((?!to|-|–)\D){1,10}\d[\d.,]*\D{0,6})"  # 12 kg, 1h 30m, 3/4 or 5 May 2024
+    r"|\d+(?P<sep>[-/.])\w+(?P=sep)\d+.*|\d+:\d\d.*"  # a date or time, but not the band 18-25
 )
 _ROW_NUMBERS = re.compile(r"(?i:(.*[ _.])?id|index|unnamed: \d+)|.*[a-z]I[Dd]")
 _IF_CATEGORIES = 'If its values are categories, say so with .astype("category").'
 
 
 def category(cell: Any) -> str:
-    """Return the one spelling of all cells that differ only in case or outer spaces."""
+    """Return the one spelling of all cells that differ only in case, spacing or Unicode form."""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         cell = int(cell)  # one missing cell turns a column of 1 and 2 into 1.0 and 2.0
-    return str(cell).strip().casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(cell)).split()).casefold()
 
 
 def categories(column: pd.Series) -> np.ndarray:

@@ -29,6 +29,9 @@ SAME = {
     "case and spaces": lambda t: t.assign(
         city=t["city"].mask(ODD, " " + t["city"].str.upper() + "\xa0")
     ),
+    "accents and inner spaces": lambda t: t.assign(
+        city=t["city"].mask(ODD, t["city"].replace("São Paulo", "Sa\u0303o\xa0 Paulo"))
+    ),
     "blank for missing": lambda t: t.assign(city=t["city"].fillna(" ")),
     "numbers as text": lambda t: t.assign(mass=t["mass"].map(" {} ".format, "ignore")),
     "nullable types": lambda t: t.convert_dtypes(),
@@ -69,6 +72,9 @@ def test_new_rows_are_read_by_what_training_showed():
         (["1,5", "2,5"] * 20, "has '1,5' in row 0"),
         (["12 kg", "3 kg"] * 20, "has '12 kg'"),
         (["$1,200", "45%"] * 20, "has '.1,200'"),
+        (["1\xa0234,5", "2\u202f345,5"] * 20, "holds numbers"),
+        *(([cell] * 40, "holds numbers") for cell in ("R$ 5", "Rs. 5", "kr 5", "12 m2", "3/4")),
+        *(([cell] * 40, "holds numbers") for cell in ("1h 30m", "3.5 ± 0.1", "5 May 2024")),
         (["1", "2", "3", "?"] * 10, r"has '\?' in row 3"),
         (["?"] * 36 + [1, 2, 3, 4], r"has '\?'"),
         (["2024-01-31", "2024-02-01"] * 20, "has '2024-01-31'"),
@@ -87,6 +93,8 @@ def test_a_column_that_would_be_misread_is_refused_by_name(cells, message):
 def test_bands_and_declared_categories_are_categories():
     table = pd.DataFrame({"age": ["18-25", "26-35"] * 20, "doors": pd.Categorical([2, 4] * 20)})
     assert fitted(table).input_names_ == ["age_18-25", "age_26-35", "doors_2", "doors_4"]
+    table = pd.DataFrame({"age": ["18 to 22", "23 – 32"] * 20})
+    assert fitted(table).input_names_ == ["age_18 to 22", "age_23 – 32"]
 
 
 def test_labels_that_differ_in_case_or_spaces_are_one_class():
