@@ -13,7 +13,10 @@ _LIKE_A_NUMBER = re.compile(
     r"(\D{0,15}|((?!to|-|–)\D){1,10}\d[\d.,]*\D{0,6})"  # 12 kg, 1h 30m, 3/4 or 5 May 2024
     r"|\d+(?P<sep>[-/.])\w+(?P=sep)\d+.*|\d+:\d\d.*"  # a date or time, but not the band 18-25
 )
-_ROW_NUMBERS = re.compile(r"(?i:(.*[ _.])?id|index|unnamed: \d+)|.*[a-z]I[Dd]")
+_ROW_NUMBERS = re.compile(
+    r"(?i:(.*[ _.-])?id([ _.-].*)?|index|unnamed: \d+|row[ _.]?(id|no|number|names)?|no\.?|#)"
+    r"|.*[a-z]I[Dd]"
+)
 _IF_CATEGORIES = 'If its values are categories, say so with .astype("category").'
 
 
@@ -67,9 +70,7 @@ def holds_categories(column: pd.Series, name: str) -> bool:
     if kind.startswith(("date", "time", "period", "interval", "complex")):
         raise ValueError(f"{name} holds {kind} values: turn them into real numbers, or drop it")
     if column.dtype.kind in "biuf":
-        is_unique = column.dtype.kind in "iu" and len(column) >= 10 and column.is_unique
-        if is_unique and _ROW_NUMBERS.fullmatch(str(column.name).strip()):
-            raise ValueError(f"{name} is an identifier: drop it, or convert it to float to use it")
+        _refuse_row_numbers(column, name)
         return False
     if kind.startswith(("mixed", "unknown")):
         for cell in column.dropna():
@@ -82,6 +83,7 @@ def holds_categories(column: pd.Series, name: str) -> bool:
     if is_number.all():
         if code := next((text for text in counts.index if re.fullmatch(r"0\d+", text)), None):
             raise ValueError(f"{name} holds codes such as {code!r}: drop it. {_IF_CATEGORIES}")
+        _refuse_row_numbers(column, name)
         return False
     is_like = is_number | [bool(_LIKE_A_NUMBER.fullmatch(text[:60])) for text in counts.index]
     if 2 * is_like.sum() > len(counts) or 2 * counts[is_like].sum() > counts.sum():
@@ -95,3 +97,10 @@ def holds_categories(column: pd.Series, name: str) -> bool:
             f"{counts.sum()} rows: drop it. {_IF_CATEGORIES}"
         )
     return True
+
+
+def _refuse_row_numbers(column: pd.Series, name: str) -> None:
+    if _ROW_NUMBERS.fullmatch(str(column.name).strip()):
+        values = pd.Series(numbers(column, name)).dropna()
+        if values.nunique() >= max(10, 0.9 * len(values)) and not (values % 1).any():
+            raise ValueError(f"{name} is an identifier: drop it, or rename it to use it")

@@ -82,6 +82,9 @@ def test_new_rows_are_read_by_what_training_showed():
         (["01234", "99999"] * 20, "codes"),
         ([f"P-{k}" for k in range(40)], "identifier"),
         (range(40), "identifier"),
+        ([np.nan, *range(39)], "identifier"),
+        ([7, *range(39)], "identifier"),
+        ([str(k) for k in range(40)], "identifier"),
         ([np.inf] * 40, "infinity in row 0"),
     ],
 )
@@ -127,3 +130,10 @@ def test_missing_and_rare_categories_have_plain_names():
     assert fitted().input_names_[2:5] == ["mass is missing", "city is missing", "city_oslo"]
     many = pd.DataFrame({"shop": pd.Categorical(range(210))})
     assert fitted(many, np.arange(210)).input_names_[-1] == "shop is rare"
+
+
+@pytest.mark.parametrize("name", ["id_client", "client-id", "ID Number", "RowNumber", "No.", "#"])
+def test_row_numbers_are_refused_but_measurements_of_that_name_are_not(name):
+    with pytest.raises(ValueError, match="is an identifier"):
+        fitted(TABLE.assign(**{name: range(40)}))
+    assert name in fitted(TABLE.assign(**{name: np.arange(40) / 7})).input_names_
