@@ -1,6 +1,7 @@
 """The two estimators."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -64,8 +65,11 @@ class _BPEstimator(BaseEstimator):  # type: ignore[misc]
         table = as_frame(X)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
-        targets = self._read_targets(_target_frame(y))
+        answers = _target_frame(y)
+        targets = self._read_targets(answers)
         check_consistent_length(table, targets.encoded)
+        if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame):
+            _check_pairing(table, answers)
         inputs = Inputs(table)
         samples = Samples(inputs(table), targets.encoded, targets.weights)
         del targets.encoded, targets.weights  # a fitted model holds no training rows
@@ -158,6 +162,19 @@ class _BPEstimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.target_tags.multi_output = True
         return tags
+
+
+def _check_pairing(table: pd.DataFrame, y: pd.DataFrame) -> None:
+    for key, column in y.items():
+        is_named_alike = isinstance(key, str) and key in list(table)
+        if is_named_alike and (categories(table[key]) == categories(column)).all():
+            raise ValueError(f"column {key!r} is the target itself: drop it from X")
+    if not table.index.equals(y.index) and set(table.index) == set(y.index):
+        warnings.warn(
+            "X and y have the same index in different orders, and rows are paired by position. "
+            "To pair them by index, pass y.loc[X.index]; if they are right, pass y.to_numpy().",
+            stacklevel=3,
+        )
 
 
 def _target_frame(y: Any) -> pd.DataFrame:

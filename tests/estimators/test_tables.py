@@ -39,7 +39,7 @@ SAME = {
     "objects": lambda t: t.astype(object),
     "an array": lambda t: t.to_numpy(),
     "lists": lambda t: t.to_numpy().tolist(),
-    "another index": lambda t: t.set_axis(t.index[::-1]),
+    "another index": lambda t: t.set_axis(t.index[::-1] + 100),
     "constant and empty columns": lambda t: t.assign(year=2020, land="here", note=np.nan),
     "other units": lambda t: t.assign(mass=t["mass"] * 1e200),
     "through a file": lambda t: pd.read_csv(io.StringIO(t.to_csv(index=False))),
@@ -137,3 +137,10 @@ def test_row_numbers_are_refused_but_measurements_of_that_name_are_not(name):
     with pytest.raises(ValueError, match="is an identifier"):
         fitted(TABLE.assign(**{name: range(40)}))
     assert name in fitted(TABLE.assign(**{name: np.arange(40) / 7})).input_names_
+
+
+def test_a_target_left_in_the_table_or_in_another_order_is_noticed():
+    with pytest.raises(ValueError, match="column 'member' is the target itself"):
+        fitted(y=TABLE["member"], kind=BPClassifier)
+    with pytest.warns(UserWarning, match="same index in different orders"):
+        fitted(TABLE.sort_values("mass"))
