@@ -1,5 +1,6 @@
 """From a table to a network's inputs, by what the training rows show."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,12 @@ class Inputs:
             )
             parts += [self.scaler.transform(filled), flags]
         if self.text:
-            parts.append(self.encoder.transform(self._categories(table)))
+            cells = self._categories(table)
+            for key, column, known in zip(
+                self.text, cells.T, self.encoder.categories_, strict=True
+            ):
+                _warn_if_mostly_unseen(key, pd.Series(column[column != ""]), known)
+            parts.append(self.encoder.transform(cells))
         return np.hstack(parts)
 
     def _numbers(self, table: pd.DataFrame) -> np.ndarray:
@@ -82,6 +88,16 @@ class Inputs:
 
     def _categories(self, table: pd.DataFrame) -> np.ndarray:
         return np.column_stack([categories(table[key]) for key in self.text])
+
+
+def _warn_if_mostly_unseen(key: Any, cells: pd.Series, known: np.ndarray) -> None:
+    unseen = cells[~cells.isin(known)]
+    if len(unseen) > max(4, len(cells) / 2):
+        warnings.warn(
+            f"column {key!r} has categories that training did not show in {len(unseen)} rows, such "
+            f"as {unseen.iloc[0]!r}, and they set no input. It knows {known[:5].tolist()}.",
+            stacklevel=2,
+        )
 
 
 def _name(key: Any) -> str:

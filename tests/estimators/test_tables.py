@@ -144,3 +144,9 @@ def test_a_target_left_in_the_table_or_in_another_order_is_noticed():
         fitted(y=TABLE["member"], kind=BPClassifier)
     with pytest.warns(UserWarning, match="same index in different orders"):
         fitted(TABLE.sort_values("mass"))
+
+
+def test_a_column_that_is_coded_otherwise_than_in_training_is_noticed():
+    model = fitted(TABLE.assign(zone=pd.Categorical(["01", "02"] * 20)))
+    with pytest.warns(UserWarning, match="column 'zone'.* in 40 rows, such as '1'"):
+        model.predict(TABLE.assign(zone=[1, 2] * 20))
