@@ -19,7 +19,7 @@ from minigrad.estimators import solvers
 from minigrad.estimators.cells import categories
 from minigrad.estimators.inputs import Inputs, as_frame
 from minigrad.estimators.search import search
-from minigrad.estimators.targets import Classes, Quantities
+from minigrad.estimators.targets import Classes, Quantities, refuse_missing_labels
 from minigrad.training.history import History
 from minigrad.training.samples import Samples
 
@@ -265,13 +265,17 @@ class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose labels are all right, whatever their case and spaces."""
+        frames = _target_frame(y), _target_frame(self.predict(X))
         true, predicted = (
-            np.column_stack([categories(column) for _, column in _target_frame(labels).items()])
-            for labels in (y, self.predict(X))
+            np.column_stack([categories(column) for _, column in frame.items()]) for frame in frames
         )
         if true.shape != predicted.shape:
             raise ValueError(f"y has shape {true.shape}, but the predictions {predicted.shape}")
-        return float(np.average((true == predicted).all(axis=1), weights=sample_weight))
+        refuse_missing_labels(true)
+        is_right = (true == predicted) | np.equal(
+            *(f.to_numpy(object) for f in frames)
+        )  # True is 1
+        return float(np.average(is_right.all(axis=1), weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -92,9 +92,11 @@ class Classes:
 def _classes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, each in its commonest spelling, and each row's class number."""
     keys = categories(column)
-    _refuse_missing(keys == "")
+    refuse_missing_labels(keys)
     if column.dtype.kind == "f":
         numbers(column, "y")  # refuses infinity
+    if isinstance(column.iloc[0], pd.Interval):  # the bands of pd.cut
+        column = column.astype(str)
     labels = np.asarray(column.astype(object).infer_objects() if column.dtype == object else column)
     if labels.dtype.kind == "O":
         spellings = pd.Series(
@@ -111,9 +113,13 @@ def _classes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     return classes, codes
 
 
+def refuse_missing_labels(keys: np.ndarray) -> None:
+    _refuse_missing((keys == "") | (keys == "?"))
+
+
 def _refuse_missing(is_missing: np.ndarray) -> None:
     if is_missing.any():
         raise ValueError(
-            f"y is missing (NaN or empty) in row {np.argwhere(is_missing)[0, 0]}: "
+            f"y is missing (NaN, empty or ?) in row {np.argwhere(is_missing)[0, 0]}: "
             "drop the rows without a target"
         )

@@ -150,3 +150,15 @@ def test_a_column_that_is_coded_otherwise_than_in_training_is_noticed():
     model = fitted(TABLE.assign(zone=pd.Categorical(["01", "02"] * 20)))
     with pytest.warns(UserWarning, match="column 'zone'.* in 40 rows, such as '1'"):
         model.predict(TABLE.assign(zone=[1, 2] * 20))
+
+
+def test_labels_as_pandas_makes_them():
+    model = fitted(y=Y > 9, kind=BPClassifier)
+    assert model.score(TABLE, (Y > 9).astype(int)) == model.score(TABLE, Y > 9) > 0.9
+    with pytest.raises(ValueError, match=r"y is missing .* row 1"):
+        model.score(TABLE, (Y > 9).mask(ODD))
+    with pytest.raises(ValueError, match=r"y is missing .* row 3"):
+        model.fit(TABLE, ["0", "1", "1", "?"] * 10)
+    bands = pd.cut(Y, [0, 9, 20])
+    assert model.fit(TABLE, bands).classes_.tolist() == ["(0, 9]", "(9, 20]"]
+    assert model.score(TABLE, bands) > 0.9
