@@ -36,6 +36,8 @@ def categories(column: pd.Series) -> np.ndarray:
 
 def numbers(column: pd.Series, name: str) -> np.ndarray:
     """Return the cells as floats, with NaN for the missing ones."""
+    if column.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or times: turn them into real numbers")
     if column.dtype.kind in "biuf":
         values = column.to_numpy(np.float64, na_value=np.nan)
     else:

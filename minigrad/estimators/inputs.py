@@ -18,6 +18,8 @@ MOST_CATEGORIES = 200  # of one column; the rarest beyond these share one input
 def as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, list | tuple) and any(isinstance(x, str) for x in np.array(X, object).flat):
         X = np.array(X, object)  # NumPy would turn the numbers into text too
+    if np.ma.is_masked(X):
+        X = pd.DataFrame(X).to_numpy()  # NumPy would show what lies under the mask
     if not isinstance(X, pd.DataFrame):
         return pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False), copy=False)
     if X.empty:

@@ -79,7 +79,10 @@ class _BPEstimator(BaseEstimator):  # type: ignore[misc]
         self._inputs, self._targets, self._is_flat = inputs, targets, np.ndim(np.asarray(y)) == 1
         self._by_name = isinstance(X, pd.DataFrame)
         self.input_names_, self.n_iter_ = inputs.names, self.history_.epochs
-        validate_data(self, table, skip_check_array=True)
+        has_names = any(isinstance(key, str) for key in table)  # scikit-learn wants all or none
+        validate_data(
+            self, table.rename(columns=str) if has_names else table, skip_check_array=True
+        )
         if self.history_.reason == "interrupted":
             raise KeyboardInterrupt  # a search over many fits should end too
         return self
@@ -180,7 +183,7 @@ def _check_pairing(table: pd.DataFrame, y: pd.DataFrame) -> None:
 def _target_frame(y: Any) -> pd.DataFrame:
     if isinstance(y, list | tuple) and any(isinstance(x, str) for x in np.array(y, object).flat):
         y = np.array(y, object)
-    if not isinstance(y, pd.Series | pd.DataFrame):
+    if not isinstance(y, pd.Series | pd.DataFrame | np.ma.MaskedArray):
         y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
     return pd.DataFrame(y)
 

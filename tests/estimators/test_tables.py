@@ -162,3 +162,14 @@ def test_labels_as_pandas_makes_them():
     bands = pd.cut(Y, [0, 9, 20])
     assert model.fit(TABLE, bands).classes_.tolist() == ["(0, 9]", "(9, 20]"]
     assert model.score(TABLE, bands) > 0.9
+
+
+def test_masks_mixed_names_and_dates():
+    masked = np.ma.masked_equal(TABLE[["mass"]].fillna(-999), -999)
+    assert np.array_equal(fitted(masked).predict(masked), fitted(TABLE[["mass"]]).predict(TABLE))
+    with pytest.raises(ValueError, match=r"y is missing .* row 3"):
+        fitted(y=masked)
+    mixed = TABLE.rename(columns={"mass": 0})
+    assert np.array_equal(fitted(mixed).predict(mixed), fitted().predict(TABLE))
+    with pytest.raises(ValueError, match="column 'mass' holds dates"):
+        fitted().predict(TABLE.assign(mass=pd.Timestamp("2024")))
