@@ -16,7 +16,7 @@ from minigrad.optim import Optimizer
 from minigrad.seeding import generator
 from minigrad.training.history import History
 from minigrad.training.progress import progress_bar
-from minigrad.training.samples import Samples, read
+from minigrad.training.samples import Samples, check_columns, read
 from minigrad.training.trainer import Trainer
 
 
@@ -68,6 +68,8 @@ def fit(
     if isinstance(validation, Real):
         train, held_out = train.split(validation, rng)
     elif isinstance(validation, tuple | list) and len(validation) in (2, 3):
+        for given, other in zip((X, y), validation, strict=False):
+            check_columns(given, other)
         held_out = read(*validation, **options, prefix="the validation ")
     elif validation is not None:
         raise TypeError("validation must be a fraction, (X, y) or (X, y, sample_weight)")

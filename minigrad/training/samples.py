@@ -38,8 +38,8 @@ class Samples:
                 "rows on each side, or a pair (X, y)"
             )
         order = rng.permutation(len(self))
-        if self.y.size == len(self):
-            order = order[np.argsort(self.y.ravel()[order], kind="stable")]
+        if self.y.ndim <= 2:  # one-hot rows sort by class too
+            order = order[np.lexsort(self.y[order].reshape(len(self), -1).T)]
         is_held = np.zeros(len(self), bool)
         is_held[order[((np.arange(count) + rng.random()) * len(self) / count).astype(int)]] = True
         return self[~is_held], self[is_held]
@@ -67,6 +67,12 @@ def read(
     if (weights < 0).any() or not weights.any():
         raise ValueError("weights must be at least 0, and not all 0")
     return Samples(X, y, weights)[weights > 0]
+
+
+def check_columns(training: Any, validation: Any) -> None:
+    first, second = (list(getattr(table, "columns", [])) for table in (training, validation))
+    if first != second and set(first) == set(second):
+        raise ValueError(f"the validation columns {second} must be in the order of {first}")
 
 
 def _by_class(y: Any, class_weight: Any) -> Any:

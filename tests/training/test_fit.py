@@ -166,3 +166,17 @@ def test_the_bar_shows_only_where_someone_watches(place, monkeypatch):
         monkeypatch.setitem(sys.modules, "ipykernel", object())
     fit()
     assert ("epoch 5, loss" in stream.getvalue()) if place != "pipe" else not stream.getvalue()
+
+
+def test_validation_columns_in_another_order_are_refused():
+    table, line = pd.DataFrame({"a": [1.0, 2.0], "b": [5.0, 3.0]}), nn.Linear(2, 1)
+    options = {"loss": nn.mse_loss, "optimizer": optim.SGD(line.parameters(), 0.01), "epochs": 1}
+    with pytest.raises(ValueError, match=r"must be in the order of \['a', 'b'\]"):
+        mg.fit(line, table, [0, 1], validation=(table[["b", "a"]], [0, 1]), **options)
+
+
+def test_one_hot_classes_are_held_out_evenly():
+    y = np.eye(3)[np.repeat([0, 1, 2], [80, 15, 5])]
+    for seed in range(5):
+        _, held_out = Samples(y, y).split(0.2, np.random.default_rng(seed))
+        assert held_out.y.sum(axis=0).tolist() == [16, 3, 1]
