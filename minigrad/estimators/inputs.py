@@ -1,10 +1,11 @@
 """From a table to a network's inputs, by what the training rows show."""
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
@@ -13,6 +14,7 @@ from sklearn.utils import check_array
 from minigrad.estimators.cells import categories, holds_categories, numbers
 
 MOST_CATEGORIES = 200  # of one column; the rarest beyond these share one input
+FAR = 20  # times the median deviation; a larger standard deviation comes from a few far values
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -31,6 +33,25 @@ def as_frame(X: Any) -> pd.DataFrame:
     return X
 
 
+class _Tails(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Draws in, by arcsinh, a column whose far values would leave the rest no room on its scale."""
+
+    def fit(self, X: np.ndarray, y: None = None) -> Self:
+        self.n_features_in_, self.bulks_ = X.shape[1], {}
+        for k, column in enumerate(X.T):
+            values = np.unique(column)  # so that a code such as -999 counts once, and so does 0
+            middle = values[len(values) // 2]
+            spread = np.sort(abs(values - middle))[len(values) // 2]
+            if column.std() > FAR * spread > 1e-9 * abs(middle):
+                self.bulks_[k] = middle, 3 * spread
+        return self
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        for k, (middle, width) in self.bulks_.items():
+            X[:, k] = np.arcsinh((X[:, k] - middle) / width)  # X is the first scaler's copy
+        return X
+
+
 class Inputs:
     """Scales numbers, fills and flags missing cells, one-hot encodes text and drops constants."""
 
@@ -47,7 +68,7 @@ class Inputs:
             self.imputer.set_output(transform="default")
             filled = self.imputer.fit_transform(self._numbers(table))
             # The first scaler keeps the second's squares from overflowing.
-            self.scaler = make_pipeline(MaxAbsScaler(), StandardScaler())
+            self.scaler = make_pipeline(MaxAbsScaler(), _Tails(), StandardScaler())
             self.scaler.set_output(transform="default").fit(filled[:, : len(self.numeric)])
             names += map(_name, self.numeric)
             names += [

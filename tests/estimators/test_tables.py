@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.preprocessing import scale
 
 from minigrad.estimators import BPClassifier, BPRegressor
 
@@ -173,3 +174,13 @@ def test_masks_mixed_names_and_dates():
     assert np.array_equal(fitted(mixed).predict(mixed), fitted().predict(TABLE))
     with pytest.raises(ValueError, match="column 'mass' holds dates"):
         fitted().predict(TABLE.assign(mass=pd.Timestamp("2024")))
+
+
+@pytest.mark.parametrize(("rows", "wild"), [([5], 1e6), (slice(0, 200, 20), -999)])
+def test_a_few_wild_cells_do_not_silence_their_column(rows, wild):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    y = 2 * X[:, 0] + X[:, 1]
+    X[rows, 0] = wild
+    model = BPRegressor(random_state=0).fit(X[:200], y[:200])
+    assert model.score(X[200:], y[200:]) > 0.95
+    np.testing.assert_allclose(model.encode(X[:200])[:, 1], scale(X[:200, 1]))
