@@ -1,5 +1,6 @@
 """What a network is to learn: its output units, their loss, and what they stand for."""
 
+import warnings
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
@@ -27,6 +28,13 @@ class Quantities:
         _refuse_missing(np.isnan(values))
         self.scaler = StandardScaler().set_output(transform="default")
         self.encoded, self.units, self.weights = self.scaler.fit_transform(values), y.shape[1], None
+        row, k = np.unravel_index(abs(self.encoded).argmax(), values.shape)
+        if len(values) >= 20 and self.encoded[row, k] ** 2 > 0.8 * len(values):
+            warnings.warn(
+                f"y has {values[row, k]:g} in row {row}, which makes up most of its variance and "
+                "will rule the fit: correct or drop that row, or predict the logarithm",
+                stacklevel=4,
+            )
 
     def loss(self, logits: Any, y: Any, sample_weight: Any = None) -> Any:
         """Return the mean over the rows of ½ Σ (y − out)²."""

@@ -184,3 +184,8 @@ def test_a_few_wild_cells_do_not_silence_their_column(rows, wild):
     model = BPRegressor(random_state=0).fit(X[:200], y[:200])
     assert model.score(X[200:], y[200:]) > 0.95
     np.testing.assert_allclose(model.encode(X[:200])[:, 1], scale(X[:200, 1]))
+
+
+def test_a_target_that_would_rule_the_fit_is_pointed_out():
+    with pytest.warns(UserWarning, match="y has 999 in row 7"):
+        fitted(y=Y.mask(Y.index == 7, 999))
