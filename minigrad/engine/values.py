@@ -15,6 +15,10 @@ _set_writeable: Any = ndarray.setflags  # a third of the time of setflags(write=
 _LARGE = 4096  # entries; below this, looking for an earlier copy costs more than it saves
 _copies: WeakValueDictionary[int, Value] = WeakValueDictionary()
 
+# glibc hands freed memory back to the system once it exceeds twice the largest block freed so far.
+# Each training step would then fault its graph's pages in again, which can double its time.
+np.empty(30 << 20, np.uint8)
+
 
 def seal(value: Any) -> Value:
     """Make a value of an array or NumPy scalar that nobody else can write to."""
