@@ -5,10 +5,10 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import layers, scaling, tables, training, transforms
+from benchmarks import compiled, layers, scaling, tables, training, transforms
 from benchmarks.harness import compare
 
-CASES = [*training.CASES, *transforms.CASES, *layers.CASES]
+CASES = [*training.CASES, *transforms.CASES, *layers.CASES, *compiled.CASES]
 
 
 def main() -> None:
@@ -25,7 +25,9 @@ def main() -> None:
     for case in CASES:
         if wanted(case.title):
             compare(case, options.rounds)
-    for title, measure in (scaling.MEASURES | layers.MEASURES | tables.MEASURES).items():
+    for title, measure in (
+        scaling.MEASURES | layers.MEASURES | compiled.MEASURES | tables.MEASURES
+    ).items():
         if wanted(title):
             print(f"{title}\n  {measure()}\n")
 

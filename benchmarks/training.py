@@ -11,7 +11,7 @@ from benchmarks.harness import Case, Step
 LR = 0.01
 
 
-def _problem(sizes: tuple[int, int, int], batch: int) -> tuple[list[Any], list[Any]]:
+def problem(sizes: tuple[int, int, int], batch: int) -> tuple[list[Any], list[Any]]:
     """Return the starting weights, and batches to take in turn."""
     rng = np.random.default_rng(0)
     weights = []
@@ -23,38 +23,40 @@ def _problem(sizes: tuple[int, int, int], batch: int) -> tuple[list[Any], list[A
     return weights, batches
 
 
-def _framework_step(optim: Any, loss: Any, model: Any, batches: list[Any]) -> Step:
+def _framework_step(
+    optim: Any, loss: Any, model: Any, batches: list[Any], wrap: Any = None
+) -> Step:
     optimizer, stream = optim.SGD(model.parameters(), lr=LR), cycle(batches)
 
-    def step() -> Any:
-        x, labels = next(stream)
+    def step(x: Any, labels: Any) -> Any:
         optimizer.zero_grad()
         error = loss(model(x), labels)
         error.backward()
         optimizer.step()
         return error.item()
 
-    return step
+    run = wrap(step) if wrap else step
+    return lambda: run(*next(stream))
 
 
 def _model(nn: Any, sizes: tuple[int, int, int]) -> Any:
     return nn.Sequential(nn.Linear(*sizes[:2]), nn.ReLU(), nn.Linear(*sizes[1:]))
 
 
-def with_minigrad(sizes: tuple[int, int, int], batch: int) -> Step:
+def with_minigrad(sizes: tuple[int, int, int], batch: int, wrap: Any = None) -> Step:
     from minigrad import nn, optim
 
-    weights, batches = _problem(sizes, batch)
+    weights, batches = problem(sizes, batch)
     model = _model(nn, sizes).astype(np.float32)
     model.load_state_dict(dict(zip(model.state_dict(), weights, strict=True)))
-    return _framework_step(optim, nn.cross_entropy, model, batches)
+    return _framework_step(optim, nn.cross_entropy, model, batches, wrap)
 
 
 def with_torch(sizes: tuple[int, int, int], batch: int) -> Step:
     import torch
     from torch import nn, optim
 
-    weights, batches = _problem(sizes, batch)
+    weights, batches = problem(sizes, batch)
     model = _model(nn, sizes)
     model.load_state_dict(dict(zip(model.state_dict(), map(torch.tensor, weights), strict=True)))
     batches = [(torch.tensor(x), torch.tensor(labels)) for x, labels in batches]
@@ -63,7 +65,7 @@ def with_torch(sizes: tuple[int, int, int], batch: int) -> Step:
 
 def by_hand(sizes: tuple[int, int, int], batch: int) -> Step:
     """Back-propagation in NumPy, in place wherever it can be, with no checks."""
-    weights, batches = _problem(sizes, batch)
+    weights, batches = problem(sizes, batch)
     w1, b1, w2, b2 = weights
     rows, stream = np.arange(batch), cycle(batches)
 
@@ -91,7 +93,7 @@ def by_hand(sizes: tuple[int, int, int], batch: int) -> Step:
     return step
 
 
-def _scalar_step(number: Any) -> Step:
+def scalar_step(number: Any, wrap: Any = None) -> Step:
     """The same program for both engines: a 2-16-16-1 network, one number at a time."""
     rng = np.random.default_rng(0)
     layers = [
@@ -114,19 +116,19 @@ def _scalar_step(number: Any) -> Step:
         error.backward()
         return [error.data, weights[0].grad, weights[-1].grad]
 
-    return step
+    return wrap(step) if wrap else step
 
 
 def scalars_with_minigrad() -> Step:
     from minigrad import scalar
 
-    return _scalar_step(scalar)
+    return scalar_step(scalar)
 
 
 def scalars_with_micrograd() -> Step:
     from micrograd.engine import Value
 
-    return _scalar_step(Value)
+    return scalar_step(Value)
 
 
 def _case(sizes: tuple[int, int, int], batch: int, peer: str, target: float) -> Case:

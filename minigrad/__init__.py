@@ -14,6 +14,8 @@ from minigrad.seeding import seed
 
 # These load on first use, so that a program that only computes starts about as fast as NumPy.
 _LAZY = {
+    "compile": "compiler.compile",
+    "CompileError": "compiler.errors",
     "draw": "chain.draw",
     "explain": "chain.explain",
     "fit": "training.fit",
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from minigrad.chain.explain import explain
     from minigrad.check.gradcheck import gradcheck
     from minigrad.check.report import GradientError
+    from minigrad.compiler.compile import compile
+    from minigrad.compiler.errors import CompileError
     from minigrad.training.checkpoints import load, save
     from minigrad.training.fit import fit
     from minigrad.training.history import History
@@ -44,9 +48,11 @@ else:
 
 
 __all__ = [
+    "CompileError",
     "GradientError",
     "History",
     "Tensor",
+    "compile",
     "draw",
     "exp",
     "explain",

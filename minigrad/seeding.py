@@ -2,7 +2,11 @@
 
 from __future__ import annotations  # naming np.random would import it at start-up
 
+from typing import cast
+
 import numpy as np
+
+from minigrad.tracing import current_trace
 
 _default: np.random.Generator | None = None
 
@@ -24,5 +28,7 @@ def generator(rng: np.random.Generator | int | None) -> np.random.Generator:
 
 
 def uniform(rng: np.random.Generator | None, shape: tuple[int, ...]) -> np.ndarray:
-    """Draw numbers between 0 and 1, as part of a forward pass."""
+    """Draw numbers between 0 and 1, as part of a forward pass: a compiled step draws anew."""
+    if trace := current_trace():
+        return cast(np.ndarray, trace.draw(rng, shape))
     return generator(rng).random(shape, np.float32)

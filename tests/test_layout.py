@@ -10,9 +10,10 @@ import minigrad
 
 ROOT = Path(minigrad.__file__).parent
 FLOORS = [
+    {"tracing"},
     {"rules", "files", "seeding", "extras", "metrics"},
     {"engine", "plots"},
-    {"nn", "optim", "chain", "check", "worked_example"},
+    {"nn", "optim", "chain", "check", "compiler", "worked_example"},
     {"training"},
     {"__init__", "estimators"},
     {"__main__"},

@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.engine.tensor import Tensor, is_tracked
 from minigrad.engine.values import enter, seal
 from minigrad.rules.primitive import Boxed, Primitive, Reach, Rule, plain, unnest
+from minigrad.tracing import atomic
 
 
 class Custom(Primitive):
@@ -19,10 +20,25 @@ class Custom(Primitive):
         self._parts = forward, rules, name, entrywise
         super().__init__(
             name,
-            partial(self._forward, forward),
-            *(partial(self._share, i, rule) for i, rule in enumerate(rules)),
+            self._as_one_step(partial(self._forward, forward), name),
+            *(self._rule(i, rule, name) for i, rule in enumerate(rules)),
             reach=Reach.ENTRYWISE if entrywise else Reach.ALL,
         )
+
+    @staticmethod
+    def _as_one_step(function: Any, name: str) -> Any:
+        function.__name__ = name
+        return atomic(function)
+
+    def _rule(self, i: int, rule: Rule | None, name: str) -> Rule:
+        on_boxes = partial(self._share, i, rule)
+        on_arrays = self._as_one_step(on_boxes, f"{name}_rule")
+
+        def share(g: Any, out: Any, /, *args: Any, **params: Any) -> Any:
+            is_lifted = isinstance(g, Boxed) or isinstance(out, Boxed)
+            return (on_boxes if is_lifted else on_arrays)(g, out, *args, **params)
+
+        return share
 
     def __call__(self, /, *args: Any, **params: Any) -> Any:
         for key, x in params.items():

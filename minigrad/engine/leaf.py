@@ -7,6 +7,7 @@ import numpy as np
 
 from minigrad.engine.graph import Node, tick
 from minigrad.engine.values import Value, enter, identical, seal
+from minigrad.tracing import Traced
 
 
 class Leaf(Node):
@@ -36,7 +37,7 @@ class Leaf(Node):
     def lend(self) -> Value:
         """Return the value as an array that the user may write to."""
         if type(self.value) is not np.ndarray:
-            return self.value
+            return self.value._lend(self.assign) if isinstance(self.value, Traced) else self.value
         if self.loan is None:
             self.loan, window = np.array(self.value), None
         else:
@@ -76,7 +77,9 @@ class Leaf(Node):
         """
         if self._applied is None:
             self._applied = Leaf.latest_pass
-        return self.grad if self.tracked and self._applied == Leaf.latest_pass else None
+        elif self._applied != Leaf.latest_pass:
+            return None
+        return self.grad if self.tracked else None
 
     def has_grad_to_apply(self) -> bool:
         return self.tracked and self.grad is not None and self._applied in (None, Leaf.latest_pass)

@@ -13,6 +13,7 @@ import numpy as np
 from minigrad.engine.graph import Node
 from minigrad.rules.primitive import Reach
 from minigrad.rules.shapes import unbroadcast
+from minigrad.tracing import array, surely_all
 
 
 def reached_entries(node: Node, i: int, mask: Any, out: Any, args: Sequence[Any]) -> Any:
@@ -20,20 +21,20 @@ def reached_entries(node: Node, i: int, mask: Any, out: Any, args: Sequence[Any]
     primitive = node.primitive
     if primitive.reach is Reach.ENTRYWISE:
         reached = mask != 0
-    elif primitive.reach is Reach.ALL or (primitive.reach is Reach.MIX and np.all(mask)):
-        reached = np.full(np.shape(args[i]), np.any(mask))
+    elif primitive.reach is Reach.ALL or (primitive.reach is Reach.MIX and surely_all(mask)):
+        reached = np.broadcast_to(np.any(mask), np.shape(args[i]))
     elif primitive.reach is Reach.MATRIX:
         stack = max(map(np.ndim, args)) - 2
         used = np.any(mask, tuple(range(stack, np.ndim(mask))))[..., None, None]
         reached = used & np.ones(np.shape(args[i]), bool)
     elif primitive.reach is Reach.MIX:
         # A NaN survives any arithmetic, so on harmless inputs it marks what it was mixed into.
-        ones = [np.ones_like(arg) for arg in args]
+        ones = [np.ones(np.shape(arg), np.result_type(arg)) for arg in args]
         dye = np.where(mask, np.nan, 0)
-        reached = np.isnan(primitive.pull(i, dye, np.ones_like(out), ones, node.params))
+        reached = np.isnan(primitive.pull(i, dye, np.ones(out.shape, out.dtype), ones, node.params))
     else:
         reached = primitive.pull(i, mask, out, args, node.params) != 0
-    return np.asarray(reached, float)
+    return array(reached, float)
 
 
 def masked_share(masks: Mapping[Node, Any]) -> Callable[..., Any]:
@@ -50,7 +51,7 @@ def masked_share(masks: Mapping[Node, Any]) -> Callable[..., Any]:
                 for j, arg in enumerate(args)
             ]
         whole, used = node.primitive.pull(i, g, out, args, node.params), reached(i)
-        return whole if used.all() else np.where(used, whole, 0)
+        return whole if surely_all(used) else np.where(used, whole, 0)
 
     return share
 

@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
+from numpy import float64, ndarray
 
 from minigrad.engine.graph import Node, between, history
 from minigrad.engine.masks import masked_share, reached_entries
@@ -14,6 +14,7 @@ from minigrad.engine.values import Value
 from minigrad.rules.indexing import Index, getitem, scatter_add
 from minigrad.rules.primitive import Boxed
 from minigrad.rules.shapes import unbroadcast
+from minigrad.tracing import array, current_trace
 
 Gradients = dict[Node, Any]
 # Boxes a node's saved output and inputs. The rules then record a graph of their own.
@@ -36,11 +37,17 @@ def sweep(
     `paths` saves the search for the nodes between the targets and `root`.
     """
     if targets is not None:
-        paths, targets = set(between(root, targets)) if paths is None else paths, set(targets)
+        paths = set(between(root, targets)) if paths is None else paths
+        targets = dict.fromkeys(targets)
         if not paths:
             return {}
     if not lift:
         grads = _propagate(root, seed, paths, targets, None)
+        if trace := current_trace():
+            trace.swept(
+                root, grads, targets, lambda nodes: _propagate(root, seed, paths, nodes, None)
+            )
+            return grads
         if all_finite(grads.values()):
             return grads
 
@@ -48,10 +55,15 @@ def sweep(
     # sweep always does, since the ∞ may only come with the next derivative.
     paths = paths or set(history(root))
     live = np.ones(seed.shape, bool) if isinstance(seed, Boxed) else seed != 0
-    live = np.asarray(live, root.value.dtype)[()]
+    live = array(live, root.value.dtype)[()]
     share = masked_share(_propagate(root, live, paths, paths, None, reached_entries))
     masked = _propagate(root, seed, paths, paths, lift, share)
-    grads = {node: masked[node] for node in (grads if targets is None else paths & {*targets})}
+    grads = {
+        node: masked[node] for node in (grads if targets is None else targets) if node in masked
+    }
+    if trace := current_trace():
+        trace.swept(root, grads, targets, lambda nodes: masked)
+        return grads
     ends = [node for node in grads if targets or not node.parents]
     if not all_finite(grads.values()) and (fault := find_fault(paths, ends, masked, share)):
         report(fault)
@@ -103,7 +115,7 @@ def _propagate(
                 share = primitive.rules[i](g, out, *args)  # the same, less one call
             value = node.args[i]
             if type(share) is not type(value) or (
-                type(value) is ndarray
+                type(value) is not float64
                 and (share.shape != value.shape or share.dtype is not value.dtype)
             ):
                 share = _fit(share, value)

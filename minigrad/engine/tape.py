@@ -129,7 +129,7 @@ def _alias(parent: Node, value: Value) -> Tensor:
 
 def _own(x: Any) -> Any:
     x = plain(x)
-    return x.copy() if type(x) is np.ndarray else x
+    return x.copy() if isinstance(x, np.ndarray) else x
 
 
 def lift(node: Node) -> tuple[Tensor, list[Any]]:

@@ -19,8 +19,8 @@ from minigrad.rules.indexing import getitem, own_index
 from minigrad.rules.operators import Operators
 from minigrad.rules.primitive import Params, Primitive, Reach, as_array, plain
 from minigrad.rules.shapes import convert, identity, wide_enough
+from minigrad.tracing import NUMBERS, array, current_trace
 
-_NUMBERS = (float, int, bool)  # these stay unwrapped, so that float32 stays float32
 _NO_PARAMS: Params = {}
 _accumulating = threading.Lock()
 
@@ -59,7 +59,7 @@ class Tensor(Operators):
                     node = Constant(node.value, leaf=node)  # stays so if the leaf is unfrozen
                 parents.append(node)
             else:
-                values.append(arg if type(arg) in _NUMBERS else enter(arg))
+                values.append(arg if type(arg) in NUMBERS else enter(arg))
                 parents.append(LITERAL)
         try:
             value = primitive.forward(*values, **params) if params else primitive.forward(*values)
@@ -76,13 +76,13 @@ class Tensor(Operators):
 
     def _binary(self, primitive: Primitive, left: Any, right: Any) -> Any:
         """Do as `_apply` does, in a fraction of the time, for tracked tensors and numbers."""
-        if type(left) in _NUMBERS:
+        if type(left) in NUMBERS:
             a, x = LITERAL, left
         elif isinstance(left, Tensor) and (a := left.node).tracked and a.loan is None:
             x = a.value
         else:
             return self._apply(primitive, (left, right), _NO_PARAMS)
-        if type(right) in _NUMBERS:
+        if type(right) in NUMBERS:
             b, y = LITERAL, right
         elif isinstance(right, Tensor) and (b := right.node).tracked and b.loan is None:
             y = b.value
@@ -151,8 +151,8 @@ class Tensor(Operators):
                 "the gradient of an intermediate array is not kept: "
                 "call .retain_grad() on it before backward()"
             )
-        if type(node.grad) is np.ndarray and not node.grad_is_private:
-            node.grad, node.grad_is_private = np.array(node.grad), True
+        if isinstance(node.grad, np.ndarray) and not node.grad_is_private:
+            node.grad, node.grad_is_private = array(node.grad), True
         return node.grad
 
     @grad.setter
@@ -261,8 +261,9 @@ class Tensor(Operators):
             _refuse_while_recording("`p[i] = x`", "p.data[i] = x", "p = p.copy()")
         elif self.dtype.kind != "f" and is_tracked(value):
             raise TypeError(f"a tensor of {self.dtype} cannot hold tracked numbers: make it float")
-        if isinstance(self.node, Leaf) and not is_tracked(value):
-            data = np.asarray(self.data)
+        is_plain = isinstance(self.node, Leaf) and not is_tracked(value) and not current_trace()
+        if is_plain or self._is_weight():
+            data = self.data if self.shape else np.array(self.data)
             data[index] = enter(plain(value))
             if not self.shape:
                 self.data = data
@@ -375,7 +376,7 @@ class Tensor(Operators):
 
 
 def _shares_memory(value: Value, base: Value) -> bool:
-    return type(value) is np.ndarray and np.may_share_memory(value, base)
+    return isinstance(value, np.ndarray) and np.may_share_memory(value, base)
 
 
 def _refuse_while_recording(change: str, update: str, fresh: str) -> None:

@@ -7,6 +7,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy import ndarray
 
+import minigrad.tracing as tracing
+
 # A read-only ndarray, or a NumPy scalar in place of a 0-d array.
 Value = Any
 
@@ -41,8 +43,8 @@ def enter(data: Any, dtype: Any = None) -> Value:
             f"`*` means something else for a {type(data).__name__}: "
             "pass np.asarray(matrix), or matrix.toarray() if it is sparse"
         )
-    array = _real(np.array(data))
-    return seal(array if dtype is None else _real(array.astype(dtype, copy=False)))
+    copy = _real(tracing.array(data))
+    return seal(copy if dtype is None else _real(copy.astype(dtype, copy=False)))
 
 
 def _enter_once(data: ndarray) -> Value:

@@ -6,13 +6,15 @@ import numpy as np
 
 from minigrad.rules.primitive import B, Primitive, Reach
 from minigrad.rules.reductions import Axis, unreduce
+from minigrad.tracing import asanyarray, atomic
 
 
 def _floats(x: Any) -> Any:
-    x = np.asarray(x)
+    x = asanyarray(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64, casting="safe")
 
 
+@atomic
 def _sigmoid(x: Any) -> Any:
     x = _floats(x)
     return np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))
@@ -38,16 +40,19 @@ def _shifted(x: Any, axis: Axis) -> Any:
     return x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
 
 
+@atomic
 def _softmax(x: Any, axis: Axis) -> Any:
     e = np.exp(_shifted(x, axis))
     return e / np.add.reduce(e, axis, keepdims=True)
 
 
+@atomic
 def _log_softmax(x: Any, axis: Axis) -> Any:
     z = _shifted(x, axis)
     return z - np.log(np.add.reduce(np.exp(z), axis, keepdims=True)) if z.size else z
 
 
+@atomic
 def _logsumexp(x: Any, axis: Axis, keepdims: bool) -> Any:
     x = _floats(x)
     top = np.max(x, axis, keepdims=keepdims, initial=-np.inf)

@@ -27,9 +27,9 @@ positive = ufunc(np.positive, lambda g, out, x: g, forward=operator.pos)
 
 
 def _power_base(g: Any, out: Any, a: Any, b: Any) -> Any:
-    if isinstance(b, (int, float)):
+    if type(b) in (int, float):
         return g * b * (a if b == 2 else a ** (b - 1)) if b else g * 0
-    a, b = astype(as_array(a), out.dtype), astype(b, out.dtype)
+    a, b = astype(as_array(a), out.dtype), astype(as_array(b), out.dtype)
     # a⁰ is flat even at a = 0, where b·aᵇ⁻¹ would be 0·∞.
     return g * b * a ** np.where((a == 0) & (b == 0), b, b - 1)
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from minigrad.rules.primitive import Boxed, Params, Primitive, Reach, as_array, implements
+from minigrad.rules.primitive import Boxed, Params, Primitive, Reach, as_array, implements, plain
 from minigrad.rules.shapes import identity
+from minigrad.tracing import array, atomic
 
 Index = tuple[Any, ...]
 _FIXED = {int, type(None), type(...)}
@@ -36,14 +37,15 @@ def _own_part(part: Any) -> Any:
         return slice(*(None if bound is None else operator.index(bound) for bound in bounds))
     if isinstance(part, Boxed) and as_array(part).dtype.kind == "f":
         raise IndexError("an index must hold integers or booleans, not a tensor of floats")
-    array = np.array(part)
-    return array.astype(np.intp) if array.size == 0 and array.dtype != bool else array[()]
+    part = array(plain(part))
+    return part.astype(np.intp) if part.size == 0 and part.dtype != bool else part[()]
 
 
 def _is_integer_array(part: Any) -> bool:
     return isinstance(part, np.ndarray) and part.dtype != bool
 
 
+@atomic
 def _scatter_add(*pieces: Any, places: Sequence[Index], shape: tuple[int, ...]) -> Any:
     out = np.zeros(shape, pieces[0].dtype)
     for piece, place in zip(pieces, places, strict=True):

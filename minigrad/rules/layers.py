@@ -14,6 +14,7 @@ from minigrad.rules.activations import softmax_op
 from minigrad.rules.operators import Operators
 from minigrad.rules.primitive import Primitive, Reach
 from minigrad.rules.products import rows
+from minigrad.tracing import atomic
 
 T = TypeVar("T", bound=Operators)
 
@@ -28,16 +29,17 @@ def _ones(shape: int | tuple[int, int], dtype: np.dtype[Any]) -> ndarray:
 def _times(x: Any, matrix: Any) -> Any:
     if x.ndim > 2:
         return (rows(x) @ matrix).reshape(*x.shape[:-1], matrix.shape[1])
-    return x.dot(matrix) if x.size < _SMALL and type(matrix) is ndarray else x @ matrix
+    return x.dot(matrix) if x.size < _SMALL and type(matrix) is type(x) else x @ matrix
 
 
 def _linear(x: Any, weight: Any, bias: Any) -> Any:
     out = _times(x, weight.T)
-    return np.add(out, bias, out if out.dtype == bias.dtype else None)
+    is_reusable = type(out) is type(bias) is ndarray and out.dtype == bias.dtype
+    return np.add(out, bias, out) if is_reusable else out + bias
 
 
 def _linear_bias(g: Any, out: Any, x: Any, weight: Any, bias: Any) -> Any:
-    is_small_batch = type(g) is ndarray and g.size < _SMALL and g.ndim == 2 > bias.ndim
+    is_small_batch = isinstance(g, ndarray) and g.size < _SMALL and g.ndim == 2 > bias.ndim
     return g.T.dot(_ones(len(g), g.dtype)) if is_small_batch else g
 
 
@@ -72,6 +74,13 @@ cross_entropy_op = Primitive(
 )
 
 
+@atomic
+def _one_hot(places: Any, shape: tuple[int, int], dtype: np.dtype[Any]) -> ndarray:
+    out = np.zeros(shape, dtype)
+    out.put(places, 1)
+    return out
+
+
 def mean_cross_entropy(logits: T, labels: Any) -> T:
     """Return the mean of −log softmax(logits)[label], for a matrix and a label for each row.
 
@@ -80,11 +89,10 @@ def mean_cross_entropy(logits: T, labels: Any) -> T:
     z = logits._plain()
     samples, classes = shape = z.shape
     flat = np.ravel_multi_index((np.arange(samples), labels), shape)
-    one_hot = np.zeros(shape, z.dtype)
-    one_hot.put(flat, 1)
+    one_hot = _one_hot(flat, shape, z.dtype)
     # A maximum along short rows is slow, unless the columns are contiguous.
     z = z - np.maximum.reduce(z.copy("F") if classes < 16 else z, 1, keepdims=True)
-    z -= np.log(np.exp(z).dot(_ones((classes, 1), z.dtype)))
+    z = z - np.log(np.exp(z).dot(_ones((classes, 1), z.dtype)))
     return logits._apply(
         cross_entropy_op, (logits,), {"labels": flat, "one_hot": one_hot, "log": z}
     )

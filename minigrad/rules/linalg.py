@@ -8,6 +8,7 @@ from minigrad.rules.primitive import Primitive, Reach, as_array, implements, pla
 from minigrad.rules.scans import product_of_others
 from minigrad.rules.shapes import floats, identity
 from minigrad.rules.spectral import square, svdvals, symmetric
+from minigrad.tracing import atomic
 
 inv = Primitive("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, reach=Reach.MATRIX)
 implements(np.linalg.inv)(inv)
@@ -27,6 +28,7 @@ def solve(a: Any, b: Any) -> Any:
     return identity(solved(a, b[:, None])[..., 0]) if b.ndim == 1 else solved(a, b)
 
 
+@atomic
 def _cofactors(a: Any) -> Any:
     """Return det(a)·inv(a)ᵀ, which exists for a singular matrix too."""
     det, out = np.asarray(np.linalg.det(a))[..., None, None], np.empty_like(a)
@@ -100,6 +102,7 @@ def matrix_power(a: Any, n: int) -> Any:
     return half @ half @ a if n % 2 else half @ half
 
 
+@atomic
 def _pseudoinverse(a: Any, rcond: Any) -> Any:
     s = np.linalg.svdvals(a)
     top, rounding = s[..., :1], 10 * max(a.shape[-2:]) * np.finfo(s.dtype).eps

@@ -9,6 +9,7 @@ from minigrad.rules.reductions import Axis, axes_of, unreduce, with_dims
 from minigrad.rules.selection import ratio
 from minigrad.rules.shapes import floats
 from minigrad.rules.spectral import svdvals
+from minigrad.tracing import atomic
 
 
 def _unit(x: Any, axis: Axis) -> Any:
@@ -17,6 +18,7 @@ def _unit(x: Any, axis: Axis) -> Any:
     return np.ldexp(x.dtype.type(0.5), np.frexp(largest)[1])
 
 
+@atomic
 def _length(x: Any, axis: Axis, keepdims: bool) -> Any:
     unit = _unit(x, axis)
     root = np.sqrt(np.sum((x / unit) ** 2, axis, keepdims=keepdims))

@@ -8,6 +8,8 @@ from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 
+from minigrad.tracing import asanyarray
+
 Params = Mapping[str, Any]
 Rule = Callable[..., Any]
 _SEQUENCES = tuple, list, deque
@@ -135,7 +137,7 @@ def as_array(x: Any) -> Any:
         return x
     if isinstance(x, _SEQUENCES) and any(isinstance(item, Boxed) for item in unnest(x)):
         return np.stack([as_array(item) for item in x])
-    return np.asanyarray(x)  # a mask stays, to be refused
+    return x if type(x) is np.ndarray else asanyarray(x)  # a mask stays, to be refused
 
 
 def plain(x: Any) -> Any:

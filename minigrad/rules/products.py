@@ -23,7 +23,9 @@ def _matmul_left(g: Any, out: Any, a: Any, b: Any) -> Any:
         return g * b if a.ndim == 1 else g[..., None] * b
     if a.ndim == 1 and b.ndim > 2:
         g = g[..., None, :]
-    if g.ndim == b.ndim == 2 and len(g) < len(b) < g.shape[1] // 8:  # as for a convolution's filters
+    if (
+        g.ndim == b.ndim == 2 and len(g) < len(b) < g.shape[1] // 8
+    ):  # as for a convolution's filters
         return (b @ g.T).T  # twice as fast with the larger side first
     return g @ b.mT
 

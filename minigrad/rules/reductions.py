@@ -47,7 +47,7 @@ def count(x: Any, axis: Axis) -> int:
 
 
 def _spread(g: Any, out: Any, x: Any, axis: Axis, keepdims: bool) -> Any:
-    if isinstance(g, np.generic) and x.size < 4096:  # quicker than broadcasting
+    if issubclass(type(g), np.generic) and x.size < 4096:  # quicker than broadcasting
         return np.array(g).repeat(x.size).reshape(x.shape)
     return np.broadcast_to(unreduce(g, x, axis), x.shape)
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from minigrad.rules.activations import sigmoid, softplus
 from minigrad.rules.primitive import Primitive, Reach, Rule, implements
+from minigrad.tracing import atomic
 
 
+@atomic
 def _sinc(x: Any, n: int = 0) -> Any:
     """Return the nth derivative of sinc."""
     value, u = np.sinc(x), np.pi * x
@@ -48,6 +50,11 @@ def _special(name: str, rule: Rule) -> Primitive:
     return op
 
 
+@atomic
+def _polygamma(x: Any, n: int) -> Any:
+    return scipy_special("polygamma")(n, x).astype(x.dtype)[()]
+
+
 _BELL = 2 / math.sqrt(math.pi)
 erf = _special("erf", lambda g, out, x: g * _BELL * np.exp(-(x**2)))
 erfc = _special("erfc", lambda g, out, x: -g * _BELL * np.exp(-(x**2)))
@@ -58,7 +65,7 @@ gammaln = _special("gammaln", lambda g, out, x: g * psi(x))
 psi: Primitive = _special("psi", lambda g, out, x: g * polygamma(x, n=1))
 polygamma: Primitive = Primitive(
     "polygamma",
-    lambda x, n: scipy_special("polygamma")(n, x).astype(x.dtype)[()],
+    _polygamma,
     lambda g, out, x, n: g * polygamma(x, n=n + 1),
     reach=Reach.ENTRYWISE,
 )

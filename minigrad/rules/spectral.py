@@ -9,6 +9,7 @@ import numpy as np
 
 from minigrad.rules.primitive import Primitive, Reach, implements, plain
 from minigrad.rules.shapes import floats
+from minigrad.tracing import atomic
 
 
 def square(name: str, a: Any) -> Any:
@@ -86,6 +87,7 @@ def _in_use(g: Any) -> tuple[Any, Any]:
     return single, (single | single.mT) & ~np.eye(g.shape[-1], dtype=bool)
 
 
+@atomic
 def _eigh(a: Any) -> Any:
     values, vectors = np.linalg.eigh(a)
     return np.concatenate([values[..., None, :], vectors], -2)
@@ -97,6 +99,7 @@ def _eigh_rule(g: Any, out: Any, a: Any) -> Any:
     return v @ (_evenly_among_ties(gw, w) + turns) @ v.mT
 
 
+@atomic
 def _svd(a: Any) -> Any:
     u, s, vh = np.linalg.svd(a, full_matrices=False)
     return np.concatenate([s[..., None, :], u, vh.mT], -2)

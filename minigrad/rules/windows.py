@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.rules.primitive import Primitive, Reach
+from minigrad.tracing import atomic
 
 Pair = tuple[int, int]
 
@@ -44,6 +45,7 @@ class Windows(NamedTuple):
         return [(i, j, rows[i], columns[j]) for i, j in product(*map(range, self.size))]
 
 
+@atomic
 def _unfold(x: Any, windows: Windows, fill: float) -> Any:
     """From (N, C, H, W) to (C, window height, window width, rows, columns, N)."""
     (batch, channels), image, x = x.shape[:2], x.shape[2:], x.transpose(1, 2, 3, 0)
@@ -58,6 +60,7 @@ def _unfold(x: Any, windows: Windows, fill: float) -> Any:
     return out
 
 
+@atomic
 def _fold(patches: Any, windows: Windows, image: Pair) -> Any:
     out = np.zeros((len(patches), *windows.padded(image), patches.shape[-1]), patches.dtype)
     for i, j, rows, columns in windows.taps(image):

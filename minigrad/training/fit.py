@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.compiler.compile import compile
 from minigrad.engine.nans import warn
 from minigrad.engine.recording import Recording
 from minigrad.nn.module import Module
@@ -18,6 +19,8 @@ from minigrad.training.history import History
 from minigrad.training.progress import progress_bar
 from minigrad.training.samples import Samples, check_columns, read
 from minigrad.training.trainer import Trainer
+
+_WORTH_COMPILING = 1000  # steps
 
 
 def fit(
@@ -75,8 +78,10 @@ def fit(
         raise TypeError("validation must be a fraction, (X, y) or (X, y, sample_weight)")
 
     run = _Run(trainer, train, held_out, batch_size or len(train), patience)
-    history, fault = run.history, None
-    with progress_bar(epochs * math.ceil(len(train) / run.batch_size), progress) as bar:
+    history, fault, steps = run.history, None, epochs * math.ceil(len(train) / run.batch_size)
+    if steps >= _WORTH_COMPILING and trainer.is_all_library():
+        run.step = compile(trainer.step)
+    with progress_bar(steps, progress) as bar:
         try:
             while history.reason == "running":
                 run.epoch(rng if shuffle else None, bar)
@@ -126,6 +131,7 @@ class _Run:
         self.trainer, self.train, self.held_out = trainer, train, held_out
         self.batch_size, self.keeps_best = batch_size, bool(patience)
         self.mean_weight = None if train.weights is None else train.weights.mean()
+        self.step: Callable[..., None] = trainer.step
         self.history, self.best_epoch = History(), 0
         self.last = self.best = trainer.snapshot()
         try:  # this also finds a bad label or shape, before any weight has changed
@@ -149,7 +155,7 @@ class _Run:
         self.trainer.set_mode(True)
         with np.errstate(all="ignore"), Recording(True):
             for batch in self.train.batches(self.batch_size, order):
-                self.trainer.step(batch.X, batch.y, batch.weights, self.mean_weight)
+                self.step(batch.X, batch.y, batch.weights, self.mean_weight)
                 if bar is not None:
                     bar.update()
         loss, held = self._measure()

@@ -13,9 +13,11 @@ from minigrad.engine.tensor import Tensor
 from minigrad.nn.losses import squared_error
 from minigrad.nn.module import Module
 from minigrad.optim import Optimizer, clip_grad_norm_
+from minigrad.rules.primitive import unnest
 from minigrad.training.samples import Samples
 
 Snapshot = tuple[list[Any], list[dict[str, Any]]]
+_OWN = "minigrad.nn", "minigrad.optim", "minigrad.rules", "minigrad.estimators"
 _CHUNK = 512  # rows that are measured at a time, unless a batch has more
 
 
@@ -38,6 +40,17 @@ class Trainer:
         with suppress(ValueError):  # not every callable has a signature
             if next(iter(inspect.signature(loss).parameters), None) == "logits":
                 self.forward = getattr(model, "logits", model)
+
+    def is_all_library(self) -> bool:
+        """Tell whether a step runs only minigrad's own code, which is known to compile soundly."""
+        parts = [self.loss, self.optimizer, *self.modules]
+        for holder in (self.optimizer, *self.modules):
+            members = unnest(
+                vars(holder).values()
+            )  # these include activations and replaced methods
+            parts += [x for x in members if callable(x)]
+        homes = {str(getattr(x, "__module__", None)) for x in parts}
+        return all(home.startswith(_OWN) for home in homes)
 
     def set_mode(self, training: bool) -> None:
         for module in self.modules:

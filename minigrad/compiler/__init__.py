@@ -1,0 +1,1 @@
+"""Traces a step once, and replays it as straight-line NumPy source."""

@@ -1,0 +1,76 @@
+"""Follows the calls of a step while it is traced, to learn which names its code uses."""
+
+import dis
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import CodeType, FrameType
+from typing import Any
+
+from minigrad.compiler.errors import is_library
+from minigrad.compiler.tracer import Tracer
+from minigrad.compiler.world import World
+from minigrad.engine.recording import is_recording
+from minigrad.engine.sweep import _propagate
+from minigrad.engine.tensor import Tensor
+
+_READS_SETTINGS = ("minigrad.nn", "minigrad.optim", "minigrad.training", "minigrad.estimators")
+_READS_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "attrgetter", "asdict"}
+_PHASES = {
+    id(_propagate.__code__): "backward",
+    id(Tensor._apply.__code__): "forward",
+    id(Tensor._binary.__code__): "forward",
+}
+
+
+@contextmanager
+def observing(world: World) -> Iterator[None]:
+    """Watch each function's globals and attributes just before it first runs."""
+    trace, is_users = world.trace, dict[int, bool]()
+    alive: list[CodeType] = []  # so that no id is used twice
+
+    def on_call(frame: FrameType, event: str, arg: Any) -> Any:
+        number = id(frame.f_code)
+        if number not in is_users:
+            alive.append(frame.f_code)
+            is_users[number] = _meet(world, frame.f_code, frame.f_globals)
+        if number in _PHASES and not trace.is_sweeping:
+            trace.is_sweeping = _PHASES[number] == "backward"
+            if trace.is_sweeping or is_recording():
+                trace.phase = _PHASES[number]
+        elif is_users[number] and not frame.f_code.co_name.startswith("<"):
+            frame.f_trace_lines = False
+            return _name_locals
+        return None
+
+    before = sys.gettrace()
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
+
+
+def _meet(world: World, code: CodeType, globals_: dict[str, Any]) -> bool:
+    module = globals_.get("__name__") or ""
+    if is_library(module):
+        if module.startswith(_READS_SETTINGS):
+            world.learn(code.co_names)
+        return False
+    world.learn([*code.co_names, *"*" * bool(_READS_ANY_ATTRIBUTE & {*code.co_names})])
+    for instruction in dis.get_instructions(code):
+        if instruction.opname.endswith("_GLOBAL") or instruction.opname == "LOAD_NAME":
+            world.watch(
+                globals_, world.const(globals_), instruction.argval, True, instruction.argval
+            )
+    return True
+
+
+def _name_locals(frame: FrameType, event: str, arg: Any) -> Any:
+    """Give the values in a returning function's variables those variables' names."""
+    for name, x in frame.f_locals.items() if event == "return" else ():
+        if type(x) is Tensor and name in frame.f_code.co_varnames[frame.f_code.co_argcount :]:
+            value = getattr(x.node, "value", None) if hasattr(type(x.node), "value") else None
+            if isinstance(value, Tracer) and value._var.function:
+                value._var.name = value._var.name or x.name or name
+    return _name_locals
