@@ -177,7 +177,7 @@ def compile_times() -> str:
         [first_calls(training.with_minigrad((4, 5, 3), 32, _compile), 3) for _ in range(5)]
     )
     short, long = (first_calls(chain(length), 1) for length in (5_000, 50_000))
-    return f"4-5-3: {small * 1e3:.0f} ms; chains of 5,000 and 50,000 ops: {short:.2f} s and {long:.2f} s"
+    return f"4-5-3: {small * 1e3:.0f} ms; 5,000 and 50,000 ops: {short:.2f} s and {long:.2f} s"
 
 
 MEASURES = {"compiled: the time of the first calls": compile_times}

@@ -10,6 +10,7 @@ _LIBRARIES = {"minigrad", "numpy", "scipy", *sys.stdlib_module_names}
 _GO_BETWEENS = (
     "minigrad.compiler",
     "minigrad.tracing",
+    "minigrad.engine.conversions",
     "minigrad.engine.tensor",
     "minigrad.rules.operators",
 )

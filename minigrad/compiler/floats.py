@@ -75,7 +75,7 @@ def with_floats(inputs: list[Var], ops: list[Var]) -> tuple[list[Var], dict[Var,
 
 
 def _formula(op: Var) -> Formula | None:
-    if op.shape or op.kwargs or op.dtype is None:
+    if op.kind is np.ndarray or op.kwargs or op.dtype is None:
         return None
     formula = (
         _ARITHMETIC.get(op.function)
@@ -89,6 +89,8 @@ def _formula(op: Var) -> Formula | None:
         return None
     if op.dtype != _FLOAT and not any(type(x) is Var and x.dtype == _FLOAT for x in args):
         return None
+    if op.function is np.power and type(args[1]) is int and args[1] == 2:
+        return Formula("{0} * {0}", 6)
     has_number = type(args[-1]) is not Var and args[-1] == args[-1]
     return _WITH_A_NUMBER.get(op.function, formula) if has_number else formula
 

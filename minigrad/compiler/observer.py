@@ -10,12 +10,14 @@ from typing import Any
 from minigrad.compiler.errors import is_library
 from minigrad.compiler.tracer import Tracer
 from minigrad.compiler.world import World
+from minigrad.engine.leaf import Leaf
 from minigrad.engine.recording import is_recording
 from minigrad.engine.sweep import _propagate
 from minigrad.engine.tensor import Tensor
 
 _READS_SETTINGS = ("minigrad.nn", "minigrad.optim", "minigrad.training", "minigrad.estimators")
 _READS_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "attrgetter", "asdict"}
+_READS_GRADIENTS = vars(Tensor)["grad"].fget, Leaf.claim_grad, Leaf.has_grad_to_apply
 _PHASES = {
     id(_propagate.__code__): "backward",
     id(Tensor._apply.__code__): "forward",
@@ -54,6 +56,7 @@ def observing(world: World) -> Iterator[None]:
 def _meet(world: World, code: CodeType, globals_: dict[str, Any]) -> bool:
     module = globals_.get("__name__") or ""
     if is_library(module):
+        world.trace.has_read_gradients |= any(code is f.__code__ for f in _READS_GRADIENTS)
         if module.startswith(_READS_SETTINGS):
             world.learn(code.co_names)
         return False

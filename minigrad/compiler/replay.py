@@ -14,7 +14,7 @@ from minigrad.compiler.optimise import live, simplified, with_array_scalars
 from minigrad.compiler.run import Run, Value
 from minigrad.compiler.source import Source
 from minigrad.engine.graph import Constant, Node, tick
-from minigrad.engine.leaf import Leaf
+from minigrad.engine.leaf import PASSES, Leaf
 from minigrad.engine.recording import is_recording
 from minigrad.engine.tensor import Tensor, handle
 from minigrad.rules.primitive import Primitive
@@ -102,7 +102,7 @@ def build(run: Run, title: str) -> tuple[Callable[[Any, Any], Any], str]:
     ]
     lines = [
         "def replay(args, kwargs):",
-        "    latest = Leaf.latest_pass",
+        "    latest = PASSES.latest",
         "    try:",
         f"        if is_recording() is not {is_recording()}: return Retrace",
         *(
@@ -123,9 +123,12 @@ def build(run: Run, title: str) -> tuple[Callable[[Any, Any], Any], str]:
     strict = contextvars.Context()
     strict.run(np.seterr, all="raise", under="ignore")
     namespace = world.constants | {"compute": source.namespace[source.name], "strictly": strict.run}
+    namespace |= {f.__name__: f for f in (Retrace, RunEagerly, tensor, same, sealed, generator)}
     namespace |= {
-        f.__name__: f for f in (Leaf, Retrace, RunEagerly, tensor, same, sealed, generator)
+        "is_recording": is_recording,
+        "tick": tick,
+        "PASSES": PASSES,
+        "ONE": np.float64(1),
     }
-    namespace |= {"is_recording": is_recording, "tick": tick, "ONE": np.float64(1)}
     exec(compile("\n".join(lines), "<guards>", "exec"), namespace)
     return namespace["replay"], source.text

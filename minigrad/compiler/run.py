@@ -14,7 +14,7 @@ from minigrad.compiler.program import Var, key
 from minigrad.compiler.trace import Trace
 from minigrad.compiler.tracer import Tracer
 from minigrad.compiler.world import ATOMS, MISSING, Place, World, is_data
-from minigrad.engine.leaf import Leaf
+from minigrad.engine.leaf import PASSES, Leaf
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.trees import argument_name
 from minigrad.seeding import generator
@@ -53,7 +53,7 @@ class Run:
         self.world = world = World(trace, moving, seen)
         self.writes: list[tuple[str, Value]] = []
         self.counters: dict[Var, str] = {}
-        self.entry_pass, token = Leaf.latest_pass, TRACE.set(trace)
+        self.entry_pass, token = PASSES.latest, TRACE.set(trace)
         try:
             world.guards += [f"[{''.join(f'a{i}, ' for i in range(len(args)))}] = args"]
             args = [
@@ -180,17 +180,27 @@ class Run:
         return [place for place in world.places if place.get() is not place.during]
 
     def _find_leaf_writes(self) -> None:
-        has_passed = Leaf.latest_pass != self.entry_pass
+        has_passed = PASSES.latest != self.entry_pass
         if has_passed:
-            self.writes.append(("Leaf.latest_pass = now", Value("tick()")))
+            self.writes.append(("PASSES.latest = now", Value("tick()")))
         for leaf, (code, _, during) in self.trace.leaves.items():
+            unread = self.trace.overwritten.get(leaf, ())
+            applied = {None: "is None", self.entry_pass: "== latest"}
+            tests = {
+                "stale": f"is {during['stale']}",
+                "grad": "is None" if during["grad"] is None else "is not None",
+                "_applied": applied.get(during["_applied"], "not in (None, latest)"),
+            }
+            self.world.guards += [
+                f"{code}.{x} {test}?" for x, test in tests.items() if x not in unread
+            ]
             for field in "value", "grad", "tracked", "stale", "_applied":
-                if (now := getattr(leaf, field)) is during[field]:
+                if (now := getattr(leaf, field)) is during[field] and field not in unread:
                     continue
                 value = self._value(now, "keeps", kept=True)
                 if field == "_applied" and now is not None:
                     passes = (
-                        {self.entry_pass: "latest"} | {Leaf.latest_pass: "now"}
+                        {self.entry_pass: "latest"} | {PASSES.latest: "now"}
                         if has_passed
                         else {self.entry_pass: "latest"}
                     )
@@ -239,7 +249,7 @@ class Run:
         for leaf, (_, before, _) in self.trace.leaves.items():
             for field, value in before.items():
                 setattr(leaf, field, value)
-        Leaf.latest_pass = self.entry_pass
+        PASSES.latest = self.entry_pass
 
     def outputs(self) -> list[Any]:
         values = [self.result, *(value for _, value in self.writes)]

@@ -100,10 +100,8 @@ class Source:
         if op.function is FINITE:
             isfinite, error = self._global(math.isfinite), self._global(FINITE.check)
             # A sum is finite only if each term is. Sums of squares are the quickest to get.
-            terms = [
-                self._call(np.vdot, (x, x)) if x.shape else self._within(x, 6) for x in op.args
-            ]
-            sums = [" + ".join(terms[k : k + 4]) for k in range(0, len(terms), 4)]
+            terms = [self._square(x) if x.shape else self._within(x, 6) for x in op.args]
+            sums = [" + ".join(terms[k : k + 12]) for k in range(0, len(terms), 12)]
             return "\n    ".join(f"if not {isfinite}({total}): raise {error}" for total in sums)
         if type(op.function) is Formula and op.function.check:
             text, binding = self._expression(op)
@@ -126,6 +124,10 @@ class Source:
         ):
             return f"{target} {OPERATORS[op.function].text.split()[1]}= {self._spell(others[0])[0]}"
         return self._call(op.function, op.args, {"out": buffer})
+
+    def _square(self, x: Var) -> str:
+        name = self._within(x, _ATOM)
+        return f"{name}.dot({name})" if len(x.shape) == 1 else self._call(np.vdot, (x, x))
 
     def _define(self, var: Var) -> str:
         name = (

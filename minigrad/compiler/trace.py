@@ -31,6 +31,10 @@ class Trace:
         self.phase, self.is_sweeping = "forward", False
         self.problem: Exception | None = None  # kept, since the step or NumPy may swallow it
         self.leaves: dict[Leaf, Any] = {}  # those from outside that hold a stand-in
+        self.has_read_gradients = False
+        self.overwritten: dict[
+            Leaf, tuple[str, ...]
+        ] = {}  # the fields whose old values play no part
         self.generators: list[Any] = []
         self.named: list[tuple[Node, Any, bool]] = []  # a node, its gradient, and if it is the root
 
@@ -158,6 +162,9 @@ class Trace:
             if not math.isfinite(np.vdot(g, g)):
                 self.stop(RunEagerly("a gradient was not finite"))
         self._add(Var(None, FINITE, tuple(g._var for g in ends.values() if isinstance(g, Tracer))))
+        for leaf in () if targets or self.has_read_gradients else self.leaves.keys() & ends:
+            was_cleared = leaf.grad is None and self.leaves[leaf][1]["grad"] is not None
+            self.overwritten.setdefault(leaf, ("_applied", *("grad", "stale") * was_cleared))
         nodes = history(root)
         found = gradients_at(set(nodes)) if len(nodes) <= _MOST_NAMED else ends
         self.named += [(node, plain(found.get(node)), node is root) for node in reversed(nodes)]

@@ -7,6 +7,7 @@ Each array and parameter gets a stand-in while the step is traced. For everythin
 import copy
 import inspect
 import keyword
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -111,7 +112,8 @@ class World:
         return f"g{len(self.guards) - 1}"
 
     def _require(self, condition: str) -> None:
-        self.guards.append(f"{condition}?")
+        if not re.fullmatch(r"(\w+) (is|==) \1", condition):
+            self.guards.append(f"{condition}?")
 
     def place(self, holder: Any, code: str, key: Any, is_item: bool, path: str) -> Place:
         if is_item:
@@ -259,17 +261,7 @@ class World:
             if is_array
             else f"type({value}) is {self.const(type(leaf.value))}"
         )
-        applied = (
-            "is None"
-            if leaf._applied is None
-            else "== latest"
-            if leaf._applied == Leaf.latest_pass
-            else "not in (None, latest)"
-        )
-        self._require(f"{code}.tracked is {leaf.tracked} and {code}.stale is {leaf.stale}")
-        self._require(
-            f"{code}.grad is {'not ' * (leaf.grad is not None)}None and {code}._applied {applied}"
-        )
+        self._require(f"{code}.tracked is {leaf.tracked}")
         leaf.value, leaf.loan = self.trace.input(leaf.value, name, leaf.trainable), None
         self.inputs[leaf.value._var] = value
         if leaf.grad is not None:

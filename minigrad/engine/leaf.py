@@ -1,6 +1,7 @@
 """The one mutable thing in a graph: a leaf, which holds a weight and collects its gradient."""
 
 import weakref
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,10 @@ from minigrad.engine.graph import Node, tick
 from minigrad.engine.values import Value, enter, identical, seal
 from minigrad.tracing import Traced
 
+# When any leaf last received a gradient. As an attribute of Leaf, each write would make CPython
+# forget how to look up that class's attributes quickly.
+PASSES = SimpleNamespace(latest=0)
+
 
 class Leaf(Node):
     """A value that the user supplied. An op saves the value it used, so it may change later."""
@@ -16,7 +21,6 @@ class Leaf(Node):
     __slots__ = ("_applied", "_window", "loan", "stale", "tracked", "trainable")
 
     parents = ()
-    latest_pass = 0  # when any leaf last received a gradient
 
     def __init__(self, value: Value, tracked: bool, name: str | None = None) -> None:
         self.value = value
@@ -76,16 +80,16 @@ class Leaf(Node):
         leaf. Otherwise a forgotten `zero_grad` would go on moving the weights of an unused branch.
         """
         if self._applied is None:
-            self._applied = Leaf.latest_pass
-        elif self._applied != Leaf.latest_pass:
+            self._applied = PASSES.latest
+        elif self._applied != PASSES.latest:
             return None
         return self.grad if self.tracked else None
 
     def has_grad_to_apply(self) -> bool:
-        return self.tracked and self.grad is not None and self._applied in (None, Leaf.latest_pass)
+        return self.tracked and self.grad is not None and self._applied in (None, PASSES.latest)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        spent = self._applied not in (None, Leaf.latest_pass)
+        spent = self._applied not in (None, PASSES.latest)
         return self.current(), self.tracked, self.name, self.grad, self.trainable, self.stale, spent
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:

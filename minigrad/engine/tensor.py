@@ -3,20 +3,20 @@
 import operator
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from minigrad.engine.assignment import Patchwork, note_view, refresh_views
+from minigrad.engine.conversions import Conversions
 from minigrad.engine.dispatch import dispatch
 from minigrad.engine.graph import LITERAL, Constant, Node, maker_of, tick
-from minigrad.engine.leaf import Leaf
+from minigrad.engine.leaf import PASSES, Leaf
 from minigrad.engine.nans import warn
 from minigrad.engine.recording import Recording, is_recording
 from minigrad.engine.sweep import sweep
 from minigrad.engine.values import Value, enter, seal
 from minigrad.rules.indexing import getitem, own_index
-from minigrad.rules.operators import Operators
 from minigrad.rules.primitive import Params, Primitive, Reach, as_array, plain
 from minigrad.rules.shapes import convert, identity, wide_enough
 from minigrad.tracing import NUMBERS, array, current_trace
@@ -25,7 +25,7 @@ _NO_PARAMS: Params = {}
 _accumulating = threading.Lock()
 
 
-class Tensor(Operators):
+class Tensor(Conversions):
     """An array that records what is computed from it, so that `backward` can find gradients.
 
     >>> w = Tensor([1.0, 2.0], requires_grad=True)
@@ -34,9 +34,7 @@ class Tensor(Operators):
     array([2., 4.])
     """
 
-    __slots__ = ("__weakref__", "_source", "_views", "node")
-
-    node: Node
+    __slots__ = ("__weakref__", "_source", "_views")
 
     def __init__(
         self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
@@ -123,7 +121,7 @@ class Tensor(Operators):
         with _accumulating:
             for node, grad in grads.items():
                 node.receive(grad)
-            Leaf.latest_pass = tick()
+            PASSES.latest = tick()
 
     # Gradients.
 
@@ -188,17 +186,6 @@ class Tensor(Operators):
 
     shape = cast(tuple[int, ...], property(operator.attrgetter("node.shape")))
     dtype = cast(np.dtype[Any], property(operator.attrgetter("node.dtype")))
-
-    def item(self) -> Any:
-        """Return the only entry as a Python number, which carries no gradient."""
-        value = self._plain()
-        if value.size != 1:
-            raise ValueError(f"item() needs a single number, not shape {value.shape}: use .data")
-        return value.item()
-
-    def tolist(self) -> Any:
-        """Return the entries as nested lists of Python numbers, which carry no gradient."""
-        return self._plain().tolist()
 
     def _plain(self) -> Value:
         return self.node.current()
@@ -307,36 +294,7 @@ class Tensor(Operators):
     def __imatmul__(self, other: Any) -> Self:
         return self._update(operator.matmul, "@", other)
 
-    # Leaving the graph.
-
-    def __float__(self) -> float:
-        if is_tracked(self):
-            raise TypeError(
-                "converting a tracked tensor to float would lose its gradient. Use .item() for the "
-                "number alone, np.exp in place of math.exp and its kin, np.stack to join tensors, "
-                "or np.zeros_like(t) for an array to assign them into."
-            )
-        return float(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __index__(self) -> int:
-        return operator.index(self._plain())
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
-
-    if not TYPE_CHECKING:  # hidden, so that `array @ tensor` is typed as a Tensor
-
-        def __array__(self, dtype=None, copy=None):
-            if is_tracked(self):
-                raise TypeError(
-                    "converting a tracked tensor to an array would lose its gradient. Use .data or "
-                    ".item() for the values alone, np.stack to join tensors, or np.zeros_like(t) "
-                    "for an array to assign them into."
-                )
-            return np.array(self._plain()[...], dtype, copy=copy is not False)
+    # NumPy and pickle.
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
@@ -357,22 +315,6 @@ class Tensor(Operators):
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.node = leaf = object.__new__(Leaf)
         leaf.__setstate__(state)
-
-    def __format__(self, spec: str) -> str:
-        return format(self.item() if self.size == 1 else self._plain(), spec) if spec else str(self)
-
-    def __repr__(self) -> str:
-        prefix = f"{type(self).__name__}("
-        parts = [np.array2string(np.asarray(self._plain()), separator=", ", prefix=prefix)]
-        if self.dtype not in (np.float64, np.int64, np.bool_):
-            parts.append(f"dtype={self.dtype}")
-        if self.node.tracked:
-            parts.append(
-                f"op={self.node.primitive.name}" if self.node.parents else "requires_grad=True"
-            )
-        if self.name is not None:
-            parts.append(f"name={self.name!r}")
-        return prefix + ", ".join(parts) + ")"
 
 
 def _shares_memory(value: Value, base: Value) -> bool:

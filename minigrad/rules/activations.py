@@ -29,9 +29,20 @@ softplus = Primitive(
     lambda g, out, x: g * sigmoid(x),
     reach=Reach.ENTRYWISE,
 )
+# A ufunc takes a 0-d array in half the time of a Python number.
+_ZEROS = {np.dtype(kind): np.zeros((), kind) for kind in (np.float32, np.float64)}
+
+
+def _zero(x: Any) -> Any:
+    return _ZEROS.get(x.dtype, 0) if type(x) is np.ndarray else 0
+
+
 # `out != 0` and not `x > 0`: relu passes a NaN on, so the gradient must go back to it.
 relu = Primitive(
-    "relu", lambda x: np.maximum(x, 0), lambda g, out, x: g * (out != 0), reach=Reach.SELECT
+    "relu",
+    lambda x: np.maximum(x, _zero(x)),
+    lambda g, out, x: g * (out != _zero(out)),
+    reach=Reach.SELECT,
 )
 
 

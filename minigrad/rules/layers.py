@@ -26,6 +26,9 @@ def _ones(shape: int | tuple[int, int], dtype: np.dtype[Any]) -> ndarray:
     return np.ones(shape, dtype)
 
 
+_row_numbers = lru_cache(maxsize=64)(np.arange)
+
+
 def _times(x: Any, matrix: Any) -> Any:
     if x.ndim > 2:
         return (rows(x) @ matrix).reshape(*x.shape[:-1], matrix.shape[1])
@@ -88,7 +91,7 @@ def mean_cross_entropy(logits: T, labels: Any) -> T:
     """
     z = logits._plain()
     samples, classes = shape = z.shape
-    flat = np.ravel_multi_index((np.arange(samples), labels), shape)
+    flat = np.ravel_multi_index((_row_numbers(samples), labels), shape)
     one_hot = _one_hot(flat, shape, z.dtype)
     # A maximum along short rows is slow, unless the columns are contiguous.
     z = z - np.maximum.reduce(z.copy("F") if classes < 16 else z, 1, keepdims=True)
