@@ -75,7 +75,7 @@ def with_floats(inputs: list[Var], ops: list[Var]) -> tuple[list[Var], dict[Var,
 
 
 def _formula(op: Var) -> Formula | None:
-    if op.kind is np.ndarray or op.kwargs or op.dtype is None:
+    if op.shape or op.kwargs or op.dtype is None:
         return None
     formula = (
         _ARITHMETIC.get(op.function)

@@ -117,7 +117,7 @@ def with_array_scalars(ops: list[Var]) -> list[Var]:
         if not is_number or (op.function is np.subtract and x == 1):  # y * (1 - y) stays legible
             return x
         if (known := made.get(which := (key(x), like.dtype))) is None:
-            known = made[which] = Var(np.zeros((), like.dtype), np.array, (x, like.dtype))
+            known = made[which] = Var(np.zeros((), like.dtype), np.asarray, (x, like.dtype))
             known.phase = op.phase
             if type(x) is Var:
                 result.append(known)
