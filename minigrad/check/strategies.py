@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-try:
+from minigrad.extras import extra
+
+with extra("dev", "hypothesis"):
     from hypothesis import strategies as st
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "minigrad.check.strategies needs Hypothesis, which the extra `dev` brings: "
-        "pip install hypothesis"
-    ) from error
 
 __all__ = ["arrays", "broadcastable_shapes", "matrices", "operands", "positive_definite", "shapes"]
 

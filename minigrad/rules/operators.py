@@ -206,7 +206,7 @@ class Operators(Boxed):
     cumprod = _method(np.cumprod)
     trace = _method(np.trace)
     dot = _method(np.dot)
-    clip = _method(np.clip)
+    clip = _method(selection.clip)
     copy = _method(np.copy)
     conj = _method(np.conj)
     ravel = _method(np.ravel)

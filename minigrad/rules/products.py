@@ -92,12 +92,12 @@ def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
     return identity((a[..., None, :] @ b[..., None])[..., 0, 0])
 
 
-@implements(np.matvec)
+@implements(getattr(np, "matvec", None))
 def matvec(x1: Any, x2: Any) -> Any:
     return identity((x1 @ as_array(x2)[..., None])[..., 0])
 
 
-@implements(np.vecmat)
+@implements(getattr(np, "vecmat", None))
 def vecmat(x1: Any, x2: Any) -> Any:
     return matvec(as_array(x2).mT, x1)
 

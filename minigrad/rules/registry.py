@@ -48,7 +48,10 @@ def add_at(a: Any, indices: Any, b: Any) -> None:
         raise TypeError("np.add.at would lose the gradient in a plain array: use np.zeros_like(t)")
     array, place = as_array(a), own_index(indices)
     pieces = np.broadcast_to(as_array(b), array[place].shape)
-    array[...] = array + scatter_add(pieces, places=[place], shape=a.shape)
+    if any(map(np.ndim, place)):  # an array of indices may repeat one
+        array[...] = array + scatter_add(pieces, places=[place], shape=a.shape)
+    else:
+        array[place] += pieces
 
 
 def _outer(function: Any, a: Any, b: Any) -> Any:

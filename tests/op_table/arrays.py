@@ -133,6 +133,7 @@ def with_a_view(x, v):
 def accumulated(x, v):
     out = np.full_like(x, v[0])
     np.add.at(out, ([0, 0, 2], [1, 1, 0]), v)
+    np.add.at(out, 1, v)
     np.fill_diagonal(out, out[0] * v)
     return out
 
