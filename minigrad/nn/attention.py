@@ -78,20 +78,25 @@ class MultiheadAttention(Module):
         if value.shape != key.shape:
             raise misfit(self, key.shape, value, "a value")
 
-        q, k, v = (self._heads(x, part) for part, x in enumerate((query, key, value)))
-        scores, keys = q * q.shape[-1] ** -0.5 @ k.mT, key.shape[-2]
+        keys = key.shape[-2]
         masks = [np.triu(np.ones((queries, keys), bool), 1)] if is_causal else []
         if attn_mask is not None:
             mask, each = as_array(attn_mask), (math.prod(batch) * self.num_heads, queries, keys)
             if mask.shape not in (each[1:], each):
                 raise misfit(self, f"{each[1:]} or {each}", mask, "an attn_mask")
-            masks.append(mask if mask.ndim == 2 else mask.reshape(scores.shape))
+            masks.append(
+                mask if mask.ndim == 2 else mask.reshape(*batch, self.num_heads, queries, keys)
+            )
         if key_padding_mask is not None:
             if (mask := as_array(key_padding_mask)).shape != (*batch, keys):
                 raise misfit(self, (*batch, keys), mask, "a key_padding_mask")
             masks.append(mask[..., None, None, :])
+            # A weight of 0 would not silence padding that holds NaN or infinity.
+            is_padding = _forbidden(mask, self.in_proj_weight.dtype)[..., None]
+            key, value = np.where(is_padding, 0, key), np.where(is_padding, 0, value)
 
-        weights = self.drop(_masked_softmax(scores, masks))
+        q, k, v = (self._heads(x, part) for part, x in enumerate((query, key, value)))
+        weights = self.drop(_masked_softmax(q * q.shape[-1] ** -0.5 @ k.mT, masks))
         out = self.out_proj((weights @ v).swapaxes(-2, -3).reshape(query.shape))
         return out, (
             weights.mean(-3) if average_attn_weights else weights
@@ -105,17 +110,25 @@ class MultiheadAttention(Module):
         return heads.swapaxes(-2, -3)
 
 
+def _forbidden(mask: Any, dtype: Any) -> Any:
+    """Find the entries that are True, or that would be −∞ as a `dtype`."""
+    if mask.dtype.kind not in "bf":
+        raise TypeError(
+            "MultiheadAttention expects a mask of booleans (True forbids) or floats, "
+            f"but got {mask.dtype}"
+        )
+    return plain(mask if mask.dtype.kind == "b" else mask < np.finfo(dtype).min)
+
+
 def _masked_softmax(scores: Any, masks: list[Any]) -> Any:
     if not masks:
         return softmax(scores)
     is_forbidden: Any = False
     for mask in masks:
-        if mask.dtype.kind not in "bf":
-            raise TypeError(f"a mask holds booleans (True forbids) or floats, not {mask.dtype}")
+        forbids = _forbidden(mask, scores.dtype)
         if mask.dtype.kind == "f":
-            offsets, mask = mask, mask == -np.inf
-            scores = scores + np.where(mask, 0, offsets).astype(scores.dtype)
-        is_forbidden = is_forbidden | plain(mask)
+            scores = scores + np.where(forbids, 0, mask).astype(scores.dtype)
+        is_forbidden = is_forbidden | forbids
     # A row of −∞ alone would be 0/0. It gets a row of zeros instead, and then the weight 0.
     is_seeing = ~is_forbidden.all(-1, keepdims=True)
     floor = np.where(is_seeing, -np.inf, 0).astype(scores.dtype)

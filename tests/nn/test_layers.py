@@ -125,3 +125,22 @@ X = np.ones((2, 3, 4))
 def test_an_error_names_the_layer_what_it_expected_and_what_it_got(call, message):
     with pytest.raises((ValueError, TypeError, IndexError), match=message):
         call()
+
+
+@pytest.mark.parametrize("mask", [[False, False, True], [0, 0, -np.inf]])
+def test_what_padding_holds_does_not_count(mask):
+    attend, x = nn.MultiheadAttention(4, 2), probe((2, 4), 0)
+    padded, results = np.vstack([x, [np.nan] * 4]), []
+    for args in (x, x, x), (x, padded, padded, mask), (padded, padded, padded, mask):
+        attend.zero_grad()
+        (out := attend(*args)[0][:2]).sum().backward()
+        results.append(
+            np.hstack([a.ravel() for a in (out.data, *(p.grad for p in attend.parameters()))])
+        )
+    np.testing.assert_allclose(results[1:], results[:1] * 2, atol=1e-12)
+
+
+def test_a_mask_below_the_range_of_float32_forbids():
+    attend, x = nn.MultiheadAttention(2, 1).astype(np.float32), np.ones((2, 2), np.float32)
+    mask = np.array([[1, 1], [0, 1]]) * np.finfo(np.float64).min
+    assert attend(x, x, x, attn_mask=mask)[1].tolist() == [[0, 0], [1, 0]]
