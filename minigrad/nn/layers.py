@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.tensor import Tensor
-from minigrad.nn.arguments import misfit, probability, size
+from minigrad.nn.arguments import misfit, one_array, probability, size
 from minigrad.nn.module import Module, Parameter
 from minigrad.rules.activations import relu, sigmoid, softmax
 from minigrad.rules.elementary import tanh
@@ -41,7 +41,7 @@ class Linear(Module):
         self.bias = Parameter(draw(-bound, bound, out_features), name="bias") if bias else None
 
     def forward(self, x: Any) -> Tensor:
-        x = as_array(x)
+        x = one_array(self, x)
         if x.shape[-1:] != (self.in_features,):
             raise misfit(self, f"(..., {self.in_features})", x)
         return affine(x, self.weight, self.bias)
@@ -81,7 +81,10 @@ class Softmax(Module):
         self.dim = dim
 
     def forward(self, x: Any) -> Any:
-        return softmax(x, self.dim)
+        try:
+            return softmax(x, self.dim)
+        except np.exceptions.AxisError:
+            raise misfit(self, f"(..., axis {self.dim}, ...)", as_array(x)) from None
 
 
 class Flatten(Module):
@@ -91,7 +94,7 @@ class Flatten(Module):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, x: Any) -> Any:
-        x, ends = as_array(x), (self.start_dim, self.end_dim)
+        x, ends = one_array(self, x), (self.start_dim, self.end_dim)
         first, last = (k + x.ndim * (k < 0) for k in ends)
         if not 0 <= first <= last < x.ndim:
             raise misfit(self, f"(..., axis {ends[0]}, ..., axis {ends[1]}, ...)", x)
@@ -108,7 +111,7 @@ class Dropout(Module):
         self.rng = None if rng is None else generator(rng)
 
     def forward(self, x: Any) -> Any:
-        x = floats(x)
+        x = floats(one_array(self, x))
         if not self.training or not self.p:
             return x
         is_kept = uniform(self.rng, x.shape) >= self.p
@@ -170,7 +173,7 @@ class LayerNorm(Module):
         self.bias = Parameter(np.zeros(shape), name="bias") if elementwise_affine and bias else None
 
     def forward(self, x: Any) -> Any:
-        x, shape = as_array(x), self.normalized_shape
+        x, shape = one_array(self, x), self.normalized_shape
         if x.shape[-len(shape) :] != shape:
             raise misfit(self, f"(..., {', '.join(map(str, shape))})", x)
         axes = tuple(range(-len(shape), 0))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.tensor import Tensor
-from minigrad.nn.arguments import misfit, size
+from minigrad.nn.arguments import misfit, one_array, size
 from minigrad.nn.layers import affine
 from minigrad.nn.module import Module, Parameter
 from minigrad.rules.primitive import as_array
@@ -45,7 +45,7 @@ class _Cell(Module):
         return state
 
     def _net_input(self, x: Any, h: Any) -> Tensor:
-        x = as_array(x)
+        x = one_array(self, x)
         if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
             raise misfit(self, f"(N, {self.input_size}), for one time step,", x)
         h = self._state(h, x)

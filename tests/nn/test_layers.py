@@ -117,6 +117,7 @@ X = np.ones((2, 3, 4))
             lambda: nn.MultiheadAttention(4, 1)(X, X, X, attn_mask=np.tri(3, dtype=int)),
             "True forbids",
         ),
+        (lambda: nn.Softmax(3)(X), r"Softmax\(dim=3\).*axis 3.*got \(2, 3, 4\)"),
         (lambda: nn.MultiheadAttention(4, 3), "evenly"),
         (lambda: nn.Conv2d(1, 1, 3, stride=0), "stride"),
         (lambda: nn.Dropout(1.5), "probability"),
@@ -144,3 +145,11 @@ def test_a_mask_below_the_range_of_float32_forbids():
     attend, x = nn.MultiheadAttention(2, 1).astype(np.float32), np.ones((2, 2), np.float32)
     mask = np.array([[1, 1], [0, 1]]) * np.finfo(np.float64).min
     assert attend(x, x, x, attn_mask=mask)[1].tolist() == [[0, 0], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    "layer", [nn.Linear(2, 1), nn.Dropout(), nn.LayerNorm(2), nn.Flatten(), nn.LSTMCell(2, 2)]
+)
+def test_the_pair_from_an_lstm_is_not_taken_for_a_batch(layer):
+    with pytest.raises(TypeError, match=f"{type(layer).__name__}.*one array.*tuple of 2"):
+        nn.Sequential(nn.LSTMCell(2, 2), layer)(np.ones(2))
