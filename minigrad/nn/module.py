@@ -94,11 +94,16 @@ class Module:
                 f"the state does not fit this {type(self).__name__}: "
                 f"missing {missing}, unexpected {unexpected}"
             )
-        values = {
-            p: p._like_self(np.asanyarray(plain(state[path])), f"state[{path!r}]")
-            for path, p in weights.items()
-        }
-        for p, value in values.items():
+        values: dict[Tensor, tuple[str, Any]] = {}
+        for path, p in weights.items():
+            value = p._like_self(np.asanyarray(plain(state[path])), f"state[{path!r}]")
+            other, first = values.setdefault(p, (path, value))
+            if other != path and not np.array_equal(first, value, equal_nan=True):
+                raise ValueError(
+                    f"{other} and {path} are one shared parameter, but the state has two "
+                    "different values for it"
+                )
+        for p, (_, value) in values.items():
             p.data = value
 
     def zero_grad(self) -> None:

@@ -169,3 +169,11 @@ def test_seeds():
 def test_bad_input_names_its_cause(build, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         build()
+
+
+def test_two_values_for_a_shared_parameter_are_refused():
+    tied = nn.Sequential(*[nn.Linear(1, 1)] * 2)
+    tied.load_state_dict(before := tied.state_dict())
+    with pytest.raises(ValueError, match=r"0\.weight and 1\.weight are one shared"):
+        tied.load_state_dict(nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1)).state_dict())
+    assert tied.state_dict() == before
