@@ -120,8 +120,8 @@ def _class_numbers(labels: Any, classes: int) -> Any:
 
 
 def _weights(loss: str, what: str, weights: Any, count: int, like: Tensor) -> Any:
-    if isinstance(weights, Mapping):
-        weights = listed_by_class(weights, count)
+    if what == "class_weight" and hasattr(weights, "keys"):  # a dict, or a pandas Series
+        weights = listed_by_class(dict(weights), count)
     weights = enter(weights, like.dtype)
     if weights.shape not in ((count,), (count, 1)):
         raise ValueError(f"{loss}: {what} must hold {count} numbers, not shape {weights.shape}")

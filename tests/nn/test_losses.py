@@ -122,3 +122,9 @@ def test_a_class_weight_is_a_weight_for_each_of_its_rows(weights):
     assert nn.cross_entropy(logits, labels, **options).item() == pytest.approx(expected)
     binary = nn.binary_cross_entropy_with_logits(np.diff(logits), labels, **options)
     assert binary.item() == pytest.approx(expected)
+
+
+def test_a_series_of_class_weights_is_read_by_its_index():
+    weights = pytest.importorskip("pandas").Series({1: 9, 0: 1})  # as value_counts() orders them
+    loss = nn.cross_entropy([[0, 0], [0, 800]], [0, 1], class_weight=weights)
+    assert loss.item() == pytest.approx(np.log(2) / 10)
