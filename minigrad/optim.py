@@ -167,10 +167,12 @@ def clip_grad_norm_(params: Iterable[Tensor], max_norm: float) -> Any:
     >>> print(clip_grad_norm_([w], 1.0), w.grad.round(9))
     5.0 [0.6 0.8]
     """
-    limit, leaves = _non_negative("max_norm", max_norm), _with_gradients(params)
-    total = np.float64(0)
+    total, leaves = np.float64(0), _with_gradients(params)
     for leaf in leaves:
         total = np.hypot(total, length(leaf.grad, axis=None, keepdims=False))
+    if max_norm == math.inf:  # only measures
+        return total
+    limit = _non_negative("max_norm", max_norm)
     factor = limit / np.maximum(total, limit) if limit else np.float64(0)
     for leaf in leaves:
         leaf.grad, leaf.grad_is_private = leaf.grad * factor.astype(leaf.dtype), False

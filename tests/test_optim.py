@@ -118,3 +118,9 @@ def test_clipping_counts_each_live_gradient_once():
     assert optim.clip_grad_norm_([a, b], 11) == pytest.approx(10)
     optim.clip_grad_value_([a, b], 7)
     assert (a.grad, *b.grad) == pytest.approx((6, 7))
+
+
+def test_an_infinite_max_norm_only_measures():
+    w = mg.Tensor([0.0, 0.0], requires_grad=True)
+    w.grad = [3.0, 4.0]
+    assert (optim.clip_grad_norm_([w], np.inf), w.grad.tolist()) == (5, [3, 4])

@@ -214,6 +214,9 @@ class Sequential(Module):
     def __getitem__(self, index: int | slice) -> Any:
         return Sequential(*self.layers[index]) if isinstance(index, slice) else self.layers[index]
 
+    def __setitem__(self, index: int, layer: Callable[[Any], Any]) -> None:
+        self.layers[index] = Sequential(layer)[0]  # checked like any other
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self.layers)
 

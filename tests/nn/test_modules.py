@@ -177,3 +177,9 @@ def test_two_values_for_a_shared_parameter_are_refused():
     with pytest.raises(ValueError, match=r"0\.weight and 1\.weight are one shared"):
         tied.load_state_dict(nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1)).state_dict())
     assert tied.state_dict() == before
+
+
+def test_a_layer_of_a_sequential_can_be_replaced():
+    net = nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 10))
+    net[-1] = nn.Linear(3, 5)
+    assert (net(np.ones(2)).shape, net.state_dict()["1.bias"].shape) == ((5,), (5,))
