@@ -22,8 +22,7 @@ def squared_error(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor
     o, d = _paired("squared_error", out, target)
     if sample_weight is None:
         return 0.5 * _sum_of_squares(out, o, d)
-    squares: Tensor = (o - d) ** 2 * _by_row("squared_error", sample_weight, o)
-    return 0.5 * squares.sum()
+    return 0.5 * _weighted_sum((o - d) ** 2, _by_row("squared_error", sample_weight, o))
 
 
 def mse_loss(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor:
@@ -145,8 +144,14 @@ def _weighted_mean(loss: str, errors: Any, weights: Any) -> Tensor:
     total = np.broadcast_to(weights, np.broadcast_shapes(weights.shape, errors.shape)).sum()
     if not total > 0:
         raise ValueError(f"{loss}: all weights are 0")
-    mean: Tensor = (errors * weights).sum() / total
+    mean: Tensor = _weighted_sum(errors, weights) / total
     return mean
+
+
+def _weighted_sum(errors: Any, weights: Any) -> Tensor:
+    # An entry with the weight 0 does not count, even if it is NaN or infinite.
+    total: Tensor = (np.where((weights == 0) & ~np.isfinite(errors), 0, errors) * weights).sum()
+    return total
 
 
 def _tensor(x: Any) -> Tensor:

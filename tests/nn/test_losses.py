@@ -128,3 +128,21 @@ def test_a_series_of_class_weights_is_read_by_its_index():
     weights = pytest.importorskip("pandas").Series({1: 9, 0: 1})  # as value_counts() orders them
     loss = nn.cross_entropy([[0, 0], [0, 800]], [0, 1], class_weight=weights)
     assert loss.item() == pytest.approx(np.log(2) / 10)
+
+
+@pytest.mark.parametrize(
+    ("loss", "target"),
+    [
+        (nn.squared_error, [[0, 1], [np.nan, 0]]),
+        (nn.mse_loss, [[0, 1], [np.nan, 0]]),
+        (nn.cross_entropy, [0, 1]),
+        (nn.binary_cross_entropy_with_logits, [[0, 1], [0, 1]]),
+    ],
+)
+def test_a_row_with_the_weight_0_does_not_count(loss, target):
+    out, alone = nn.Parameter([[1, 2], [0, np.nan]]), nn.Parameter([[1, 2]])
+    with np.errstate(invalid="ignore"):
+        (actual := loss(out, target, sample_weight=[1, 0])).backward()
+    (expected := loss(alone, target[:1])).backward()
+    assert actual.item() == pytest.approx(expected.item())
+    np.testing.assert_allclose(out.grad, [*alone.grad, [0, 0]])
