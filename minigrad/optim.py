@@ -34,7 +34,7 @@ class Optimizer:
                 )
         if not params:
             raise ValueError("params is empty: there is nothing to train")
-        self.params = list(dict.fromkeys(params))  # listed twice, updated once
+        self.params = tuple(dict.fromkeys(params))  # listed twice, updated once
         self.state: list[dict[str, Any]] = [{} for _ in self.params]
         self.lr = lr
 

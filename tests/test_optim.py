@@ -124,3 +124,8 @@ def test_an_infinite_max_norm_only_measures():
     w = mg.Tensor([0.0, 0.0], requires_grad=True)
     w.grad = [3.0, 4.0]
     assert (optim.clip_grad_norm_([w], np.inf), w.grad.tolist()) == (5, [3, 4])
+
+
+def test_a_parameter_cannot_be_added_later_and_then_ignored():
+    with pytest.raises(AttributeError):
+        optim.SGD([mg.scalar(1.0)], 0.1).params.append(mg.scalar(2.0))
