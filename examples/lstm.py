@@ -16,10 +16,10 @@ def sequences(rng, longest, count=64):
 
 
 class Reader(nn.Module):
-    def __init__(self, kind):
+    def __init__(self, kind, forget_bias=5):
         self.cell, self.head = kind(2 * SYMBOLS, UNITS), nn.Linear(UNITS, SYMBOLS)
         if kind is nn.LSTMCell:
-            self.cell.bias_hh.data[UNITS : 2 * UNITS] = 5  # the forget gate starts open
+            self.cell.bias_hh.data[UNITS : 2 * UNITS] = forget_bias  # 5 holds the forget gate open
 
     def forward(self, x):
         state = None
@@ -53,6 +53,9 @@ def main(longest=100, steps=600):
         right.plot(losses, label=kind.__name__)
         accuracy[kind] = metrics.accuracy(answers, reader(test).argmax(axis=1))
         print(f"{kind.__name__}: accuracy {accuracy[kind]:.3f} over {test.shape[1]} time steps")
+    # The open gate is what carries the gradient: half shut, it halves it in each step.
+    half_shut = gradient_by_step(Reader(nn.LSTMCell, forget_bias=0), test, answers)
+    left.semilogy(half_shut, "--", label="LSTMCell, forget bias 0")
     left.set(xlabel="time step t", ylabel="‖∂loss/∂x(t)‖", title="Gradient before training")
     right.set(xlabel="update", ylabel="loss", title="Training")
     left.legend()
