@@ -37,9 +37,7 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None) -> None:
                         f"up to {_MOST_STATES} named numbers or arrays of that parameter's shape"
                     )
     content = io.BytesIO()
-    np.savez(
-        content, allow_pickle=False, format_version=VERSION, entry_count=len(entries) + 2, **entries
-    )
+    np.savez(content, format_version=VERSION, entry_count=len(entries) + 2, **entries)
     write_atomically(path, content.getvalue())
 
 

@@ -1,6 +1,6 @@
 """The rows that a model is trained or validated on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,7 +79,8 @@ def _by_class(y: Any, class_weight: Any) -> Any:
     if y.size != len(y) or (y < 0).any() or (y % 1).any():
         raise ValueError("class_weight needs a class number for each row of y")
     labels = y.ravel().astype(int)
-    if isinstance(class_weight, Mapping):
+    if hasattr(class_weight, "keys"):  # a Series too is read by its labels
+        class_weight = dict(class_weight)
         numbers = [key for key in class_weight if isinstance(key, int | np.integer)]
         class_weight = listed_by_class(class_weight, int(max([labels.max(), *numbers])) + 1)
     weights = _table("class_weight", class_weight)

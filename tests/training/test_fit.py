@@ -82,6 +82,11 @@ def test_weights_count_at_any_batch_size(size, loss):
     assert model.bias.item() == pytest.approx(0.75, abs=0.01)
 
 
+def test_class_weights_in_a_series_are_read_by_label():
+    a, b = (fit(y=LABELS, class_weight=w)[1].loss for w in ([1, 3], pd.Series({1: 3, 0: 1})))
+    assert a == b
+
+
 def test_clipping_limits_each_step():
     model, _ = fit(y=1e6 * Y, lr=1, epochs=1, clip_norm=0.5)
     assert np.linalg.norm(weights(model) - weights(nn.Linear(2, 1, rng=0))) == pytest.approx(0.5)
