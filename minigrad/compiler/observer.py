@@ -2,12 +2,16 @@
 
 import dis
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
+from minigrad.compiler.attributes import ANY_NAME
 from minigrad.compiler.errors import is_library
+from minigrad.compiler.places import Holder
+from minigrad.compiler.trace import Trace
 from minigrad.compiler.tracer import Tracer
 from minigrad.compiler.world import World
 from minigrad.engine.leaf import Leaf
@@ -18,6 +22,7 @@ from minigrad.engine.tensor import Tensor
 _READS_SETTINGS = ("minigrad.nn", "minigrad.optim", "minigrad.training", "minigrad.estimators")
 _READS_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "attrgetter", "asdict"}
 _READS_GRADIENTS = vars(Tensor)["grad"].fget, Leaf.claim_grad, Leaf.has_grad_to_apply
+_STEMS = {"linear": "net"} | dict.fromkeys(["sigmoid", "tanh", "relu", "softplus", "softmax"], "y")
 _PHASES = {
     id(_propagate.__code__): "backward",
     id(Tensor._apply.__code__): "forward",
@@ -58,14 +63,15 @@ def _meet(world: World, code: CodeType, globals_: dict[str, Any]) -> bool:
     if is_library(module):
         world.trace.has_read_gradients |= any(code is f.__code__ for f in _READS_GRADIENTS)
         if module.startswith(_READS_SETTINGS):
-            world.learn(code.co_names)
+            world.attributes.learn(code.co_names)
         return False
-    world.learn([*code.co_names, *"*" * bool(_READS_ANY_ATTRIBUTE & {*code.co_names})])
+    world.attributes.learn(code.co_names)
+    if _READS_ANY_ATTRIBUTE.intersection(code.co_names):
+        world.attributes.learn([ANY_NAME])
+    holder = Holder(globals_, world.const(globals_), module, has_items=True)
     for instruction in dis.get_instructions(code):
         if instruction.opname.endswith("_GLOBAL") or instruction.opname == "LOAD_NAME":
-            world.watch(
-                globals_, world.const(globals_), instruction.argval, True, instruction.argval
-            )
+            world.watch(holder, instruction.argval, path=instruction.argval)
     return True
 
 
@@ -77,3 +83,23 @@ def _name_locals(frame: FrameType, event: str, arg: Any) -> Any:
             if isinstance(value, Tracer) and value._var.function:
                 value._var.name = value._var.name or x.name or name
     return _name_locals
+
+
+def name_nodes(trace: Trace) -> None:
+    """Name the values of the graph's nodes, and their gradients, as a textbook would."""
+    counts = Counter[str]()
+    for node, grad, is_root in trace.named:
+        if not isinstance(node.value, Tracer):
+            continue
+        var = node.value._var
+        stem = _STEMS.get(node.primitive.name) if node.parents and node.shape else None
+        if node.name and (node.parents or not var.name):
+            var.name = node.name
+        elif stem and not var.name:
+            counts[stem] += 1
+            var.name = f"{stem}{counts[stem]}"
+        elif is_root and not node.shape and not var.name:
+            var.name = "loss"
+        if var.name and isinstance(grad, Tracer) and grad._var.function:
+            grad._var.name = grad._var.name or f"d_{var.name}"
+    trace.named.clear()

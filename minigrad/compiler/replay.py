@@ -105,10 +105,7 @@ def build(run: Run, title: str) -> tuple[Callable[[Any, Any], Any], str]:
         "    latest = PASSES.latest",
         "    try:",
         f"        if is_recording() is not {is_recording()}: return Retrace",
-        *(
-            f"        if not ({x[:-1]}): return Retrace" if x.endswith("?") else f"        {x}"
-            for x in world.guards
-        ),
+        *(f"        {line}" for line in world.guards.source()),
         "    except Exception: return Retrace",
         *(f"    s{i} = {rng}.state" for i, rng in enumerate(rngs)),
         f"    try: [{', '.join(f'r{i}' for i in numbers.values())}] = strictly(compute{arguments})",
@@ -122,7 +119,8 @@ def build(run: Run, title: str) -> tuple[Callable[[Any, Any], Any], str]:
     # Here any floating-point fault raises, so that eager mode can deal with it in its own way.
     strict = contextvars.Context()
     strict.run(np.seterr, all="raise", under="ignore")
-    namespace = world.constants | {"compute": source.namespace[source.name], "strictly": strict.run}
+    namespace = dict(world.guards.constants)
+    namespace |= {"compute": source.namespace[source.name], "strictly": strict.run}
     namespace |= {f.__name__: f for f in (Retrace, RunEagerly, tensor, same, sealed, generator)}
     namespace |= {
         "is_recording": is_recording,

@@ -1,43 +1,38 @@
 """One traced run of a step: what it computed, returned and changed. It is then undone."""
 
-import pickle
-import random
-import re
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigrad.compiler.errors import CompileError
-from minigrad.compiler.observer import observing
+from minigrad.compiler.observer import name_nodes, observing
+from minigrad.compiler.places import ATOMS, MISSING, Contents, Place, is_data
 from minigrad.compiler.program import Var, key
-from minigrad.compiler.trace import Trace
+from minigrad.compiler.trace import OuterLeaf, Trace
 from minigrad.compiler.tracer import Tracer
-from minigrad.compiler.world import ATOMS, MISSING, Place, World, is_data
+from minigrad.compiler.world import World
 from minigrad.engine.leaf import PASSES, Leaf
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.trees import argument_name
-from minigrad.seeding import generator
 from minigrad.tracing import TRACE
 
-_AUTOMATIC = {
-    "linear": "net",
-    "sigmoid": "y",
-    "tanh": "y",
-    "relu": "y",
-    "softplus": "y",
-    "softmax": "y",
-}
+
+class Part(NamedTuple):
+    var: Var
+    is_kept: bool  # by the engine; else the user gets it, and may write to it
 
 
 class Value(NamedTuple):
-    """How to build an object after a replay: source with a {} for each of `parts`.
-
-    A part is a variable, and whether the engine keeps it; else the user gets it to write to.
-    """
+    """How to build an object after a replay: source with a {} for each of `parts`."""
 
     code: str
-    parts: tuple[tuple[Any, bool], ...] = ()
+    parts: tuple[Part, ...] = ()
+
+
+class Write(NamedTuple):
+    target: str
+    value: Value
 
 
 class Run:
@@ -49,277 +44,170 @@ class Run:
         moving: set[str],
         seen: dict[str, Any],
     ) -> None:
-        self.trace = trace = Trace()
-        self.world = world = World(trace, moving, seen)
-        self.writes: list[tuple[str, Value]] = []
-        self.counters: dict[Var, str] = {}
-        self.entry_pass, token = PASSES.latest, TRACE.set(trace)
+        self.trace = Trace()
+        self.world = World(self.trace, moving, seen)
+        self.writes: list[Write] = []
+        self.counters: dict[Var, str] = {}  # each with its path
+        self._entry_pass = PASSES.latest
+        token = TRACE.set(self.trace)
         try:
-            world.guards += [f"[{''.join(f'a{i}, ' for i in range(len(args)))}] = args"]
-            args = [
-                world.visit(x, f"a{i}", argument_name(step, i), True) for i, x in enumerate(args)
-            ]
-            if kwargs:
-                kwargs = world.visit(dict(kwargs), "kwargs", "", True)
-            else:
-                world.guards.append("not kwargs?")
-            step = world.visit(step, world.const(step), "step")
-            self._run(step, args, kwargs)
+            self.result = self._value(self._call(step, args, kwargs), "returns")
+            self._find_writes()
+            name_nodes(self.trace)
         except Exception as error:
-            raise (trace.problem or error) from (
-                None if trace.problem is error else error.__cause__
-            )
+            if self.trace.problem in (None, error):
+                raise
+            raise self.trace.problem from None
         finally:
             TRACE.reset(token)
-            self._undo()
+            self.world.restore()
+            PASSES.latest = self._entry_pass
 
-    def _run(self, step: Callable[..., Any], args: Any, kwargs: Any) -> None:
-        shared = [(np.random, "np.random"), (random, "random"), (generator(None), "rng=None")]
-        self.world.generators = _States(shared + self.world.generators)
-        with observing(self.world):
+    def outputs(self) -> list[Var]:
+        return [part.var for value in self._values() for part in value.parts]
+
+    def fingerprint(self) -> list[Hashable]:
+        """Return what two runs must have in common, if all that the step depends on is watched."""
+        labels: dict[Var, Any] = {var: i for i, var in enumerate(self.trace.ops)}
+        labels |= {var: var.name for var in self.world.inputs}
+        ops = [(op.function, op.args, op.kwargs) for op in self.trace.ops]
+        constants = [self.world.guards.constants_in(value.code) for value in self._values()]
+        return [key(x, labels.__getitem__) for x in (*ops, self.outputs(), constants)]
+
+    def _values(self) -> list[Value]:
+        return [self.result, *(write.value for write in self.writes)]
+
+    def _call(self, step: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        world = self.world
+        names = [f"a{i}" for i in range(len(args))]
+        world.guards.execute(f"[{', '.join(names)}] = args")
+        args = [
+            world.visit(x, names[i], argument_name(step, i), given=True) for i, x in enumerate(args)
+        ]
+        if kwargs:
+            kwargs = world.visit(dict(kwargs), "kwargs", "", given=True)
+        else:
+            world.guards.require("not kwargs")
+        step = world.visit(step, world.const(step), "step")
+        with observing(world):
             result = step(*args, **kwargs)
         if self.trace.problem:
             raise self.trace.problem
-        if path := self.world.generators.changed():
-            raise CompileError(
-                f"the step draws random numbers from {path}, and a replay would repeat them: "
-                "draw them outside and pass them in, or use nn.Dropout"
-            )
-        self.result = self._value(result, "returns")
-        self._find_writes()
-        self._find_leaf_writes()
-        self._name_nodes()
+        world.generators.require_unused()
+        return result
 
-    def _value(self, x: Any, verb: str, kept: bool = False) -> Value:
+    def _value(self, x: Any, verb: str, is_kept: bool = False) -> Value:
         const = self.world.const
         if isinstance(x, (Tracer, np.ndarray)):
             var = self.trace.capture(x)
-            return Value("{}", ((var, kept),)) if type(var) is Var else Value(const(var))
-        if id(x) in self.world.known and self.world.known[id(x)][0] is x:
-            return Value(self.world.known[id(x)][1])
+            return Value("{}", (Part(var, is_kept),)) if type(var) is Var else Value(const(var))
+        if known := self.world.known.get(id(x)):
+            return Value(known.code)
         if type(x) in ATOMS or isinstance(x, (np.generic, np.dtype, type, Leaf)):
             return Value(const(x))
         if isinstance(x, Tensor) and not (type(x.node) is Leaf and x.node.tracked):
-            value = self._value(x._plain(), verb, kept=True)
+            value = self._value(x._plain(), verb, is_kept=True)
             node = f"{const(x.node.tracked)}, {const(x.node.maker())}, {const(x.name)}"
             return Value(f"tensor({value.code}, {node})", value.parts)
         if type(x) in (tuple, list, dict) or hasattr(x, "_fields"):
-            items = [self._value(item, verb) for item in (x.values() if type(x) is dict else x)]
-            code = "".join(f"{item.code}, " for item in items)
-            if type(x) is dict:
-                code = f"dict(zip({const(tuple(x))}, ({code})))"
-            else:
-                code = (
-                    f"[{code}]"
-                    if type(x) is list
-                    else f"{const(type(x)) * (type(x) is not tuple)}({code})"
-                )
-            return Value(code, tuple(part for item in items for part in item.parts))
+            return self._container(x, verb)
         raise CompileError(
             f"the step {verb} a new {type(x).__name__}, which a replay cannot build: use arrays, "
             "numbers, computed tensors, and lists, tuples and dicts of them"
         )
 
+    def _container(self, x: Any, verb: str) -> Value:
+        values = [self._value(item, verb) for item in (x.values() if type(x) is dict else x)]
+        items = "".join(f"{value.code}, " for value in values)
+        if type(x) is dict:
+            code = f"dict(zip({self.world.const(tuple(x))}, ({items})))"
+        elif type(x) is list:
+            code = f"[{items}]"
+        elif type(x) is tuple:
+            code = f"({items})"
+        else:
+            code = f"{self.world.const(type(x))}({items})"
+        return Value(code, tuple(part for value in values for part in value.parts))
+
     def _find_writes(self) -> None:
-        world = self.world
-        for x, before, is_bulk, path, lines in world.lists:
-            if is_bulk and _is_same_data(x, before):
+        for contents in self.world.contents:
+            self._check_contents(contents)
+        for place in self.world.changed_places():
+            self._write_place(place)
+        if any(tensor.node is not node for tensor, node in self.world.tensors):
+            raise CompileError("the step assigns into a tensor from outside: use its .data")
+        if PASSES.latest != self._entry_pass:
+            self.writes.append(Write("PASSES.latest = now", Value("tick()")))
+        for leaf, outer in self.trace.leaves.items():
+            self._guard_gradient(leaf, outer)
+            self._write_leaf(leaf, outer)
+
+    def _check_contents(self, contents: Contents) -> None:
+        moving, path = self.world.moving, contents.path
+        if contents.is_unchanged() if contents.is_bulk else not contents.growth():
+            return
+        if not contents.growth() and not isinstance(contents.container, set):
+            moving.add(path)  # the next run watches each item
+        elif not contents.is_log():
+            raise CompileError(
+                f"the step adds to or takes from {path}, and a replay would not: return "
+                "the value, and do that outside"
+            )
+        elif contents.is_bulk or (is_data(contents.before) and path not in moving):
+            self.world.guards.waive(contents.guard_lines)  # a log is no part of the step
+        else:
+            self.world.guards.waive(contents.guard_lines[:1])
+
+    def _write_place(self, place: Place) -> None:
+        now = place.get()
+        if now is MISSING:
+            raise CompileError(f"the step deletes {place.path}, and a replay would not")
+        if type(place.during) in (int, float) and isinstance(now, (int, float)):
+            self.world.moving.add(place.path)  # the next run shows what it is computed from
+        if self._is_counter(place, now):
+            self.counters[place.during._var] = place.path
+            place.before = now._value  # it counts the traces
+        else:
+            self.writes.append(Write(place.code, self._value(now, f"sets {place.path} to")))
+
+    def _is_counter(self, place: Place, now: Any) -> bool:
+        if type(place.before) not in (int, float) or not isinstance(place.during, Tracer):
+            return False
+        return isinstance(now, Tracer) and not now._var.is_varying
+
+    def _guard_gradient(self, leaf: Leaf, outer: OuterLeaf) -> None:
+        """Require the state that the step found the gradient in, as far as that played a part."""
+        applied = {None: "is None", self._entry_pass: "== latest"}
+        tests = {
+            "stale": f"is {outer.during['stale']}",
+            "grad": "is None" if outer.during["grad"] is None else "is not None",
+            "_applied": applied.get(outer.during["_applied"], "not in (None, latest)"),
+        }
+        for field, test in tests.items():
+            if field not in self.trace.overwritten.get(leaf, ()):
+                self.world.guards.require(f"{outer.code}.{field} {test}")
+
+    def _write_leaf(self, leaf: Leaf, outer: OuterLeaf) -> None:
+        overwritten = self.trace.overwritten.get(leaf, ())
+        for field in "value", "grad", "tracked", "stale", "_applied":
+            now = getattr(leaf, field)
+            if now is outer.during[field] and field not in overwritten:
                 continue
-            if (
-                is_bulk
-                and not isinstance(x, set)
-                and len(x) == len(before)
-                and path not in world.moving
-            ):
-                world.moving.add(path)  # the next run watches each item
-            elif is_bulk or len(x) != len(before):
-                if len(x) < len(before) or any(map(_is_traced, x)):
-                    raise CompileError(
-                        f"the step adds to or takes from {path}, and a replay would not: return "
-                        "the value, and do that outside"
-                    )
-                # A log of plain values, such as a count of the traces. It is no part of the step.
-                for line in (
-                    lines
-                    if is_bulk or (is_data(before) and path not in world.moving)
-                    else lines[:1]
-                ):
-                    world.guards[line] = (
-                        "" if world.guards[line].endswith("?") else world.guards[line]
-                    )
-        for place in self._changed_places():
-            now = place.get()
-            if now is MISSING:
-                raise CompileError(f"the step deletes {place.path}, and a replay would not")
-            if type(place.during) in (int, float) and isinstance(now, (int, float)):
-                world.moving.add(place.path)  # the next run shows what it is computed from
-            if (
-                type(place.before) in (int, float)
-                and isinstance(now, Tracer)
-                and not now._var.is_varying
-                and isinstance(place.during, Tracer)
-            ):
-                self.counters[place.during._var], place.before = place.path, now._value
+            if field == "_applied" and now is not None:
+                value = Value(self._pass_code(now))
             else:
-                self.writes.append((place.code, self._value(now, f"sets {place.path} to")))
-        for tensor, node in world.tensors:
-            if tensor.node is not node:
-                raise CompileError("the step assigns into a tensor from outside: use its .data")
+                value = self._value(now, "keeps", is_kept=True)
+            self.writes.append(Write(f"{outer.code}.{field}", value))
+            if field == "value" and leaf.shape:
+                self.writes.append(Write(f"{outer.code}.loan", Value("None")))
+            if field == "grad" and leaf.shape:
+                self.writes.append(Write(f"{outer.code}.grad_is_private", Value("False")))
+            if isinstance(now, Tracer) and now._var.function and not now._var.name:
+                prefix = "new_" if field == "value" else "d_"
+                now._var.name = prefix + outer.during["value"]._var.name
 
-    def _changed_places(self) -> list[Place]:
-        world = self.world
-        for x, code, path, keys in world.objects:
-            for name in [
-                k
-                for k in (x if isinstance(x, dict) else getattr(x, "__dict__", ()))
-                if k not in keys
-            ]:
-                keys.add(name)
-                if (id(x), name) not in world._watched:
-                    world.place(x, code, name, isinstance(x, dict), f"{path}.{name}")
-        return [place for place in world.places if place.get() is not place.during]
-
-    def _find_leaf_writes(self) -> None:
-        has_passed = PASSES.latest != self.entry_pass
-        if has_passed:
-            self.writes.append(("PASSES.latest = now", Value("tick()")))
-        for leaf, (code, _, during) in self.trace.leaves.items():
-            unread = self.trace.overwritten.get(leaf, ())
-            applied = {None: "is None", self.entry_pass: "== latest"}
-            tests = {
-                "stale": f"is {during['stale']}",
-                "grad": "is None" if during["grad"] is None else "is not None",
-                "_applied": applied.get(during["_applied"], "not in (None, latest)"),
-            }
-            self.world.guards += [
-                f"{code}.{x} {test}?" for x, test in tests.items() if x not in unread
-            ]
-            for field in "value", "grad", "tracked", "stale", "_applied":
-                if (now := getattr(leaf, field)) is during[field] and field not in unread:
-                    continue
-                value = self._value(now, "keeps", kept=True)
-                if field == "_applied" and now is not None:
-                    passes = (
-                        {self.entry_pass: "latest"} | {PASSES.latest: "now"}
-                        if has_passed
-                        else {self.entry_pass: "latest"}
-                    )
-                    value = Value(passes.get(now, "-1"))
-                self.writes.append((f"{code}.{field}", value))
-                if field in ("value", "grad") and leaf.shape:
-                    flag, state = (
-                        ("loan", "None") if field == "value" else ("grad_is_private", "False")
-                    )
-                    self.writes.append((f"{code}.{flag}", Value(state)))
-                if field in ("value", "grad") and isinstance(now, Tracer) and now._var.function:
-                    prefix = "new_" if field == "value" else "d_"
-                    now._var.name = now._var.name or prefix + during["value"]._var.name
-
-    def _name_nodes(self) -> None:
-        counts: dict[str, int] = {}
-        for node, grad, is_root in self.trace.named:
-            if isinstance(node.value, Tracer):
-                var = node.value._var
-                stem = _AUTOMATIC.get(node.primitive.name) if node.parents and node.shape else None
-                if stem and not var.name and not node.name:
-                    counts[stem] = counts.get(stem, 0) + 1
-                    var.name = f"{stem}{counts[stem]}"
-                var.name = (node.parents and node.name) or var.name or node.name
-                var.name = var.name or ("loss" if is_root and not node.shape else None)
-                if var.name and isinstance(grad, Tracer) and grad._var.function:
-                    grad._var.name = grad._var.name or f"d_{var.name}"
-        self.trace.named.clear()
-
-    def _undo(self) -> None:
-        for place in reversed(self._changed_places() + self.world.places):
-            if place.get() is not place.before:
-                try:
-                    place.set(place.before)
-                except IndexError:  # its list is put back below
-                    continue
-        for x, before, is_bulk, _, _ in self.world.lists:
-            if (
-                len(x) < len(before)
-                or any(map(_is_traced, x))
-                or (is_bulk and len(x) == len(before) and not _is_same_data(x, before))
-            ):
-                _refill(x, before)
-        for tensor, node in self.world.tensors:
-            tensor.node = node
-        for leaf, (_, before, _) in self.trace.leaves.items():
-            for field, value in before.items():
-                setattr(leaf, field, value)
-        PASSES.latest = self.entry_pass
-
-    def outputs(self) -> list[Any]:
-        values = [self.result, *(value for _, value in self.writes)]
-        return [var for value in values for var, _ in value.parts]
-
-    def fingerprint(self) -> list[Hashable]:
-        """Return what two runs must have in common, if all that the step depends on is watched."""
-        numbers: dict[Var, Any] = {var: i for i, var in enumerate(self.trace.ops)}
-        numbers |= {var: var.name for var in self.world.inputs}
-        ops = [(op.function, op.args, op.kwargs) for op in self.trace.ops]
-        constants = [
-            [self.world.constants[name] for name in _CONSTANT.findall(value.code)]
-            for value in (self.result, *(value for _, value in self.writes))
-        ]
-        return [key(x, numbers.__getitem__) for x in (*ops, self.outputs(), constants)]
-
-
-_CONSTANT = re.compile(r"\bk\d+\b")
-
-
-class _States(list[tuple[Any, str]]):
-    """Random generators, each with its state from when it was first met."""
-
-    def __init__(self, generators: list[tuple[Any, str]]) -> None:
-        self.states: list[bytes] = []
-        for pair in generators:
-            self.append(pair)
-
-    def append(self, pair: tuple[Any, str]) -> None:
-        super().append(pair)
-        self.states.append(_state(pair[0]))
-
-    def changed(self) -> str | None:
-        return next(
-            (
-                path
-                for (x, path), state in zip(self, self.states, strict=True)
-                if _state(x) != state
-            ),
-            None,
-        )
-
-
-def _state(rng: Any) -> bytes:
-    if isinstance(rng, np.random.Generator):
-        return pickle.dumps(rng.bit_generator.state)
-    return pickle.dumps(rng.get_state() if hasattr(rng, "get_state") else rng.getstate())
-
-
-def _is_traced(x: Any) -> bool:
-    if isinstance(x, (list, tuple, dict)):
-        return any(map(_is_traced, x.values() if isinstance(x, dict) else x))
-    return isinstance(x, Tracer) or (isinstance(x, Tensor) and isinstance(x.node.value, Tracer))
-
-
-def _is_same_data(x: Any, before: Any) -> bool:
-    return not _is_traced(x) and bool(x == before)
-
-
-def _refill(x: Any, before: Any) -> None:
-    """Put the old contents back, in the same nested lists."""
-    if isinstance(x, set):
-        x &= before
-        return
-    old = list(x)
-    items = list(before)
-    for i, (now, was) in enumerate(zip(old, items, strict=False)):
-        if type(now) is type(was) and type(now) in (list, tuple) and now is not was:
-            _refill(now, was)
-            items[i] = now
-    if not isinstance(x, tuple):
-        x.clear()
-        x.extend(items)
+    def _pass_code(self, number: int) -> str:
+        """Return the source for a backward pass's number, which differs in each replay."""
+        if number == self._entry_pass:
+            return "latest"
+        return "now" if number == PASSES.latest else "-1"

@@ -6,7 +6,7 @@ import copy
 import math
 import operator
 from collections.abc import Callable, Collection
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -24,17 +24,23 @@ FINITE = Formula("", check=RunEagerly)  # source.py spells it, for any number of
 _MOST_NAMED = 500  # nodes; a larger graph's source is not for reading
 
 
+class OuterLeaf(NamedTuple):
+    """A leaf from outside the step: its fields as they were, and with their stand-ins."""
+
+    code: str
+    before: dict[str, Any]
+    during: dict[str, Any]
+
+
 class Trace:
     def __init__(self) -> None:
         self.start = tick()
         self.ops: list[Var] = []
         self.phase, self.is_sweeping = "forward", False
         self.problem: Exception | None = None  # kept, since the step or NumPy may swallow it
-        self.leaves: dict[Leaf, Any] = {}  # those from outside that hold a stand-in
+        self.leaves: dict[Leaf, OuterLeaf] = {}
         self.has_read_gradients = False
-        self.overwritten: dict[
-            Leaf, tuple[str, ...]
-        ] = {}  # the fields whose old values play no part
+        self.overwritten: dict[Leaf, tuple[str, ...]] = {}  # fields whose old values play no part
         self.generators: list[Any] = []
         self.named: list[tuple[Node, Any, bool]] = []  # a node, its gradient, and if it is the root
 
@@ -163,7 +169,7 @@ class Trace:
                 self.stop(RunEagerly("a gradient was not finite"))
         self._add(Var(None, FINITE, tuple(g._var for g in ends.values() if isinstance(g, Tracer))))
         for leaf in () if targets or self.has_read_gradients else self.leaves.keys() & ends:
-            was_cleared = leaf.grad is None and self.leaves[leaf][1]["grad"] is not None
+            was_cleared = leaf.grad is None and self.leaves[leaf].before["grad"] is not None
             self.overwritten.setdefault(leaf, ("_applied", *("grad", "stale") * was_cleared))
         nodes = history(root)
         found = gradients_at(set(nodes)) if len(nodes) <= _MOST_NAMED else ends

@@ -1,0 +1,47 @@
+"""Notices random numbers that a step draws by itself, which a replay would repeat."""
+
+import pickle
+import random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.compiler.errors import CompileError
+from minigrad.seeding import generator
+
+
+class _Watched(NamedTuple):
+    rng: Any
+    path: str
+    state: Any
+
+
+class Generators:
+    """Random generators, each with its state from when it was first met."""
+
+    def __init__(self) -> None:
+        self._watched: list[_Watched] = []
+        self.watch(np.random, "np.random")
+        self.watch(random, "random")
+        self.watch(generator(None), "rng=None")
+
+    def watch(self, rng: Any, path: str) -> None:
+        self._watched.append(_Watched(rng, path, _state(rng)))
+
+    def require_unused(self) -> None:
+        for rng, path, state in self._watched:
+            if pickle.dumps(_state(rng)) != pickle.dumps(state):
+                raise CompileError(
+                    f"the step draws random numbers from {path}, and a replay would repeat them: "
+                    "draw them outside and pass them in, or use nn.Dropout"
+                )
+
+
+def is_generator(x: Any) -> bool:
+    return isinstance(x, (np.random.Generator, np.random.RandomState, random.Random))
+
+
+def _state(rng: Any) -> Any:
+    if isinstance(rng, np.random.Generator):
+        return rng.bit_generator.state
+    return rng.get_state() if hasattr(rng, "get_state") else rng.getstate()
