@@ -2,10 +2,11 @@
 
 import inspect
 import linecache
+import os
 import sys
 from types import FrameType
 
-_LIBRARIES = {"minigrad", "numpy", "scipy", *sys.stdlib_module_names}
+_STANDARD_LIBRARY = os.path.dirname(linecache.__file__)
 # These only pass on what their caller asked for, as `if tensor:` does.
 _GO_BETWEENS = (
     "minigrad.compiler",
@@ -31,7 +32,11 @@ class RunEagerly(Exception):
 
 
 def is_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES
+    package = (module or "").partition(".")[0]
+    if package in sys.stdlib_module_names:  # unless it is the user's own code.py or profile.py
+        file = getattr(sys.modules.get(package), "__file__", None) or ""
+        return not file.endswith(".py") or file.startswith(_STANDARD_LIBRARY)
+    return package in ("minigrad", "numpy", "scipy")
 
 
 def _callers() -> list[FrameType]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
-from minigrad.compiler.attributes import ANY_NAME
+from minigrad.compiler.attributes import ANY_NAME, NEW_NAMES
 from minigrad.compiler.errors import is_library
 from minigrad.compiler.places import Holder
 from minigrad.compiler.trace import Trace
@@ -19,8 +19,12 @@ from minigrad.engine.recording import is_recording
 from minigrad.engine.sweep import _propagate
 from minigrad.engine.tensor import Tensor
 
-_READS_SETTINGS = ("minigrad.nn", "minigrad.optim", "minigrad.training", "minigrad.estimators")
-_READS_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "attrgetter", "asdict"}
+# Library code whose objects hold what the user may change.
+_READS_SETTINGS = (
+    *("minigrad.nn", "minigrad.optim", "minigrad.training", "minigrad.estimators"),
+    *("collections", "queue", "scipy.sparse", "scipy.interpolate"),
+)
+_READS_ANY_ATTRIBUTE = {"getattr", "setattr", "vars", "__dict__", "attrgetter", "asdict"}
 _READS_GRADIENTS = vars(Tensor)["grad"].fget, Leaf.claim_grad, Leaf.has_grad_to_apply
 _STEMS = {"linear": "net"} | dict.fromkeys(["sigmoid", "tanh", "relu", "softplus", "softmax"], "y")
 _PHASES = {
@@ -65,13 +69,21 @@ def _meet(world: World, code: CodeType, globals_: dict[str, Any]) -> bool:
         if module.startswith(_READS_SETTINGS):
             world.attributes.learn(code.co_names)
         return False
-    world.attributes.learn(code.co_names)
-    if _READS_ANY_ATTRIBUTE.intersection(code.co_names):
-        world.attributes.learn([ANY_NAME])
+    names = [code.co_name, *code.co_names]  # nobody mentions a method such as __call__
+    if _READS_ANY_ATTRIBUTE.intersection(names):
+        names.append(ANY_NAME)
+    if ANY_NAME in names or "hasattr" in names:
+        names += [NEW_NAMES, *(x for x in code.co_consts if type(x) is str and x.isidentifier())]
+    world.attributes.learn(names)
     holder = Holder(globals_, world.const(globals_), module, has_items=True)
     for instruction in dis.get_instructions(code):
         if instruction.opname.endswith("_GLOBAL") or instruction.opname == "LOAD_NAME":
             world.watch(holder, instruction.argval, path=instruction.argval)
+        elif instruction.opname == "IMPORT_NAME":
+            nearby = f"{globals_.get('__package__')}.{instruction.argval}".rstrip(".")
+            for name in instruction.argval, nearby:
+                if imported := sys.modules.get(name):
+                    world.visit(imported, world.const(imported), name)
     return True
 
 

@@ -24,8 +24,9 @@ class Holder:
         return self.target if self.has_items else getattr(self.target, "__dict__", {})
 
     def address(self, key: Any) -> tuple[int, Any]:
-        """Return what identifies one of its places."""
-        return id(self.target), key
+        """Return what identifies one of its places. A module's attribute is also a global."""
+        is_in_dict = not self.has_items and isinstance(getattr(self.target, "__dict__", 0), dict)
+        return id(self.target.__dict__ if is_in_dict else self.target), key
 
 
 @dataclass

@@ -5,13 +5,21 @@ tests that it is still what it was. Throughout, `code` is the source that reache
 replay, `path` is its name for the user, and `given` says that it came as an argument.
 """
 
+import array
 import copy
 import keyword
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MappingView
 from contextlib import suppress
 from functools import partial
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +37,7 @@ from minigrad.engine.leaf import Leaf
 from minigrad.engine.tensor import Tensor, handle
 
 _LEAF_FIELDS = "value", "grad", "loan", "tracked", "stale", "_applied", "grad_is_private"
+_OPAQUE = Iterator, MappingView, MappingProxyType, array.array, bytearray, memoryview
 _MOST_PLACES = 1_000_000
 
 
@@ -72,22 +81,25 @@ class World:
             return
         place = self._place(holder, key, path)
         place.before = place.during = place.get()
-        if place.before is not MISSING:
-            place.during = self.visit(place.before, place.code, place.path, given)
-            if place.during is not place.before:
-                place.set(place.during)
+        if place.before is MISSING:
+            self._require_absent(place)
+            return
+        place.during = self.visit(place.before, place.code, place.path, given)
+        if place.during is not place.before:
+            place.set(place.during)
 
     def changed_places(self) -> list[Place]:
         """Return the places that the step has written to, new ones included."""
         for holder, old_keys in self._old_keys:
             for key in holder.members():
                 if key not in old_keys and holder.address(key) not in self._places:
-                    self._place(holder, key)
+                    self._require_absent(self._place(holder, key))
         return [place for place in self._places.values() if place.get() is not place.during]
 
     def restore(self) -> None:
         """Take the stand-ins out again, and undo what the step has changed."""
-        for place in reversed([*self.changed_places(), *self._places.values()]):
+        self.changed_places()  # so that the new ones are known
+        for place in reversed(self._places.values()):
             if place.get() is not place.before:
                 with suppress(IndexError):  # its list has shrunk, and is refilled below
                     place.set(place.before)
@@ -102,7 +114,7 @@ class World:
     def _place(self, holder: Holder, key: Any, path: str = "") -> Place:
         if holder.has_items:
             code = f"{holder.code}[{key if type(key) is int else self.const(key)}]"
-            path = path or f"{holder.path}[{key!r}]"
+            path = path or f"{holder.path}[{repr(key) if is_data(key) else '...'}]"
         else:
             is_plain = key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
             code = f"{holder.code}.{key}" if is_plain else f"vars({holder.code})[{self.const(key)}]"
@@ -111,6 +123,15 @@ class World:
         if len(self._places) > _MOST_PLACES:
             self.trace.fail(f"reaches more than {_MOST_PLACES:,} objects: keep data in arrays")
         return place
+
+    def _require_absent(self, place: Place) -> None:
+        holder, key = place.holder, self.const(place.key)
+        if holder.has_items:
+            self._require(f"{key} not in {holder.code}")
+        elif hasattr(holder.target, "__dict__") and place.key in holder.members():
+            self._require(f"{key} not in vars({holder.code})")
+        elif not isinstance(holder.target, CellType):
+            self._require(f"not hasattr({holder.code}, {key})")
 
     def visit(self, x: Any, code: str, path: str, given: bool = False) -> Any:
         """Guard `x`, and return what the step gets in its place."""
@@ -163,6 +184,8 @@ class World:
     def _container(self, x: Any, code: str, path: str, given: bool) -> Any:
         self.known[id(x)] = Known(x, code, x)
         self._require(f"type({code}) is {self.const(type(x))}")
+        if hasattr(x, "__dict__") and not isinstance(x, tuple):
+            self._watch_attributes(Holder(x, code, path))
         holder = Holder(x, code, path, has_items=True)
         if isinstance(x, dict):
             self._dict(holder, given)
@@ -173,6 +196,8 @@ class World:
         before = copy.deepcopy(x) if is_table else copy.copy(x)
         if is_bulk:
             self._require(f"{code} == {self.const(before)}")
+            if not is_table:
+                self._visit_keys(x, path)
         elif isinstance(x, tuple):
             return self._tuple(x, code, path, given)
         else:
@@ -185,13 +210,20 @@ class World:
 
     def _dict(self, holder: Holder, given: bool) -> None:
         keys = list(holder.target)
-        if len(keys) > 1:
+        if len(keys) > 1 or type(holder.target) is not dict:
             self._require(f"[*{holder.code}] == {self.const(keys)}")
         else:  # quicker, and a single key is tested by looking it up
             self._require(f"len({holder.code}) == {len(keys)}")
         self._old_keys.append((holder, set(keys)))
+        self._visit_keys(keys, holder.path)
         for key in keys:
             self.watch(holder, key, given=given)
+
+    def _visit_keys(self, keys: Iterable[Any], path: str) -> None:
+        """A dict's keys, or a set's items, may be parameters or layers."""
+        for key in keys:
+            if not is_data(key):
+                self.visit(key, self.const(key), f"a key of {path}")
 
     def _tuple(self, x: Any, code: str, path: str, given: bool) -> Any:
         self._require(f"len({code}) == {len(x)}")
@@ -284,8 +316,8 @@ class World:
         for name in "__defaults__", "__kwdefaults__":
             if getattr(x, name):
                 self.watch(holder, name)
-        if vars(x):
-            self._watch_attributes(holder)
+        self._require(f"{code}.__code__ is {self.const(x.__code__)}")  # as %autoreload replaces it
+        self._watch_attributes(holder)
 
     def _watch_attributes(self, holder: Holder) -> None:
         self._old_keys.append((holder, set(holder.members())))
@@ -298,7 +330,7 @@ def _fields(leaf: Leaf) -> dict[str, Any]:
 
 def _is_opaque(x: Any) -> bool:
     """Tell whether `x` has contents that no guard could follow."""
-    return isinstance(x, Iterator) or (hasattr(type(x), "__array__") and not isinstance(x, type))
+    return isinstance(x, _OPAQUE) or (hasattr(type(x), "__array__") and not isinstance(x, type))
 
 
 def _is_librarys_namespace(x: Any) -> bool:
