@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from minigrad.compiler.tracer import Tracer
 from minigrad.engine.tensor import Tensor
 
@@ -81,7 +83,10 @@ class Contents(NamedTuple):
 
     def is_log(self) -> bool:
         """Tell whether the step at most added plain values, as when it counts its traces."""
-        return self.growth() >= 0 and not any(map(is_traced, self.container))
+        if self.growth() < 0 or any(map(is_traced, self.container)):
+            return False
+        old = set(map(id, self.before))
+        return not self.growth() or all(id(x) in old or _is_plain(x) for x in self.container)
 
     def restore(self) -> None:
         was_overwritten = self.is_bulk and not self.growth() and not self.is_unchanged()
@@ -93,6 +98,13 @@ def is_data(x: Any) -> bool:
     return type(x) in ATOMS or (type(x) in (list, tuple) and all(map(is_data, x)))
 
 
+def _is_plain(x: Any) -> bool:
+    """Tell whether `x` surely hides no stand-in."""
+    if type(x) in (list, tuple, dict):
+        return all(map(_is_plain, x.values() if type(x) is dict else x))
+    return type(x) in ATOMS or issubclass(type(x), (np.ndarray, np.generic, np.dtype, type))
+
+
 def is_traced(x: Any) -> bool:
     if isinstance(x, (list, tuple, dict)):
         return any(map(is_traced, x.values() if isinstance(x, dict) else x))
@@ -102,7 +114,8 @@ def is_traced(x: Any) -> bool:
 def _refill(x: Any, before: Any) -> None:
     """Put the old contents back, in the same nested lists."""
     if isinstance(x, set):
-        x &= before
+        x.clear()
+        x |= before
         return
     items = list(before)
     for i, (now, was) in enumerate(zip(x, before, strict=False)):

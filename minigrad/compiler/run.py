@@ -135,7 +135,10 @@ class Run:
         for place in self.world.changed_places():
             self._write_place(place)
         if any(tensor.node is not node for tensor, node in self.world.tensors):
-            raise CompileError("the step assigns into a tensor from outside: use its .data")
+            raise CompileError(
+                "the step assigns into a tensor from outside: make that a Parameter and write "
+                "to its .data, or return the new value"
+            )
         if PASSES.latest != self._entry_pass:
             self.writes.append(Write("PASSES.latest = now", Value("tick()")))
         for leaf, outer in self.trace.leaves.items():
@@ -171,9 +174,16 @@ class Run:
             self.writes.append(Write(place.code, self._value(now, f"sets {place.path} to")))
 
     def _is_counter(self, place: Place, now: Any) -> bool:
-        if type(place.before) not in (int, float) or not isinstance(place.during, Tracer):
+        """Tell whether the step has computed an integer from its own old value, and no data."""
+        if type(place.before) is not int or not isinstance(place.during, Tracer):
             return False
-        return isinstance(now, Tracer) and not now._var.is_varying
+        if not isinstance(now, Tracer) or now._var.kind is not int or now._var.is_varying:
+            return False
+        derived = {place.during._var}
+        for op in self.trace.ops:
+            if not derived.isdisjoint(op.operands()):
+                derived.add(op)
+        return now._var in derived
 
     def _guard_gradient(self, leaf: Leaf, outer: OuterLeaf) -> None:
         """Require the state that the step found the gradient in, as far as that played a part."""

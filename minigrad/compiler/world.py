@@ -103,6 +103,7 @@ class World:
             if place.get() is not place.before:
                 with suppress(IndexError):  # its list has shrunk, and is refilled below
                     place.set(place.before)
+        self.generators.restore()
         for contents in self.contents:
             contents.restore()
         for tensor, node in self.tensors:

@@ -2,6 +2,7 @@
 
 import collections
 import importlib
+import queue
 import sys
 import types
 
@@ -180,3 +181,34 @@ def test_a_step_may_hide_a_class_attribute_and_call_setattr():
         step(k * X, "out")
         assert (state.out[0], layer.training, nn.Dropout.training) == (k, False, True)
         layer.train()
+
+
+def test_a_number_that_the_step_sets_is_set_in_each_call():
+    state = types.SimpleNamespace(epoch=-1, noise=1.0)
+
+    @mg.compile
+    def step(x, epoch):
+        state.epoch = epoch
+        state.noise *= 0.5
+        return x * state.noise
+
+    for epoch in range(4):
+        assert (step(X, epoch)[0], state.epoch) == (0.5 ** (epoch + 1), epoch)
+    assert state.noise == 1 / 16
+
+
+def test_a_log_gets_no_stand_in():
+    log, waiting = [], queue.Queue()
+    for step in lambda x: log.append(types.SimpleNamespace(x=x)), lambda x: waiting.put(x):
+        with pytest.raises(mg.CompileError, match="adds to or takes from"):
+            mg.compile(step)(X)
+    assert (log, waiting.qsize()) == ([], 0)
+
+
+def test_seeding_is_refused_and_a_refused_step_draws_nothing():
+    rng, dropout = np.random.default_rng(0), nn.Dropout()
+    with pytest.raises(mg.CompileError, match=r"calls mg\.seed"):
+        mg.compile(lambda x: mg.seed(0) or dropout(x))(X)
+    with pytest.raises(mg.CompileError, match="draws random numbers"):
+        mg.compile(lambda x: x + rng.random())(X)
+    assert rng.random() == np.random.default_rng(0).random()
