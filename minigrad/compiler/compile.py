@@ -42,6 +42,7 @@ class Compiled:
         self.__wrapped__ = step
         self._replays: tuple[Callable[[Any, Any], Any], ...] = ()  # the last one used comes first
         self._credit = float(FREE_TRACES)
+        self._has_warned = False
         self._moving: set[str] = set()
         self._seen: dict[str, Any] = {}
         self._why_eager = "it has not been called yet"
@@ -72,6 +73,13 @@ class Compiled:
                     self._credit -= 1
                     return result
             self._credit -= 1
+        elif self._replays and not self._has_warned and not current_trace():
+            self._has_warned = True
+            warn(
+                f"the step was traced {FREE_TRACES} times, and now runs uncompiled when no program "
+                "fits: it meets ever new shapes, objects or settings. Pass what changes as array "
+                "or float arguments"
+            )
         result = step(*args, **kwargs)
         if failure:
             warn(f"the step could not be traced, and ran uncompiled ({failure})")

@@ -24,7 +24,7 @@ _READS_SETTINGS = (
     *("minigrad.nn", "minigrad.optim", "minigrad.training", "minigrad.estimators"),
     *("collections", "queue", "scipy.sparse", "scipy.interpolate"),
 )
-_READS_ANY_ATTRIBUTE = {"getattr", "setattr", "vars", "__dict__", "attrgetter", "asdict"}
+_READS_ANY_ATTRIBUTE = {"getattr", "setattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"}
 _READS_GRADIENTS = vars(Tensor)["grad"].fget, Leaf.claim_grad, Leaf.has_grad_to_apply
 _STEMS = {"linear": "net"} | dict.fromkeys(["sigmoid", "tanh", "relu", "softplus", "softmax"], "y")
 _PHASES = {

@@ -235,7 +235,10 @@ class Tracer(Traced):
         return hash(self._settled("uses a traced value as a key"))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        action = "turns a traced value into a plain array: leave out np.asarray, or use np.stack"
+        action = (
+            "turns a traced value into a plain array: leave out np.asarray, use np.stack for "
+            "np.array, and make a table that it indexes outside the step"
+        )
         return np.array(self._settled(action), dtype)
 
     def __format__(self, spec: str) -> str:

@@ -11,6 +11,7 @@ import keyword
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, MappingView
 from contextlib import suppress
+from dataclasses import is_dataclass
 from functools import partial
 from types import (
     BuiltinMethodType,
@@ -19,6 +20,7 @@ from types import (
     MappingProxyType,
     MethodType,
     ModuleType,
+    SimpleNamespace,
 )
 from typing import Any, NamedTuple
 
@@ -38,6 +40,7 @@ from minigrad.engine.tensor import Tensor, handle
 
 _LEAF_FIELDS = "value", "grad", "loan", "tracked", "stale", "_applied", "grad_is_private"
 _OPAQUE = Iterator, MappingView, MappingProxyType, array.array, bytearray, memoryview
+_MOST_SETTINGS = 100  # in a list; a longer one is data
 _MOST_PLACES = 1_000_000
 
 
@@ -139,7 +142,7 @@ class World:
         kind = type(x)
         if kind in (int, float) and (given or self._is_moving(x, path)):
             return self._input(x, code, path, is_varying=given and kind is float)
-        if kind in ATOMS or isinstance(x, np.dtype):
+        if kind in ATOMS or isinstance(x, (np.dtype, slice)):
             self._require(f"{code} is {self.const(x)} or same({code}, {self.const(x)})")
             return x
         if (kind is np.ndarray or isinstance(x, np.generic)) and x.dtype.kind in "biuf":
@@ -158,6 +161,8 @@ class World:
             action = f"uses {path}, a {kind.__name__}: pass its data as NumPy arrays of numbers"
             is_file = hasattr(x, "write")
             return x if is_file else Unwatched(partial(self.trace.fail, action))
+        if given and (kind is SimpleNamespace or is_dataclass(kind)) and not callable(x):
+            return self._record(x, self.guards.local(code), path)
         name = self.const(x)
         is_method = kind in (MethodType, BuiltinMethodType)  # made anew at each look-up
         self._require(f"{code} == {name}" if is_method else f"{code} is {name}")
@@ -166,9 +171,14 @@ class World:
         self.known[id(x)] = Known(x, name, stand_in)
         return stand_in
 
-    def _is_moving(self, number: float, path: str) -> bool:
-        if self.seen.setdefault(path, number) != number:
-            self.moving.add(path)
+    def _is_moving(self, x: Any, path: str) -> bool:
+        """Tell whether a number, or an item of a short list, has changed since an earlier trace."""
+        is_number = type(x) in (int, float)
+        if is_number or len(x) <= _MOST_SETTINGS:
+            # A list that grows is a log, and not a setting.
+            key, now = (path, x) if is_number else (f"{path} of {len(x)}", list(x))
+            if self.seen.setdefault(key, now) != now:
+                self.moving.add(path)
         return path in self.moving or path.endswith("._lr")
 
     def _input(self, x: Any, code: str, path: str, is_varying: bool) -> Tracer:
@@ -192,7 +202,7 @@ class World:
             self._dict(holder, given)
             return x
         first_line = len(self.guards)
-        is_table = not given and len(x) > 1 and path not in self.moving and is_data(x)
+        is_table = not given and len(x) > 1 and is_data(x) and not self._is_moving(x, path)
         is_bulk = is_table or isinstance(x, set)
         before = copy.deepcopy(x) if is_table else copy.copy(x)
         if is_bulk:
@@ -225,6 +235,16 @@ class World:
         for key in keys:
             if not is_data(key):
                 self.visit(key, self.const(key), f"a key of {path}")
+
+    def _record(self, x: Any, code: str, path: str) -> Any:
+        """Watch an argument, such as a batch, that may be a new object in each call."""
+        self.known[id(x)] = Known(x, code, x)
+        self._require(f"type({code}) is {self.const(type(x))}")
+        self._watch_attributes(holder := Holder(x, code, path))
+        for name, member in list(holder.members().items()):
+            if type(member) in ATOMS:  # a comparison reads it without a mention
+                self.watch(holder, name)
+        return x
 
     def _tuple(self, x: Any, code: str, path: str, given: bool) -> Any:
         self._require(f"len({code}) == {len(x)}")

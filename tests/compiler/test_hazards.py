@@ -78,9 +78,12 @@ def test_a_change_between_calls_is_honoured(name):
 
 def test_new_shapes_trace_again_and_the_cache_is_bounded():
     double = mg.compile(lambda x: 2 * x)
-    for x in [*map(np.ones, range(1, 50)), np.float32([1]), 1.0, 1, [1.0]]:
-        np.testing.assert_array_equal(double(x), 2 * x, strict=True)
-    assert len(double._replays) == MOST_PROGRAMS
+    xs = [np.float32([1]), 1.0, 1, [1.0], *map(np.ones, range(1, 50))]
+    with pytest.warns(RuntimeWarning, match="traced 32 times") as caught:
+        results = [double(x) for x in xs]
+    for x, result in zip(xs, results, strict=True):
+        np.testing.assert_array_equal(result, 2 * x, strict=True)
+    assert (len(double._replays), len(caught)) == (MOST_PROGRAMS, 1)
 
 
 def scaled(x):

@@ -1,6 +1,7 @@
 """A step follows the user's classes, modules and containers, and leaves them as eager mode does."""
 
 import collections
+import dataclasses
 import importlib
 import queue
 import sys
@@ -212,3 +213,24 @@ def test_seeding_is_refused_and_a_refused_step_draws_nothing():
     with pytest.raises(mg.CompileError, match="draws random numbers"):
         mg.compile(lambda x: x + rng.random())(X)
     assert rng.random() == np.random.default_rng(0).random()
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    x: np.ndarray
+    rows: slice
+
+
+@pytest.mark.parametrize("kind", [Batch, types.SimpleNamespace])
+def test_a_new_batch_object_and_a_scheduled_list_are_replayed(kind):
+    weights = [0.0, 1.0]
+    step = mg.compile(lambda batch: batch.x[batch.rows] * weights[0])
+    for k in range(9):
+        weights[0] = k / 2
+        assert step(kind(x=k * X, rows=slice(1))).tolist() == [k * k / 2]
+    assert len(step._replays) <= 3
+
+
+def test_a_batch_may_be_unpacked():
+    step = mg.compile(lambda batch: dataclasses.astuple(batch)[0] + 1)
+    assert [step(Batch(k * X, slice(1)))[0] for k in range(3)] == [1, 2, 3]
