@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -193,6 +193,7 @@ def _with_gradients(params: Iterable[Tensor]) -> list[Leaf]:
 
 
 def _non_negative(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+    number: Any = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(value, Real) or not 0 <= number < math.inf:
         raise ValueError(f"{name} must be a finite number, at least 0, not {value!r}")
-    return float(value)
+    return cast(float, number * 1.0)  # `float` would stop a compiled step from following it

@@ -21,7 +21,9 @@ Path = str | os.PathLike[str]
 
 def save(path: Path, model: Module, optimizer: Optimizer | None = None) -> None:
     """Write the model's weights, and the optimizer's state. If that fails, the old file stays."""
-    entries: dict[str, Any] = {f"model/{name}": value for name, value in _checked(model).state_dict().items()}
+    entries: dict[str, Any] = {
+        f"model/{name}": value for name, value in _checked(model).state_dict().items()
+    }
     if optimizer is not None:
         entries["optimizer/class"] = np.array(type(optimizer).__name__)
         entries |= {f"optimizer/settings/{k}": np.array(x) for k, x in _settings(optimizer).items()}

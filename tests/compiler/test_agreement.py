@@ -218,3 +218,20 @@ def test_fit_compiles_library_parts_only():
     assert_same(library.state_dict(), mine.state_dict(), rtol=0)
     assert Trainer(library, nn.mse_loss, sgd, None).is_all_library()
     assert not Trainer(library, lambda o, t: nn.mse_loss(o, t), sgd, None).is_all_library()
+
+
+@pytest.mark.parametrize("kind", [float, np.float64])
+def test_a_rate_that_is_an_argument_is_replayed(kind):
+    w = mg.scalar(0.0)
+    sgd = optim.SGD([w], 1.0)
+
+    @mg.compile
+    def step(lr):
+        sgd.lr = lr
+        (w * 1).backward()
+        sgd.step()
+
+    step(kind(1)), step(kind(2)), step(kind(4))
+    step.__wrapped__ = None
+    step(kind(8))
+    assert (w.item(), sgd.lr) == (-15, 8)
