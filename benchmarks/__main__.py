@@ -8,6 +8,7 @@ from importlib.metadata import version
 from benchmarks import compiled, layers, scaling, tables, training, transforms
 from benchmarks.harness import compare
 
+PEERS = "numpy", "torch", "jax", "micrograd", "autograd", "scikit-learn"
 CASES = [*training.CASES, *transforms.CASES, *layers.CASES, *compiled.CASES]
 
 
@@ -20,7 +21,7 @@ def main() -> None:
     def wanted(title: str) -> bool:
         return not options.words or any(word in title for word in options.words)
 
-    versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "torch", "micrograd"))
+    versions = ", ".join(f"{name} {version(name)}" for name in PEERS)
     print(f"Python {platform.python_version()}, {versions}, {os.cpu_count()} cores\n")
     for case in CASES:
         if wanted(case.title):

@@ -65,7 +65,7 @@ def compare(case: Case, rounds: int) -> None:
             low, ratio, high = np.percentile(
                 np.divide(times["minigrad"][1:], seconds), [25, 50, 75]
             )
-            line += f"   minigrad takes {ratio:.2f} × (quartiles {low:.2f} to {high:.2f})"
+            line += f"   minigrad takes {ratio:.3g} × (quartiles {low:.3g} to {high:.3g})"
             if name == case.peer:
                 line += f"   target {case.target}: {'met' if ratio <= case.target else 'MISSED'}"
         print(line)
