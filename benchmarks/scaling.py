@@ -1,6 +1,7 @@
 """How time and memory grow, and what importing costs."""
 
 import compileall
+import gc
 import statistics
 import subprocess
 import sys
@@ -21,9 +22,14 @@ def _chain(ops: int) -> float:
 
 
 def chain_time() -> str:
-    pairs = [(_chain(100_000), _chain(1_000_000)) for _ in range(5)]
-    short, long = map(statistics.median, zip(*pairs, strict=True))
-    return f"100,000 ops in {short:.3f} s, 1,000,000 in {long:.3f} s: {long / short:.1f} ×"
+    lines = []
+    for switch, label in (gc.disable, "without"), (gc.enable, "with"):
+        switch()
+        pairs = [(_chain(100_000), _chain(1_000_000)) for _ in range(5)]
+        short, long = map(statistics.median, zip(*pairs, strict=True))
+        times = f"100,000 ops in {short:.3f} s, 1,000,000 in {long:.3f} s: {long / short:.1f} ×"
+        lines.append(f"{times}, {label} Python's garbage collector")
+    return "\n  ".join(lines)
 
 
 def chain_memory() -> str:
