@@ -32,6 +32,9 @@ def other_tables() -> dict[str, tuple[Any, Any]]:
         "flipped labels": datasets.make_classification(
             600, 30, n_informative=6, flip_y=0.2, random_state=0
         ),
+        "a sphere in 10-D": datasets.make_gaussian_quantiles(
+            n_samples=2000, n_features=10, n_classes=2, random_state=0
+        ),
         "Friedman 1": datasets.make_friedman1(500, noise=1, random_state=0),
         "Friedman 3": datasets.make_friedman3(500, noise=0.1, random_state=0),
         "wave": (square, wave + rng.normal(0, 0.1, 1000)),

@@ -18,7 +18,7 @@ from minigrad.engine.recording import no_grad
 from minigrad.estimators import solvers
 from minigrad.estimators.cells import categories
 from minigrad.estimators.inputs import Inputs, as_frame
-from minigrad.estimators.search import search
+from minigrad.estimators.search import Candidate, search, spread
 from minigrad.estimators.targets import Classes, Quantities, refuse_missing_labels
 from minigrad.training.history import History
 from minigrad.training.samples import Samples
@@ -36,7 +36,7 @@ class _BPEstimator(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         hidden_layer_sizes: int | Sequence[int] | None = None,
-        activation: str = "tanh",
+        activation: str | None = None,
         *,
         solver: str = "auto",
         alpha: float | None = None,
@@ -99,34 +99,39 @@ class _BPEstimator(BaseEstimator):  # type: ignore[misc]
             if value is not None and not (isinstance(value, Integral) and int(value) >= 1):
                 raise ValueError(f"{name} must be None or a whole number from 1, not {value!r}")
 
+    def _candidates(
+        self, inputs: int, targets: Classes | Quantities, rng: np.random.Generator
+    ) -> list[Candidate]:
+        """Return a plain network; to search, also one for fine detail and a wide one."""
+
+        def build(layout: Sequence[int], activation: str) -> nn.BPNetwork:
+            sizes = [inputs, *layout, targets.units]
+            return nn.BPNetwork(sizes, self.activation or activation, targets.activation, rng)
+
+        h, given = max(nn.hidden_sizes(inputs, targets.units)), self.hidden_layer_sizes
+        layouts = (
+            [[h], [2 * h, h], [4 * h]] if given is None else [np.atleast_1d(given).tolist()] * 3
+        )
+        plain = Candidate(build(layouts[0], "tanh"))
+        if self.alpha is not None or self.solver == "lm":  # its time is cubic in the weights
+            return [plain]
+        detailed = Candidate(spread(build(layouts[1], "tanh"), rng), first_alpha=0.25)
+        return [plain, detailed, Candidate(build(layouts[2], "relu"))]
+
     def _train(
         self, targets: Classes | Quantities, samples: Samples
     ) -> tuple[nn.BPNetwork, History, str, float]:
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        n, alpha = samples.X.shape[1], self.alpha
-
-        def build(layout: Sequence[int]) -> nn.BPNetwork:
-            return nn.BPNetwork(
-                [n, *layout, targets.units], self.activation, targets.activation, rng
-            )
-
-        size = max(nn.hidden_sizes(n, targets.units))
-        given = self.hidden_layer_sizes
-        layouts = [[size], [2 * size, size]] if given is None else [np.atleast_1d(given).tolist()]
-        network = build(layouts[0])
-        weights = sum(p.size for p in network.parameters())
-        solver = self.solver
-        if solver == "auto":
-            solver = "lbfgs" if len(samples) * weights <= _MOST_FOR_LBFGS else "adam"
-        if solver == "lm" and (samples.y.size + weights) * weights > solvers.LARGEST_JACOBIAN:
-            raise ValueError(
-                f'solver="lm" would need a Jacobian of {samples.y.size} × {weights} entries, and '
-                f'the limit is {solvers.LARGEST_JACOBIAN:,}: use solver="lbfgs"'
-            )
+        candidates = self._candidates(samples.X.shape[1], targets, rng)
+        network, alpha, solver = candidates[0].network, self.alpha, self.solver
+        if solver == "lm":
+            solvers.check_jacobian(_size(network), samples.y.size)
         if alpha is None:
-            _, alpha, network = search(build, layouts, targets, samples, rng)
-            if solver in ("adam", "sgd"):
-                network = build(network.sizes[1:-1])
+            _, alpha, network = search(candidates, targets, samples, rng)
+        if solver == "auto":
+            solver = "lbfgs" if len(samples) * _size(network) <= _MOST_FOR_LBFGS else "adam"
+        if solver in ("adam", "sgd"):  # afresh, so that the history shows the learning
+            network = nn.BPNetwork(network.sizes, network.activations[:-1], targets.activation, rng)
 
         problem = solvers.Problem(network, targets, samples)
         iterations = self.max_iter or _ITERATIONS[solver]
@@ -180,6 +185,10 @@ def _check_pairing(table: pd.DataFrame, y: pd.DataFrame) -> None:
         )
 
 
+def _size(network: nn.BPNetwork) -> int:
+    return sum(p.size for p in network.parameters())
+
+
 def _target_frame(y: Any) -> pd.DataFrame:
     if isinstance(y, list | tuple) and any(isinstance(x, str) for x in np.array(y, object).flat):
         y = np.array(y, object)
@@ -222,7 +231,7 @@ class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
     def __init__(
         self,
         hidden_layer_sizes: int | Sequence[int] | None = None,
-        activation: str = "tanh",
+        activation: str | None = None,
         *,
         solver: str = "auto",
         alpha: float | None = None,

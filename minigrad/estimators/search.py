@@ -1,7 +1,7 @@
-"""Chooses the weight penalty, and the depth, by the loss on rows that are held out."""
+"""Chooses the weight penalty and the network by the loss on rows that are held out."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,31 +24,39 @@ class Choice(NamedTuple):
     network: nn.BPNetwork
 
 
+class Candidate(NamedTuple):
+    network: nn.BPNetwork
+    first_alpha: float = 1.0
+
+
 def search(
-    build: Callable[[Sequence[int]], nn.BPNetwork],
-    layouts: Sequence[Sequence[int]],
+    candidates: Sequence[Candidate],
     targets: Classes | Quantities,
     samples: Samples,
     rng: np.random.Generator,
 ) -> Choice:
-    """Find the best penalty for the first layout. Then see if the last, held more loosely, wins."""
+    """Find each candidate's best penalty, until one is good enough. Later ones need a lead."""
     if len(samples) < 2 * FOLDS:
-        return Choice(np.nan, FACTOR**-3, build(layouts[0]))
+        return Choice(np.nan, FACTOR**-3, candidates[0].network)
     order = rng.permutation(len(samples))[:MOST_ROWS]
-    rows = samples[
-        order[np.argsort(samples.y[order, 0], kind="stable")]
-    ]  # each fold gets all kinds
+    order = order[np.argsort(samples.y[order, 0], kind="stable")]  # so each fold gets all kinds
+    rows = samples[order]
     rows.X = rows.X.astype(np.float32)  # twice as fast, and exact enough to compare
     folds = [
         (rows[np.arange(len(rows)) % FOLDS != k], rows[k::FOLDS])
         for k in range(min(FOLDS, -(-HELD_OUT * FOLDS // len(rows))))
     ]
-    plain = _walk(build(layouts[0]), targets, folds, 1.0, np.inf)
-    loose = _walk(_spread(build(layouts[-1]), rng), targets, folds, 1 / FACTOR, 1.3 * plain.loss)
-    return loose if loose.loss < (1 - 5 * TIE) * plain.loss else plain
+    first, *others = candidates
+    best = _walk(first.network, targets, folds, first.first_alpha, np.inf)
+    for network, alpha in others:
+        if best.loss < targets.small_loss:
+            break
+        choice = _walk(network, targets, folds, alpha, 1.3 * best.loss)
+        best = choice if choice.loss < (1 - 5 * TIE) * best.loss else best
+    return best
 
 
-def _spread(network: nn.BPNetwork, rng: np.random.Generator) -> nn.BPNetwork:
+def spread(network: nn.BPNetwork, rng: np.random.Generator) -> nn.BPNetwork:
     """Spread the first layer's steep parts over the inputs' range, after Nguyen and Widrow."""
     weight, bias = network.parameters()[:2]
     units, inputs = weight.shape

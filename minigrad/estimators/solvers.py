@@ -104,6 +104,14 @@ def lbfgs(problem: Problem, alpha: float, iterations: int, gain: float = 0.002) 
     return history
 
 
+def check_jacobian(weights: int, residuals: int) -> None:
+    if (residuals + weights) * weights > LARGEST_JACOBIAN:
+        raise ValueError(
+            f'solver="lm" would need a Jacobian of {residuals} × {weights} entries, and '
+            f'the limit is {LARGEST_JACOBIAN:,}: use solver="lbfgs"'
+        )
+
+
 def levenberg_marquardt(problem: Problem, alpha: float, iterations: int) -> History:
     (X, y), start = (problem.samples.X, problem.samples.y), problem.vector()
     root_of_decay, history = math.sqrt(alpha) * problem.is_weight, History(unit="iteration")

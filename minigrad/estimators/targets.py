@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import entropy
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -28,6 +29,7 @@ class Quantities:
         _refuse_missing(np.isnan(values))
         self.scaler = StandardScaler().set_output(transform="default")
         self.encoded, self.units, self.weights = self.scaler.fit_transform(values), y.shape[1], None
+        self.small_loss = 0.01 * self.units / 2  # a hundredth of that of the best constant
         row, k = np.unravel_index(abs(self.encoded).argmax(), values.shape)
         if len(values) >= 20 and self.encoded[row, k] ** 2 > 0.8 * len(values):
             warnings.warn(
@@ -65,6 +67,8 @@ class Classes:
         sizes = [1 if len(classes) == 2 else len(classes) for classes in self.classes]
         self.heads = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
         self.units = sum(sizes)
+        # A tenth of the loss of the best constant.
+        self.small_loss = 0.1 * sum(entropy(np.bincount(codes)) for _, codes in found)
         self.activation = (
             Heads(self.heads) if len(sizes) > 1 else "softmax" if sizes[0] > 1 else "sigmoid"
         )

@@ -51,6 +51,11 @@ def test_the_penalty_follows_the_noise():
     assert clean < noisy / 10
 
 
+def test_a_round_boundary_in_many_dimensions_gets_a_wide_network():
+    model = BPClassifier(random_state=0)
+    assert held_out_score(model, *datasets.make_hastie_10_2(2000, random_state=1)) > 0.9
+
+
 def test_the_network_is_an_ordinary_one():
     model = BPClassifier(random_state=0).fit(*IRIS)
     assert model.network_.sizes[1] in nn.hidden_sizes(4, 3)
