@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler.compile import compile
+from minigrad.compiler.errors import CompileError
 from minigrad.engine.nans import warn
 from minigrad.engine.recording import Recording
 from minigrad.nn.module import Module
@@ -155,7 +156,7 @@ class _Run:
         self.trainer.set_mode(True)
         with np.errstate(all="ignore"), Recording(True):
             for batch in self.train.batches(self.batch_size, order):
-                self.step(batch.X, batch.y, batch.weights, self.mean_weight)
+                self._update(batch.X, batch.y, batch.weights, self.mean_weight)
                 if bar is not None:
                     bar.update()
         loss, held = self._measure()
@@ -168,6 +169,13 @@ class _Run:
         if bar is not None:
             text = f"epoch {self.history.epochs}, loss {loss:.4g}"
             bar.set_postfix_str(text + f", validation {held:.4g}" * bool(self.held_out), False)
+
+    def _update(self, *batch: Any) -> None:
+        try:
+            self.step(*batch)
+        except CompileError:  # as when another thread draws random numbers during the trace
+            self.step = self.trainer.step
+            self.step(*batch)
 
     def finish(self) -> None:
         self.trainer.set_mode(False)

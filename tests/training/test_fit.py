@@ -1,6 +1,7 @@
 import copy
 import functools
 import io
+import random
 import sys
 
 import numpy as np
@@ -185,3 +186,12 @@ def test_one_hot_classes_are_held_out_evenly():
     for seed in range(5):
         _, held_out = Samples(y, y).split(0.2, np.random.default_rng(seed))
         assert held_out.y.sum(axis=0).tolist() == [16, 3, 1]
+
+
+def test_a_step_that_cannot_be_traced_runs_eagerly(monkeypatch):
+    def disturbed(step):
+        return mg.compile(lambda *batch: step(*batch) or random.random())
+
+    expected = fit(batch_size=1, epochs=50, rng=0)[1].loss
+    monkeypatch.setattr("minigrad.training.fit.compile", disturbed)
+    assert fit(batch_size=1, epochs=50, rng=0)[1].loss == expected
