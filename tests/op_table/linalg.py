@@ -69,6 +69,8 @@ forms(
     lambda a, b: linalg.det(a @ b),
     lambda a, b: linalg.det(a[:, :1] @ b[:1]),
     name="singular",
+    low=-1,
+    high=1,
 )
 on_matrices(
     "symmetric",
@@ -109,4 +111,6 @@ forms(
     lambda x: flat([linalg.norm(x, k, (1, 0), True) for k in (None, 1, -1, np.inf, -np.inf)]),
     lambda x: linalg.norm(x[None]) + linalg.norm(x[0], 2),
     name="norm",
+    low=-3,  # of one sign, so that no two magnitudes tie
+    high=-0.3,
 )
