@@ -104,11 +104,14 @@ on_matrices(
 )
 forms([(3,), (2,)], lambda a, b: linalg.pinv(np.outer(a, b), 1e-6), name="low rank", low=0.5)
 
+APART = np.float32([[0, 9, -12], [-12, 18, 36]])  # keeps the sums of rows and columns from tying
 reduction("vector_norm", linalg.vector_norm, low=0.3)
 forms(
     [(2, 3)],
     lambda x: flat([linalg.norm(x, k, 1) for k in (None, 1, 3, 0.5, -1, np.inf, -np.inf, 0)]),
-    lambda x: flat([linalg.norm(x, k, (1, 0), True) for k in (None, 1, -1, np.inf, -np.inf)]),
+    lambda x: flat(
+        [linalg.norm(x + APART, k, (1, 0), True) for k in (None, 1, -1, np.inf, -np.inf)]
+    ),
     lambda x: linalg.norm(x[None]) + linalg.norm(x[0], 2),
     name="norm",
     low=-3,  # of one sign, so that no two magnitudes tie
