@@ -17,6 +17,7 @@ from minigrad.engine.graph import Constant, Node, tick
 from minigrad.engine.leaf import PASSES, Leaf
 from minigrad.engine.recording import is_recording
 from minigrad.engine.tensor import Tensor, handle
+from minigrad.engine.values import seal
 from minigrad.rules.primitive import Primitive
 from minigrad.seeding import generator
 
@@ -41,11 +42,6 @@ def tensor(value: Any, is_tracked: bool, maker: Primitive | None, name: str | No
 
 def same(a: Any, b: Any) -> bool:
     return type(a) is type(b) and a == b
-
-
-def sealed(array: np.ndarray) -> np.ndarray:
-    array.setflags(False)  # type: ignore[call-arg]
-    return array
 
 
 def build(run: Run, title: str) -> tuple[Callable[[Any, Any], Any], str]:
@@ -88,7 +84,7 @@ def build(run: Run, title: str) -> tuple[Callable[[Any, Any], Any], str]:
                     else is_fresh(var) and sharers[var] == 1
                 )
                 code = code if is_safe else f"{code}.copy('K')"
-                code = f"sealed({code})" if is_kept else code
+                code = f"seal({code})" if is_kept else code
             parts.append(code)
         return value.code.format(*parts)
 
@@ -121,7 +117,7 @@ def build(run: Run, title: str) -> tuple[Callable[[Any, Any], Any], str]:
     strict.run(np.seterr, all="raise", under="ignore")
     namespace = dict(world.guards.constants)
     namespace |= {"compute": source.namespace[source.name], "strictly": strict.run}
-    namespace |= {f.__name__: f for f in (Retrace, RunEagerly, tensor, same, sealed, generator)}
+    namespace |= {f.__name__: f for f in (Retrace, RunEagerly, tensor, same, seal, generator)}
     namespace |= {
         "is_recording": is_recording,
         "tick": tick,

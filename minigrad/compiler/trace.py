@@ -12,7 +12,7 @@ import numpy as np
 
 from minigrad.compiler.errors import CompileError, Retrace, RunEagerly, minigrad_asks, users_line
 from minigrad.compiler.program import Formula, Var, constant, mapped
-from minigrad.compiler.tracer import Number, Tracer
+from minigrad.compiler.tracer import Number, Tracer, value_of
 from minigrad.engine.graph import Node, history, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.values import identical, seal
@@ -65,13 +65,9 @@ class Trace:
             if x._base and x._base[0]._var is not x._base[1]:
                 self.fail("uses a slice of an array that has been written to since")
             return x._var
-        return (
-            constant(seal(x.copy("K")))
-            if type(x) is np.ndarray and x.ndim
-            else x[()]
-            if type(x) is np.ndarray
-            else x
-        )
+        if type(x) is not np.ndarray:
+            return x
+        return constant(seal(x.copy("K"))) if x.ndim else x[()]
 
     def record(self, function: Any, args: Any, kwargs: Any = None, evaluate: Any = None) -> Any:
         """Call `function` on the real values, and return a stand-in for the result."""
@@ -113,9 +109,7 @@ class Trace:
             self.fail(
                 f"gets a {type(result).__name__} from {getattr(function, '__name__', function)}"
             )
-        if (
-            type(result) is np.ndarray and not result.ndim
-        ):  # the engine's values never are 0-d arrays
+        if type(result) is np.ndarray and not result.ndim:  # the engine keeps no 0-d arrays
             return self._result(result[()], operator.getitem, (var, ()), None, traced)
         tracer = (Number if var.is_weak else Tracer)(self, var, seal(result))
         if var.shape and result.base is not None:
@@ -163,8 +157,7 @@ class Trace:
         ends = {node: plain(g) for node, g in grads.items() if targets or not node.parents}
         if any(type(x) is Leaf and x.order < self.start and x not in self.leaves for x in ends):
             self.fail("reaches a parameter by a way that cannot be watched: pass it as an argument")
-        for g in ends.values():
-            g = g._value if isinstance(g, Tracer) else g
+        for g in map(value_of, ends.values()):
             if not math.isfinite(np.vdot(g, g)):
                 self.stop(RunEagerly("a gradient was not finite"))
         self._add(Var(None, FINITE, tuple(g._var for g in ends.values() if isinstance(g, Tracer))))

@@ -17,9 +17,16 @@ MOST_CATEGORIES = 200  # of one column; the rarest beyond these share one input
 FAR = 20  # times the median deviation; a larger standard deviation comes from a few far values
 
 
+def keeping_numbers(data: Any) -> Any:
+    """Turn lists that hold text into objects. NumPy would turn their numbers into text too."""
+    if not isinstance(data, list | tuple):
+        return data
+    cells = np.array(data, object)
+    return cells if any(isinstance(cell, str) for cell in cells.flat) else data
+
+
 def as_frame(X: Any) -> pd.DataFrame:
-    if isinstance(X, list | tuple) and any(isinstance(x, str) for x in np.array(X, object).flat):
-        X = np.array(X, object)  # NumPy would turn the numbers into text too
+    X = keeping_numbers(X)
     if np.ma.is_masked(X):
         X = pd.DataFrame(X).to_numpy()  # NumPy would show what lies under the mask
     if not isinstance(X, pd.DataFrame):

@@ -17,7 +17,7 @@ from minigrad import nn, optim
 from minigrad.engine.recording import no_grad
 from minigrad.estimators import solvers
 from minigrad.estimators.cells import categories
-from minigrad.estimators.inputs import Inputs, as_frame
+from minigrad.estimators.inputs import Inputs, as_frame, keeping_numbers
 from minigrad.estimators.search import Candidate, search, spread
 from minigrad.estimators.targets import Classes, Quantities, refuse_missing_labels
 from minigrad.training.history import History
@@ -190,8 +190,7 @@ def _size(network: nn.BPNetwork) -> int:
 
 
 def _target_frame(y: Any) -> pd.DataFrame:
-    if isinstance(y, list | tuple) and any(isinstance(x, str) for x in np.array(y, object).flat):
-        y = np.array(y, object)
+    y = keeping_numbers(y)
     if not isinstance(y, pd.Series | pd.DataFrame | np.ma.MaskedArray):
         y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
     return pd.DataFrame(y)

@@ -41,7 +41,7 @@ def search(
     order = rng.permutation(len(samples))[:MOST_ROWS]
     order = order[np.argsort(samples.y[order, 0], kind="stable")]  # so each fold gets all kinds
     rows = samples[order]
-    rows.X = rows.X.astype(np.float32)  # twice as fast, and exact enough to compare
+    rows.X = rows.X.astype(np.float32)  # faster, and exact enough to compare
     folds = [
         (rows[np.arange(len(rows)) % FOLDS != k], rows[k::FOLDS])
         for k in range(min(FOLDS, -(-HELD_OUT * FOLDS // len(rows))))

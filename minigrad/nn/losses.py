@@ -10,7 +10,7 @@ from minigrad.engine.values import enter
 from minigrad.rules.activations import log_softmax, sigmoid, softmax_op, softplus
 from minigrad.rules.joining import stack
 from minigrad.rules.layers import mean_cross_entropy
-from minigrad.rules.primitive import plain
+from minigrad.rules.primitive import as_array, plain
 
 
 def squared_error(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor:
@@ -156,8 +156,8 @@ def _weighted_sum(errors: Any, weights: Any) -> Tensor:
 
 def _tensor(x: Any) -> Tensor:
     """Return `x` as a tensor of floats. A list may hold tensors, as a network of scalars gives."""
-    if isinstance(x, list | tuple) and any(isinstance(item, Tensor | list | tuple) for item in x):
-        x = stack(map(_tensor, x))
+    if isinstance(x, list | tuple):
+        x = as_array(x)
     tensor = x if isinstance(x, Tensor) else Tensor(x)
     return tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64)
 

@@ -45,10 +45,7 @@ class Trainer:
         """Tell whether a step runs only minigrad's own code, which is known to compile soundly."""
         parts = [self.loss, self.optimizer, *self.modules]
         for holder in (self.optimizer, *self.modules):
-            members = unnest(
-                vars(holder).values()
-            )  # these include activations and replaced methods
-            parts += [x for x in members if callable(x)]
+            parts += filter(callable, unnest(vars(holder).values()))  # such as activations
         homes = {str(getattr(x, "__module__", None)) for x in parts}
         return all(home.startswith(_OWN) for home in homes)
 
