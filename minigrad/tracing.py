@@ -27,7 +27,10 @@ class Traced:
 
 
 def atomic(function: F) -> F:
-    """Make a trace record `function` as one step. It may branch on values and write in place."""
+    """Make a trace record `function` as one step.
+
+    It may branch on values and write to its own arrays, and must return new memory.
+    """
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from types import FunctionType
 
 import numpy as np
 
@@ -24,11 +25,8 @@ def is_fresh(var: Var) -> bool:
     if type(function) is Formula or function is None:
         return False
     is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
-    return (
-        is_ufunc
-        or function in _ALLOCATING
-        or getattr(function, "__module__", "").startswith("minigrad.")
-    )
+    is_atomic = type(function) is FunctionType and function.__module__.startswith("minigrad.")
+    return is_ufunc or is_atomic or function in _ALLOCATING
 
 
 def owners(ops: list[Var]) -> Callable[[Var], set[Var]]:
