@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from functools import cached_property
 from numbers import Real
 from typing import Any, cast
 
@@ -53,21 +52,18 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient to apply."""
-        for i, leaf in enumerate(self._leaves):
+        for p, state in zip(self.params, self.state, strict=True):
+            leaf: Any = p.node
             if (grad := leaf.claim_grad()) is not None:
                 value = leaf.value if leaf.loan is None else leaf.current()
                 # NumPy reuses the memory of an unnamed left operand.
-                new = self.change(value, grad, self.state[i]) + value
+                new = self.change(value, grad, state) + value
                 leaf.assign(seal(new if new.dtype is value.dtype else new.astype(value.dtype)))
-
-    @cached_property
-    def _leaves(self) -> list[Leaf]:
-        return [p._leaf("train") for p in self.params]
 
     def zero_grad(self) -> None:
         """Set each parameter's `.grad` to None."""
-        for leaf in self._leaves:
-            leaf.grad = None
+        for p in self.params:
+            p.node.grad = None
 
 
 class SGD(Optimizer):

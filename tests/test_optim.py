@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -129,3 +132,15 @@ def test_an_infinite_max_norm_only_measures():
 def test_a_parameter_cannot_be_added_later_and_then_ignored():
     with pytest.raises(AttributeError):
         optim.SGD([mg.scalar(1.0)], 0.1).params.append(mg.scalar(2.0))
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copied_optimizer_trains_the_copied_weights(clone):
+    w = mg.scalar(3.0)
+    sgd = optim.SGD([w], lr=0.25)
+    (w * w).backward()
+    sgd.step()
+    twin, twins_sgd = clone((w, sgd))
+    (twin * twin).backward()
+    twins_sgd.step()
+    assert (w.item(), twin.item()) == (1.5, 0.75)

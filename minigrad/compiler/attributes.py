@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -85,10 +84,7 @@ class Attributes:
         member, const = vars(owner)[name], self._guards.const
         found = f"{holder.code}.{name}" if name.isidentifier() else None
         is_librarys = is_library(owner.__module__)
-        is_stored = isinstance(member, MemberDescriptorType) or (
-            isinstance(member, cached_property) and is_librarys
-        )
-        if is_stored and not isinstance(holder.target, type):
+        if isinstance(member, MemberDescriptorType) and not isinstance(holder.target, type):
             self._watch(holder, name)
         elif not hasattr(type(member), "__get__"):
             self._watch(Holder(owner, const(owner), owner.__name__), name)
