@@ -48,4 +48,4 @@ asanyarray: Callable[..., Any] = atomic(np.asanyarray)
 
 def surely_all(mask: Any) -> bool:
     """Tell whether all of `mask` is true, for a shortcut. A trace takes the long way."""
-    return not isinstance(mask, Traced) and bool(np.all(mask))
+    return not isinstance(mask, Traced) and bool(mask.all() if mask.shape else mask)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from minigrad.engine.graph import Node
-from minigrad.rules.activations import relu, sigmoid, softmax_op, softplus
+from minigrad.rules.activations import layer_relu, relu, sigmoid, softmax_op, softplus
 from minigrad.rules.arithmetic import multiply
 from minigrad.rules.elementary import tanh
 from minigrad.rules.layers import linear
 from minigrad.rules.primitive import Reach
 from minigrad.rules.products import matmul
 
-ACTIVATIONS = {sigmoid, tanh, relu, softplus, softmax_op}
+ACTIVATIONS = {sigmoid, tanh, relu, layer_relu, softplus, softmax_op}
 PRODUCTS = {linear, matmul}
 
 

@@ -14,7 +14,7 @@ from minigrad.engine.tensor import Tensor
 from minigrad.nn.layers import Linear, ReLU, Sigmoid, Softmax, Tanh
 from minigrad.nn.module import Module
 from minigrad.nn.unrolling import Unrolled, unit_name, unroll
-from minigrad.rules.activations import relu, sigmoid, softmax, softplus
+from minigrad.rules.activations import layer_relu, relu, sigmoid, softmax, softplus
 from minigrad.rules.elementary import tanh
 from minigrad.seeding import generator
 
@@ -29,7 +29,7 @@ _BY_NAME: dict[str, Callable[[Any], Any]] = {
     "linear": _linear,
     "sigmoid": sigmoid,
     "tanh": tanh,
-    "relu": relu,
+    "relu": layer_relu,
     "softplus": softplus,
     "softmax": softmax,
 }
@@ -145,7 +145,7 @@ def _resolve(activation: object) -> Callable[[Any], Any]:
 def _bound(layer: Linear, f: Any, is_hidden: bool) -> float:
     """Return the uniform range that keeps signals and gradients at one scale in every layer."""
     f = _SAME_AS.get(type(f), f)
-    if f is relu or f is softplus:
+    if f is relu or f is layer_relu or f is softplus:
         return math.sqrt(6 / layer.in_features)  # He: half of the signal is cut off
     glorot = math.sqrt(6 / (layer.in_features + layer.out_features))
     # A sigmoid's slope is at most ¼. An output unit is better left far from saturation.

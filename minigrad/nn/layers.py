@@ -11,7 +11,7 @@ import numpy as np
 from minigrad.engine.tensor import Tensor
 from minigrad.nn.arguments import misfit, one_array, probability, size
 from minigrad.nn.module import Module, Parameter
-from minigrad.rules.activations import relu, sigmoid, softmax
+from minigrad.rules.activations import layer_relu, sigmoid, softmax
 from minigrad.rules.elementary import tanh
 from minigrad.rules.layers import linear
 from minigrad.rules.primitive import as_array, plain
@@ -68,10 +68,10 @@ class Tanh(Module):
 
 
 class ReLU(Module):
-    """max(x, 0), entry by entry."""
+    """max(x, 0), entry by entry. Its slope at 0 is 0, as in PyTorch."""
 
     def forward(self, x: Any) -> Any:
-        return relu(x)
+        return layer_relu(x)
 
 
 class Softmax(Module):

@@ -10,6 +10,7 @@ from minigrad.engine.tensor import Tensor
 from minigrad.nn.arguments import misfit, one_array, size
 from minigrad.nn.layers import affine
 from minigrad.nn.module import Module, Parameter
+from minigrad.rules.activations import layer_relu
 from minigrad.rules.primitive import as_array
 from minigrad.seeding import generator
 
@@ -75,7 +76,7 @@ class RNNCell(_Cell):
 
     def forward(self, x: Any, hx: Any = None) -> Tensor:
         net = self._net_input(x, hx)
-        return net.tanh() if self.nonlinearity == "tanh" else net.relu()
+        return net.tanh() if self.nonlinearity == "tanh" else layer_relu(net)
 
 
 class LSTMCell(_Cell):

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import B, Primitive, Reach
+from minigrad.rules.primitive import B, Primitive, Reach, plain
 from minigrad.rules.reductions import Axis, unreduce
-from minigrad.tracing import asanyarray, atomic
+from minigrad.tracing import asanyarray, atomic, surely_all
 
 
 def _floats(x: Any) -> Any:
@@ -38,12 +38,19 @@ def _zero(x: Any) -> Any:
 
 
 # `out != 0` and not `x > 0`: relu passes a NaN on, so the gradient must go back to it.
-relu = Primitive(
-    "relu",
-    lambda x: np.maximum(x, _zero(x)),
-    lambda g, out, x: g * (out != _zero(out)),
-    reach=Reach.SELECT,
-)
+def _flat_at_zero(g: Any, out: Any, x: Any) -> Any:
+    return g * (out != _zero(out))
+
+
+def _half_at_zero(g: Any, out: Any, x: Any) -> Any:
+    share = _flat_at_zero(g, out, x)
+    return share if surely_all(plain(x)) else np.where(x == 0, g / 2, share)
+
+
+# With the slope ½, a smooth formula that is built from relu comes out right at 0. The layers take
+# PyTorch's 0, so that a unit whose inputs are all 0 trains alike in both.
+relu = Primitive("relu", lambda x: np.maximum(x, _zero(x)), _half_at_zero, reach=Reach.SELECT)
+layer_relu = Primitive("relu", relu.forward, _flat_at_zero, reach=Reach.SELECT)
 
 
 def _shifted(x: Any, axis: Axis) -> Any:

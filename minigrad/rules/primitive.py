@@ -1,6 +1,7 @@
 """What a primitive is, and how NumPy's own functions find one."""
 
 import pkgutil
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
@@ -100,7 +101,9 @@ class Primitive:
 
     def __reduce__(self) -> Any:
         """Copy and pickle by reference, like a function: a model may hold one."""
-        return pkgutil.resolve_name, (f"{self.rules[-1].__module__}:{self.name}",)
+        home = sys.modules[self.rules[-1].__module__]
+        name = next(name for name, x in vars(home).items() if x is self)
+        return pkgutil.resolve_name, (f"{home.__name__}:{name}",)
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"

@@ -24,7 +24,7 @@ FUNCTIONS = {
     "sigmoid": scipy.special.expit,
     "softplus": lambda x: np.logaddexp(0, x),
     "relu": lambda x: max(x, 0),
-    "relu_d": lambda x: float(x > 0),
+    "relu_d": lambda x: float(x > 0) + (x == 0) / 2,
     "d1_maximum": lambda a, b: (np.sign(a - b) + 1) / 2,
     "d2_maximum": lambda a, b: (np.sign(b - a) + 1) / 2,
     "d1_minimum": lambda a, b: (np.sign(b - a) + 1) / 2,

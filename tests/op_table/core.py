@@ -42,6 +42,7 @@ for name, reference in {
 }.items():
     entrywise(name, getattr(mg, name), reference)
     entrywise(f".{name}", method(name), reference)
+entrywise("ReLU", nn.ReLU(), lambda x: np.maximum(x, 0))
 entrywise("identity", shapes.identity)
 entrywise("astype", lambda x: np.astype(x.astype(np.float64), np.float64, copy=True))
 
