@@ -1,0 +1,60 @@
+"""Estimators that f40548a stored with joblib predict as they did, and can be trained on."""
+
+import json
+import runpy
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import minigrad as mg
+from minigrad import nn, optim
+
+HERE = Path(__file__).parent / "estimators"
+CASES = runpy.run_path(str(HERE / "write.py"))["cases"]()
+EXPECTED = json.loads((HERE / "expected.json").read_text())
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def load(name):
+    return joblib.load(HERE / f"{name}.joblib")
+
+
+def check(model, name):
+    (_, X, y), expected = CASES[name], EXPECTED[name]
+    last = model[-1] if name == "pipeline" else model
+    outputs = last.network_(last.encode(X)).data[np.r_[:8, -30::4]]
+    np.testing.assert_allclose(outputs, expected["outputs"], atol=1e-10)
+    predicted = model.predict(X)[::20]
+    if predicted.dtype.kind == "f":
+        np.testing.assert_allclose(predicted, expected["predict"], atol=1e-10)
+    else:
+        assert predicted.tolist() == expected["predict"]
+    assert last.input_names_ == expected["input_names"]
+    assert model.score(X, y) == pytest.approx(expected["score"])
+    assert last.history_.epochs == last.n_iter_
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_it_predicts_as_it_did_and_can_be_stored_again(name, tmp_path):
+    check(model := load(name), name)
+    joblib.dump(model, tmp_path / "again.joblib")
+    check(joblib.load(tmp_path / "again.joblib"), name)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_is_fitted_again_like_a_new_one(name):
+    new, X, y = CASES[name]
+    assert np.array_equal(load(name).fit(X, y).predict(X), clone(new).fit(X, y).predict(X))
+
+
+def test_its_network_trains_on():
+    model, (_, X, y) = load("adam_relu"), CASES["adam_relu"]
+    before, net = model.score(X, y), model.network_
+    scaled = ((y - y.mean()) / y.std(ddof=0)).to_numpy()[:, None]
+    adam = optim.Adam(net.parameters(), 0.01)
+    mg.fit(net, model.encode(X), scaled, loss=nn.mse_loss, optimizer=adam, epochs=30)
+    assert model.score(X, y) > before
