@@ -8,6 +8,8 @@ from minigrad.engine.custom import primitive
 from minigrad.engine.recording import no_grad
 from minigrad.engine.tensor import Tensor, scalar
 from minigrad.engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from minigrad.migration import aliases as _aliases
+from minigrad.migration.formats import publish as _publish
 from minigrad.rules.activations import log_softmax, logsumexp, relu, sigmoid, softmax, softplus
 from minigrad.rules.elementary import exp, log, tanh
 from minigrad.seeding import seed
@@ -41,7 +43,9 @@ else:
     def __getattr__(name):
         if name not in _LAZY:
             raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
-        return getattr(import_module(f"minigrad.{_LAZY[name]}"), name)
+        found = getattr(import_module(f"minigrad.{_LAZY[name]}"), name)
+        _publish(__name__, [found])
+        return found
 
     def __dir__():
         return __all__
@@ -82,3 +86,6 @@ __all__ = [
     "value_and_grad",
     "vjp",
 ]
+
+_publish(__name__, (globals()[name] for name in __all__ if name not in _LAZY))
+_aliases.install()

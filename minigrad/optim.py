@@ -3,20 +3,23 @@
 import math
 from collections.abc import Iterable
 from numbers import Real
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import seal
+from minigrad.migration.formats import Stored
 from minigrad.rules.norms import length
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm_", "clip_grad_value_"]
 
 
-class Optimizer:
+class Optimizer(Stored):
     """Updates each parameter from its gradient. A subclass supplies `change`."""
+
+    _stored_as: ClassVar = {"_lr": "lr"}
 
     def __init__(self, params: Iterable[Tensor], lr: float) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable):

@@ -112,7 +112,7 @@ class Compiled:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        return Compiled, (self.__wrapped__,)
+        return compile, (self.__wrapped__,)
 
 
 def compile(step: Callable[..., Any]) -> Compiled:
@@ -129,3 +129,6 @@ def compile(step: Callable[..., Any]) -> Compiled:
     if not callable(step):
         raise TypeError(f"compile takes a function, not a {type(step).__name__}")
     return Compiled(step)
+
+
+compile.__module__ = "minigrad"  # a pickled step names it

@@ -75,7 +75,8 @@ class Custom(Primitive):
         return share.astype(out.dtype) if share.dtype.kind != "f" else share
 
     def __reduce__(self) -> Any:
-        return Custom, self._parts
+        forward, rules, name, entrywise = self._parts
+        return partial(primitive, name=name, entrywise=entrywise), (forward, *rules)
 
 
 def _harmless(g: Any) -> Any:

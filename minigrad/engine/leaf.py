@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.engine.graph import Node, tick
 from minigrad.engine.values import Value, enter, identical, seal
+from minigrad.migration.formats import opened
 from minigrad.tracing import Traced
 
 # When any leaf last received a gradient. As an attribute of Leaf, each write would make CPython
@@ -18,7 +19,7 @@ PASSES = SimpleNamespace(latest=0)
 class Leaf(Node):
     """A value that the user supplied. An op saves the value it used, so it may change later."""
 
-    __slots__ = ("_applied", "_window", "loan", "stale", "tracked", "trainable")
+    __slots__ = ("_applied", "_is_edited", "_window", "loan", "stale", "tracked", "trainable")
 
     parents = ()
 
@@ -29,6 +30,7 @@ class Leaf(Node):
         self.order = tick()
         self.retains = True
         self.loan = None
+        self._is_edited = False  # whether the last change was a write to entries, not a new value
         self.set_grad(None)
 
     def maker(self) -> None:
@@ -37,6 +39,7 @@ class Leaf(Node):
     def assign(self, value: Value) -> None:
         """Take a new value. The gradient stays readable until the next one replaces it."""
         self.value, self.loan, self.stale = value, None, True
+        self._is_edited = False
 
     def lend(self) -> Value:
         """Return the value as an array that the user may write to."""
@@ -58,7 +61,7 @@ class Leaf(Node):
             if self._window() is None:
                 self.loan = None
             if not identical(loan, self.value):
-                self.value, self.stale = seal(np.array(loan)), True
+                self.value, self.stale, self._is_edited = seal(np.array(loan)), True, True
         return self.value
 
     def set_grad(self, grad: Value | None) -> None:
@@ -88,12 +91,25 @@ class Leaf(Node):
     def has_grad_to_apply(self) -> bool:
         return self.tracked and self.grad is not None and self._applied in (None, PASSES.latest)
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        spent = self._applied not in (None, PASSES.latest)
-        return self.current(), self.tracked, self.name, self.grad, self.trainable, self.stale, spent
+    def stored(self) -> dict[str, Any]:
+        """Return what a copy gets. A used gradient stays behind: it can give away the last rows."""
+        value = self.current()
+        is_used = self._applied is not None or (self.stale and not self._is_edited)
+        return {
+            "data": value,
+            "requires_grad": self.tracked,
+            "trainable": self.trainable,
+            "name": self.name,
+            "grad": None if is_used else self.grad,
+            "stale": self.stale,
+        }
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        value, tracked, name, grad, trainable, stale, spent = state
-        Leaf.__init__(self, enter(value), tracked, name)
-        self.set_grad(None if grad is None else enter(grad))
-        self.trainable, self.stale, self._applied = trainable, stale, -1 if spent else None
+    def restore(self, state: dict[str, Any]) -> None:
+        Leaf.__init__(self, enter(state["data"]), state["requires_grad"], state["name"])
+        self.set_grad(None if state["grad"] is None else enter(state["grad"]))
+        self.trainable, self.stale, self._is_edited = state["trainable"], state["stale"], True
+        if state.get("spent") or state.get("applied"):
+            self._applied = -1 if state["spent"] else PASSES.latest
+
+    def __setstate__(self, state: Any) -> None:
+        self.restore(opened(Leaf, state))

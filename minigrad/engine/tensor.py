@@ -16,6 +16,7 @@ from minigrad.engine.nans import warn
 from minigrad.engine.recording import Recording, is_recording
 from minigrad.engine.sweep import sweep
 from minigrad.engine.values import Value, enter, seal
+from minigrad.migration.formats import opened, stamped
 from minigrad.rules.indexing import getitem, own_index
 from minigrad.rules.primitive import Params, Primitive, Reach, as_array, plain
 from minigrad.rules.shapes import convert, identity, wide_enough
@@ -305,16 +306,19 @@ class Tensor(Conversions):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return dispatch(function, args, kwargs, is_tracked)
 
-    def __getstate__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
         if self.node.parents:
             raise TypeError(
                 "a tensor inside a graph cannot be copied or pickled: use .detach() or .data"
             )
-        return self._leaf("copy").__getstate__()
+        attributes = getattr(self, "__dict__", None)  # of a subclass
+        return stamped(self._leaf("copy").stored() | {"attributes": attributes})
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: Any) -> None:
         self.node = leaf = object.__new__(Leaf)
-        leaf.__setstate__(state)
+        leaf.restore(state := opened(type(self), state))
+        if attributes := state.get("attributes"):
+            vars(self).update(attributes)
 
 
 def _shares_memory(value: Value, base: Value) -> bool:

@@ -1,5 +1,6 @@
 """Layers, losses and BP networks, all composed from the engine's ops."""
 
+from minigrad.migration.formats import publish as _publish
 from minigrad.nn.attention import MultiheadAttention
 from minigrad.nn.bp import BPNetwork, hidden_sizes
 from minigrad.nn.convolution import AvgPool2d, Conv2d, MaxPool2d
@@ -50,3 +51,5 @@ __all__ = [
     "mse_loss",
     "squared_error",
 ]
+
+_publish(__name__, (globals()[name] for name in __all__))

@@ -21,12 +21,12 @@ from minigrad.seeding import generator
 Activation = str | Callable[[Any], Any]
 
 
-def _linear(x: Any) -> Any:
+def _identity(x: Any) -> Any:
     return x
 
 
 _BY_NAME: dict[str, Callable[[Any], Any]] = {
-    "linear": _linear,
+    "linear": _identity,
     "sigmoid": sigmoid,
     "tanh": tanh,
     "relu": layer_relu,
@@ -103,10 +103,19 @@ class BPNetwork(Module):
         """
         return unroll(self.layers, self.activations, x)
 
+    def _to_store(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        return super()._to_store(attributes) | {"activations": list(map(_named, self.activations))}
+
+    def _from_store(self, state: dict[str, Any]) -> dict[str, Any]:
+        activations = [_BY_NAME[f] if isinstance(f, str) else f for f in state["activations"]]
+        return super()._from_store(state) | {"activations": activations}
+
     def _heading(self) -> str:
-        names = {f: name for name, f in _BY_NAME.items()}
         *hidden, output = (
-            names.get(f) or getattr(f, "__name__", type(f).__name__) for f in self.activations
+            f
+            if isinstance(f, str)
+            else getattr(f, "__name__", None) or getattr(f, "name", type(f).__name__)
+            for f in map(_named, self.activations)
         )
         shown = hidden[0] if len(set(hidden)) == 1 else hidden
         return f"{type(self).__name__}({list(self.sizes)}, hidden={shown!r}, output={output!r})"
@@ -128,6 +137,11 @@ def hidden_sizes(n: int, l: int) -> list[int]:  # noqa: E741 (the textbooks' let
         raise ValueError(f"n and l must be whole numbers, at least 1, not {n!r} and {l!r}")
     sizes = [math.sqrt(n + l) + a for a in range(11)] + [math.sqrt(n + l + a) for a in range(1, 11)]
     return sorted({max(1, round(size)) for size in (*sizes, math.log2(n), math.sqrt(n * l))})
+
+
+def _named(activation: Any) -> Any:
+    """Return the activation's name if it has one, and otherwise the activation."""
+    return next((name for name, f in _BY_NAME.items() if f is activation), activation)
 
 
 def _resolve(activation: object) -> Callable[[Any], Any]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter, seal
+from minigrad.migration.formats import Stored
 from minigrad.rules.primitive import plain
 from minigrad.rules.shapes import wide_enough
 
@@ -26,7 +27,7 @@ class Parameter(Tensor):
         self.requires_grad = requires_grad
 
 
-class Module:
+class Module(Stored):
     """The base of models: keep parameters and modules in attributes, and define `forward`.
 
     >>> class Line(Module):

@@ -101,6 +101,8 @@ class Primitive:
 
     def __reduce__(self) -> Any:
         """Copy and pickle by reference, like a function: a model may hold one."""
+        if "__module__" in vars(self):  # it is public
+            return self.name
         home = sys.modules[self.rules[-1].__module__]
         name = next(name for name, x in vars(home).items() if x is self)
         return pkgutil.resolve_name, (f"{home.__name__}:{name}",)

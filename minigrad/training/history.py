@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass, field
 
+from minigrad.migration.formats import Stored
+
 
 @dataclass(repr=False)
-class History:
+class History(Stored):
     """The loss on all training and validation rows after each epoch, and why training stopped.
 
     `reason` is "epochs", "goal", "patience", "callback", "interrupted", "diverged" or "converged".
     """
+
+    __module__ = "minigrad"
 
     loss: list[float] = field(default_factory=list)
     val_loss: list[float] = field(default_factory=list)

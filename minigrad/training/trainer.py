@@ -47,7 +47,7 @@ class Trainer:
         for holder in (self.optimizer, *self.modules):
             parts += filter(callable, unnest(vars(holder).values()))  # such as activations
         homes = {str(getattr(x, "__module__", None)) for x in parts}
-        return all(home.startswith(_OWN) for home in homes)
+        return all(home == "minigrad" or home.startswith(_OWN) for home in homes)
 
     def set_mode(self, training: bool) -> None:
         for module in self.modules:

@@ -1,0 +1,69 @@
+"""The form of a pickle: public names, and states that carry a version."""
+
+from collections.abc import Iterable
+from pkgutil import resolve_name
+from types import MemberDescriptorType, ModuleType
+from typing import Any, ClassVar
+
+from minigrad.migration.unversioned import STATES
+
+FORMAT = 2
+_VERSION = "minigrad format"  # no attribute has such a name
+
+
+def publish(package: str, objects: Iterable[Any]) -> None:
+    """Make pickles name these classes and functions as members of `package`."""
+    for x in objects:
+        if not isinstance(x, ModuleType):
+            x.__module__ = package
+
+
+def stamped(state: dict[str, Any]) -> dict[str, Any]:
+    """Return what a `__getstate__` hands to pickle."""
+    return {_VERSION: FORMAT, **state}
+
+
+def opened(cls: type, state: Any) -> dict[str, Any]:
+    """Return, in today's format, the state that a `__setstate__` of `cls` was given."""
+    if not isinstance(state, dict) or _VERSION not in state:
+        for base in cls.__mro__:
+            if upgrade := STATES.get(f"{base.__module__}.{base.__name__}"):
+                state = resolve_name(upgrade)(state)
+    elif state[_VERSION] != FORMAT:
+        raise ValueError(
+            f"this {cls.__name__} was pickled in format {state[_VERSION]}, and this minigrad reads "
+            f"up to {FORMAT}: load it with a newer minigrad"
+        )
+    return {key: x for key, x in state.items() if key != _VERSION}
+
+
+class Stored:
+    """An object that is pickled as its attributes. Private ones get a name in `_stored_as`."""
+
+    _stored_as: ClassVar[dict[str, str]] = {}
+
+    def _to_store(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        return {self._stored_as.get(name, name): x for name, x in attributes.items()}
+
+    def _from_store(self, state: dict[str, Any]) -> dict[str, Any]:
+        names = {key: name for name, key in self._stored_as.items()}
+        return {names.get(key, key): x for key, x in state.items()}
+
+    def __getstate__(self) -> Any:
+        state: Any = object.__getstate__(self)
+        if type(self).__setstate__ is not Stored.__setstate__:  # the subclass has its own format
+            return state or {}
+        return stamped(self._to_store(merged(state)))
+
+    def __setstate__(self, state: Any) -> None:
+        for name, x in self._from_store(opened(type(self), merged(state))).items():
+            if isinstance(getattr(type(self), name, None), MemberDescriptorType):
+                object.__setattr__(self, name, x)
+            else:
+                vars(self)[name] = x
+
+
+def merged(state: Any) -> dict[str, Any]:
+    """Return the attributes in a state of Python's own making, which keeps slots apart."""
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    return {**(attributes or {}), **slots}
