@@ -10,7 +10,7 @@ import minigrad
 
 ROOT = Path(minigrad.__file__).parent
 FLOORS = [
-    {"tracing", "limits", "migration"},
+    {"tracing", "limits", "migration", "pairing"},
     {"rules", "files", "seeding", "extras", "metrics"},
     {"engine", "plots"},
     {"nn", "optim", "chain", "check", "compiler", "worked_example"},

@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.engine.values import enter
 from minigrad.nn.losses import listed_by_class
+from minigrad.pairing import check_row_order
 from minigrad.rules.primitive import plain
 
 
@@ -55,6 +56,7 @@ def read(
     prefix: str = "",
 ) -> Samples:
     """Check the user's data, give its inputs the model's `dtype`, and drop rows without weight."""
+    check_row_order(X=X, y=y, sample_weight=sample_weight)
     X, y = _table(f"{prefix}X", X, dtype), _table(f"{prefix}y", y)
     if len(X) != len(y):
         raise ValueError(f"{prefix}X has {len(X)} rows, but {prefix}y has {len(y)}")

@@ -195,3 +195,24 @@ def test_a_step_that_cannot_be_traced_runs_eagerly(monkeypatch):
     expected = fit(batch_size=1, epochs=50, rng=0)[1].loss
     monkeypatch.setattr("minigrad.training.fit.compile", disturbed)
     assert fit(batch_size=1, epochs=50, rng=0)[1].loss == expected
+
+
+SERIES = pd.Series(Y)
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ({"X": FRAME, "y": SERIES[::-1]}, "X and y"),
+        ({"y": SERIES, "sample_weight": abs(SERIES)[::-1]}, "y and sample_weight"),
+        ({"validation": (FRAME[::-1], SERIES.to_frame())}, "X and y"),
+    ],
+)
+def test_the_same_index_in_another_order_is_pointed_out(options, names):
+    with pytest.warns(UserWarning, match=f"{names} have the same index in different") as caught:
+        fit(**options)
+    assert caught[0].filename == __file__
+
+
+def test_equal_or_unrelated_indices_are_quiet():
+    fit(X=FRAME[::-1], y=SERIES[::-1], sample_weight=pd.Series(1.0, range(5, 25)))
