@@ -7,6 +7,7 @@ import numpy as np
 
 from minigrad.engine.graph import Node
 from minigrad.engine.recording import is_recording
+from minigrad.engine.running import differentiating
 from minigrad.rules.operators import Operators
 
 
@@ -16,47 +17,60 @@ class Conversions(Operators):
     node: Node
 
     def item(self) -> Any:
-        """Return the only entry as a Python number, which carries no gradient."""
+        """Return the only entry as a Python number.
+
+        While a transform is differentiating it, the result is a tensor that keeps the derivative.
+        """
+        number = self._number()
+        if not (call := is_recording() and differentiating(self.node)):
+            return number
+        call.numbers.append(tracked := self.reshape(()).astype(np.float64))
+        return tracked
+
+    def tolist(self) -> Any:
+        """Return the entries as nested lists of what `item` gives."""
+        if not (is_recording() and differentiating(self.node)):
+            return self._plain().tolist()
+        return [part.tolist() for part in self] if self.shape else self.item()
+
+    def _number(self) -> Any:
         value = self._plain()
         if value.size != 1:
             raise ValueError(f"item() needs a single number, not shape {value.shape}: use .data")
         return value.item()
 
-    def tolist(self) -> Any:
-        """Return the entries as nested lists of Python numbers, which carry no gradient."""
-        return self._plain().tolist()
+    def _refuse_if_tracked(self, target: str) -> None:
+        if self.node.tracked and is_recording():
+            alone = ".data" if differentiating(self.node) else ".item() or .data"
+            raise TypeError(
+                f"converting a tracked tensor to {target} would lose its gradient. Use {alone} for "
+                "the value alone, np.exp in place of math.exp and its kin, np.stack to join "
+                "tensors, or np.zeros_like(t) for an array to assign them into."
+            )
 
     def __float__(self) -> float:
-        if self.node.tracked and is_recording():
-            raise TypeError(
-                "converting a tracked tensor to float would lose its gradient. Use .item() for the "
-                "number alone, np.exp in place of math.exp and its kin, np.stack to join tensors, "
-                "or np.zeros_like(t) for an array to assign them into."
-            )
-        return float(self.item())
+        self._refuse_if_tracked("float")
+        return float(self._number())
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._number())
 
     def __index__(self) -> int:
         return operator.index(self._plain())
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
+        return round(self._number(), digits)
 
     if not TYPE_CHECKING:  # hidden, so that `array @ tensor` is typed as a Tensor
 
         def __array__(self, dtype=None, copy=None):
-            if self.node.tracked and is_recording():
-                raise TypeError(
-                    "converting a tracked tensor to an array would lose its gradient. Use .data or "
-                    ".item() for the values alone, np.stack to join tensors, or np.zeros_like(t) "
-                    "for an array to assign them into."
-                )
+            self._refuse_if_tracked("an array")
             return np.array(self._plain()[...], dtype, copy=copy is not False)
 
     def __format__(self, spec: str) -> str:
-        return format(self.item() if self.size == 1 else self._plain(), spec) if spec else str(self)
+        return (
+            format(self._number() if self.size == 1 else self._plain(), spec) if spec else str(self)
+        )
 
     def __repr__(self) -> str:
         prefix = f"{type(self).__name__}("

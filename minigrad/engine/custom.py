@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.engine.saved import LATEST, reaches_state, recall, refuse_if_saved
 from minigrad.engine.tensor import Tensor, is_tracked
 from minigrad.engine.values import enter, seal
 from minigrad.rules.primitive import Boxed, Primitive, Reach, Rule, plain, unnest
@@ -50,7 +51,8 @@ class Custom(Primitive):
         out = forward(*args, **params)
         if isinstance(out, tuple) or is_tracked(out):
             raise TypeError("its forward must compute one plain array from its arguments alone")
-        return np.array(enter(out))[()]
+        LATEST.out = out = np.array(enter(out))[()]
+        return out
 
     def _share(
         self, i: int, rule: Rule | None, g: Any, out: Any, /, *args: Any, **params: Any
@@ -60,6 +62,10 @@ class Custom(Primitive):
             raise TypeError(f"{where} is None, but a gradient flows there: .detach() that input")
         is_lifted = isinstance(g, Boxed) or isinstance(out, Boxed)
         try:
+            if reaches_state(rule, params):
+                recall(self.forward, plain(out), plain(args), params)
+                if isinstance(out, Boxed):
+                    refuse_if_saved(self.forward, rule, plain(out), plain(args), params)
             share: Any = rule(_harmless(g), out, *args, **params)
             share = share if is_lifted and isinstance(share, Boxed) else enter(plain(share))
         except Exception as error:

@@ -1,34 +1,69 @@
 """The switch that turns recording off."""
 
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import wraps
+from types import FrameType
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# What the switch was before each open block, so that one block object can be shared and nested.
-_blocks: ContextVar[tuple[bool, ...]] = ContextVar("blocks", default=())
-_recording = ContextVar("recording", default=True)
-is_recording = _recording.get
+_ENTERING = "__enter__", "__aenter__", "enter_context", "enter_async_context"
+
+
+class _Pause:
+    """One stay in a `no_grad` block. In a generator, it holds only while that is running."""
+
+    def __init__(self, block: object, generator: FrameType | None) -> None:
+        self.block, self.generator, self.is_over = block, generator, False
+
+    def holds(self) -> bool:
+        return not self.is_over and (self.generator is None or self.generator in _stack())
+
+
+_pauses: ContextVar[tuple[_Pause, ...]] = ContextVar("pauses", default=())
+
+
+def is_recording() -> bool:
+    pauses = _pauses.get()
+    return not pauses or not any(map(_Pause.holds, pauses))
 
 
 class Recording:
-    """A block or decorator that turns recording on or off, in this thread or asyncio task."""
+    """A block of minigrad's own that sets the switch, whatever blocks are open around it."""
 
     def __init__(self, on: bool) -> None:
-        self.on = on
+        self.pauses = () if on else (_Pause(self, None),)
 
     def __enter__(self) -> None:
-        _blocks.set((*_blocks.get(), is_recording()))
-        _recording.set(self.on)
+        self.token = _pauses.set(self.pauses)
 
     def __exit__(self, *error: object) -> None:
-        *outer, before = _blocks.get()
-        _blocks.set(tuple(outer))
-        _recording.set(before)
+        _pauses.reset(self.token)
+
+
+class no_grad:
+    """Record nothing inside the block or decorated function, in this thread or asyncio task.
+
+    >>> import minigrad as mg
+    >>> with mg.no_grad():
+    ...     (mg.scalar(3.0) * 2).requires_grad
+    False
+    """
+
+    def __enter__(self) -> None:
+        _pauses.set((*_pauses.get(), _Pause(self, _entering_generator())))
+
+    def __exit__(self, *error: object) -> None:
+        # Generators leave their blocks in any order, and tasks keep a copy of the tuple.
+        for pause in reversed(_pauses.get()):
+            if pause.block is self and pause.holds():
+                pause.is_over = True
+                break
+        _pauses.set(tuple(pause for pause in _pauses.get() if not pause.is_over))
 
     def __call__(self, f: Callable[P, R]) -> Callable[P, R]:
         lazy = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
@@ -46,12 +81,22 @@ class Recording:
         return wrapped
 
 
-def no_grad() -> Recording:
-    """Record nothing inside the block or decorated function, in this thread or asyncio task.
+def _stack() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
 
-    >>> import minigrad as mg
-    >>> with mg.no_grad():
-    ...     (mg.scalar(3.0) * 2).requires_grad
-    False
+
+def _entering_generator() -> FrameType | None:
+    """Return the frame of the `with` statement, if it is a generator's.
+
+    A context manager of the user's own, also one made by `contextmanager`, enters for its caller.
     """
-    return Recording(False)
+    frame = sys._getframe(1)
+    while caller := frame.f_back:
+        is_generator = frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
+        if (caller if is_generator else frame).f_code.co_name not in _ENTERING:
+            return frame if is_generator else None
+        frame = caller
+    return None

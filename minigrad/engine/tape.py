@@ -9,6 +9,7 @@ from minigrad.engine.graph import LITERAL, Constant, Node, between, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.nans import warn
 from minigrad.engine.recording import Recording, is_recording
+from minigrad.engine.running import Call
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor, handle, is_tracked
 from minigrad.engine.trees import joined, walk
@@ -31,7 +32,7 @@ class Tape:
         self.inputs: list[Node] = []
         self.outputs: list[Tensor] = []
         boxed = [walk(self._input, arg, path=name) for arg, name in zip(args, names, strict=False)]
-        with Recording(True):
+        with Recording(True), Call(self.inputs, self.start):
             try:
                 out, self.aux = f(*boxed)
             except ValueError as error:  # NumPy's "setting an array element with a sequence"

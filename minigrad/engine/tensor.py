@@ -14,6 +14,7 @@ from minigrad.engine.graph import LITERAL, Constant, Node, maker_of, tick
 from minigrad.engine.leaf import PASSES, Leaf
 from minigrad.engine.nans import warn
 from minigrad.engine.recording import Recording, is_recording
+from minigrad.engine.running import differentiating
 from minigrad.engine.sweep import sweep
 from minigrad.engine.values import Value, enter, seal
 from minigrad.migration.formats import opened, stamped
@@ -182,6 +183,11 @@ class Tensor(Conversions):
 
     @data.setter
     def data(self, data: Any) -> None:
+        if isinstance(data, Tensor) and is_recording() and differentiating(data.node):
+            raise TypeError(
+                "assigning to .data would lose the derivative that a transform is taking: compute "
+                "with the new value itself, or assign its .data if no derivative should flow"
+            )
         value = self._like_self(plain(data), "the new value")
         self._leaf("assign to the data of").assign(value)
 

@@ -15,7 +15,9 @@ from minigrad.engine.tape import Tape
 from minigrad.engine.tensor import Tensor, is_tracked
 from minigrad.engine.trees import argument_name, leaves, rebuild, walk
 from minigrad.engine.values import enter
+from minigrad.limits import require_room
 from minigrad.rules.primitive import Params, as_array, plain
+from minigrad.rules.shapes import identity
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -75,10 +77,21 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     array([[4., 0.],
            [3., 2.]])
     """
+    return _jacobian(f, argnums, order=1)
+
+
+def _jacobian(f: Function, argnums: Argnums, order: int) -> Function:
+    """`order` is that of the derivative in which the result will end up."""
 
     @wraps(f, updated=())
     def derivatives(*args: Any, **kwargs: Any) -> Any:
         tape, chosen = _record(f, argnums, args, kwargs)
+        inputs, outputs = sum(x.value.size for x in tape.inputs), tape.root.value.size
+        require_room(
+            f"the {'Jacobian' if order == 1 else 'Hessian'} for {inputs:,} inputs",
+            outputs * inputs**order,
+            "take its product with a vector, by mg.jvp or mg.vjp",
+        )
         return rebuild(tape.out, [rebuild(chosen, row) for row in _blocks(tape)])
 
     return derivatives
@@ -91,7 +104,7 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     array([[6., 4.],
            [4., 0.]])
     """
-    return jacobian(jacobian(f, argnums), argnums)
+    return jacobian(_jacobian(f, argnums, order=2), argnums)
 
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
@@ -193,7 +206,7 @@ def _rows(tape: Tape) -> list[list[Any]]:
 def _stacked(rows: list[Any], shape: tuple[int, ...], dtype: Any) -> Any:
     if not rows:
         return np.zeros(shape, dtype)
-    return rows[0] if rows[0].shape == shape else np.stack(rows).reshape(shape).copy()
+    return rows[0] if rows[0].shape == shape else identity(np.stack(rows).reshape(shape))
 
 
 def _swapped(block: Any, last: int) -> Any:

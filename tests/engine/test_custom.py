@@ -64,7 +64,7 @@ def test_a_gradient_cannot_slip_past_the_rules():
     w = mg.scalar(2.0)
     with pytest.raises(TypeError, match=r"scale.*arguments alone"):
         gradient(mg.primitive(lambda x: w * x, lambda g, out, x: g * w, name="scale"), X)
-    op = mg.primitive(np.exp, lambda g, out, x: g.item() * out)
+    op = mg.primitive(np.exp, lambda g, out, x: g.data * out)
     with pytest.raises(TypeError, match="must compute its result from g"):
         mg.jvp(op, (1.0,), (1.0,))
 
@@ -80,3 +80,72 @@ def test_a_rule_for_plain_arrays_gives_first_derivatives_only():
 def test_an_entrywise_op_ignores_unselected_entries(forward):
     op = mg.primitive(forward, lambda g, y, x: g / (3 * y**2), entrywise=forward is not np.cbrt)
     assert gradient(lambda x: op(x)[1:], [0.0, 1]).tolist() == [0, 1 / 3]
+
+
+def saving_in_a_dict():
+    saved = {}
+
+    def forward(x):
+        saved["x"] = x
+        return x * x
+
+    return mg.primitive(forward, lambda g, out, x: 2 * g * saved["x"])
+
+
+def saving_in_a_name():
+    slope = 0.0
+
+    def forward(x):
+        nonlocal slope
+        slope = 2 * x
+        return x * x
+
+    def recalled():
+        return slope
+
+    return mg.primitive(forward, lambda g, out, x: g * recalled())
+
+
+class SavingInAnObject:
+    def forward(self, x):
+        self.x = x
+        return x * x
+
+    def backward(self, g, out, x):
+        return 2 * g * self.x
+
+    def __call__(self, x):
+        return mg.primitive(self.forward, self.backward)(x)
+
+
+@pytest.mark.parametrize("make", [saving_in_a_dict, saving_in_a_name, SavingInAnObject])
+def test_a_rule_may_read_what_its_forward_saved(make):
+    square = make()
+
+    def f(x):
+        return square(x) + square(3 * x)
+
+    assert gradient(f, 1.0) == mg.grad(f)(1.0) == mg.jvp(f, (1.0,), (1.0,))[1] == 20
+    y = square(x := mg.scalar(1.0))
+    square(5.0)
+    y.backward()
+    assert x.grad == 2
+    with pytest.raises(TypeError, match="reads what its forward saved"):
+        mg.hessian(square)(0.0)
+
+
+def test_a_rule_whose_surroundings_have_changed_is_refused():
+    ops = [mg.primitive(lambda x: k * x, lambda g, out, x: g * k) for k in [2]]  # noqa: B023
+    assert mg.grad(mg.grad(lambda x: ops[0](x) * ops[0](x)))(1.0) == 8
+    x, total = mg.scalar(1.0), 0
+    for k in 2, 3:
+        total = total + mg.primitive(lambda x: k * x, lambda g, out, x: g * k)(x)  # noqa: B023
+    with pytest.raises(ValueError, match="another result for the same arguments"):
+        total.backward()
+
+
+def test_the_forward_of_a_rule_that_reads_only_its_arguments_runs_once():
+    calls = []
+    op = mg.primitive(lambda x: calls.append(x) or np.sin(x), lambda g, out, x: g * np.cos(x))
+    mg.hessian(lambda x: op(op(x)))(1.0)
+    assert len(calls) == 2

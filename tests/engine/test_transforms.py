@@ -1,11 +1,12 @@
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import scipy.optimize
 
 import minigrad as mg
-from minigrad import nn
+from minigrad import limits, nn
 from minigrad.engine import tape
 
 X = np.array([0.5, -1.0, 2.0])
@@ -104,7 +105,7 @@ def test_the_number_of_sweeps_follows_the_smaller_side(monkeypatch):
 
 def test_an_infinite_slope_stays_in_its_own_entry_in_both_modes():
     for copies in 1, 9:
-        with np.errstate(divide="ignore"):
+        with pytest.warns(RuntimeWarning, match=r"infinite: it began in sqrt\(0\.\)"):
             rows = mg.jacobian(lambda x, n=copies: np.tile(np.sqrt(x), n))(np.array([0.0, 4]))
         assert rows[:2].tolist() == [[np.inf, 0], [0, 0.25]]
 
@@ -161,3 +162,61 @@ def into_a_plain_array(x):
 def test_bad_input_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_item_and_tolist_keep_a_transforms_derivative():
+    x = np.array([1.0, 2.0])
+    assert mg.grad(lambda x: (x @ x).item())(x).tolist() == [2, 4]
+    assert mg.grad(lambda x: sum(y * y for y in x[None].tolist()[0]))(x).tolist() == [2, 4]
+    assert mg.hessian(lambda x: x.item() ** 3)(2.0) == 12
+    assert mg.grad(lambda a: mg.grad(lambda b: a.item() * b.item())(1.0))(3.0) == 1
+    assert mg.compile(mg.grad(lambda x: (x @ x).item()))(x).tolist() == [2, 4]
+    with ThreadPoolExecutor(1) as pool:
+        assert mg.grad(lambda x: pool.submit((x * x).item).result())(3.0) == 6
+    assert mg.grad(lambda x: x * x.data + x * x.detach().item())(3.0) == 6
+
+
+def test_item_is_a_plain_number_where_no_transform_needs_more():
+    w, log = mg.scalar(2.0), []
+
+    def f(x):
+        log.extend([(w * w).item(), (x * w).item()])
+        with mg.no_grad():
+            log.append(x.item())
+        assert f"{log[1]:.1f}" == "6.0"
+        with pytest.raises(TypeError, match=r"Use \.data for the value"):
+            float(log[1])
+        return x
+
+    mg.grad(f)(3.0)
+    assert (type(log[0]), type(log[2])) == (float, float)
+    assert np.array(log).tolist() == [4, 6, 3]
+
+
+def test_a_derivative_cannot_be_lost_in_an_assignment_to_data():
+    w = mg.scalar(2.0)
+
+    def f(x):
+        w.data = x
+        return w * w
+
+    with pytest.raises(TypeError, match="would lose the derivative"):
+        mg.grad(f)(3.0)
+
+
+@pytest.mark.parametrize(
+    ("derivative", "size", "message"),
+    [
+        (mg.hessian(np.sum), 10**6, r"Hessian for 1,000,000 inputs .*\(8,000 GB"),
+        (mg.hessian(np.sin), 1001, "Hessian .* 1,003,003,001 entries"),
+        (mg.jacobian(np.sin), 31623, "Jacobian .* 1,000,014,129 entries"),
+    ],
+)
+def test_a_result_beyond_the_limit_is_refused(derivative, size, message):
+    with pytest.raises(ValueError, match=message):
+        derivative(np.ones(size))
+
+
+def test_a_result_at_the_limit_is_computed(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_ENTRIES", 27)
+    assert mg.hessian(np.sin)(np.ones(3)).size == 27

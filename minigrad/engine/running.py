@@ -1,0 +1,47 @@
+"""Which values a running transform is differentiating."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Any
+
+from minigrad.engine.graph import Constant, Node
+
+# Of all threads: a transform's function may hand its work to others.
+_running: list["Call"] = []
+
+
+class Call:
+    """A block in which a transform's function runs on `inputs`."""
+
+    def __init__(self, inputs: Iterable[Node], start: int) -> None:
+        self.start = start
+        self.depends = dict.fromkeys(inputs, True)
+        self.numbers: list[Any] = []  # the tensors that `item` has given out
+
+    def __enter__(self) -> None:
+        _running.append(self)
+
+    def __exit__(self, *error: object) -> None:
+        _running.remove(self)
+        for number in self.numbers:  # a logged loss must not keep its graph alive
+            number.node = Constant(number.node.value)
+
+    def reaches(self, root: Node) -> bool:
+        """Tell whether `root` depends on an input. All questions together take linear time."""
+        nodes, seen = [] if root in self.depends else [root], {root}
+        for node in nodes:
+            for parent in node.parents:
+                is_new = parent not in seen and parent not in self.depends
+                if is_new and parent.tracked and parent.order > self.start:
+                    seen.add(parent)
+                    nodes.append(parent)
+        for node in sorted(nodes, key=attrgetter("order")):
+            self.depends[node] = any(map(self.depends.get, node.parents))
+        return self.depends[root]
+
+
+def differentiating(node: Node) -> Call | None:
+    """Return the outermost running call whose derivative passes through `node`."""
+    if not (_running and node.tracked):
+        return None
+    return next((call for call in tuple(_running) if call.reaches(node)), None)
