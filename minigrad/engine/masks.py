@@ -5,7 +5,7 @@ slope. The product is NaN, though the entry plays no part. A zero gradient alone
 in `sqrt(x)**2` at 0 the NaN is real. So a mask of the entries in use is propagated like a gradient.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from minigrad.engine.graph import Node
 from minigrad.rules.primitive import Reach
 from minigrad.rules.shapes import unbroadcast
 from minigrad.tracing import array, surely_all
+
+Pull = Callable[[Node, int, Any, Any, Sequence[Any]], Any]
 
 
 def reached_entries(node: Node, i: int, mask: Any, out: Any, args: Sequence[Any]) -> Any:
@@ -37,12 +39,23 @@ def reached_entries(node: Node, i: int, mask: Any, out: Any, args: Sequence[Any]
     return array(reached, float)
 
 
-def masked_share(masks: Mapping[Node, Any]) -> Callable[..., Any]:
-    """Return a form of the rules in which entries that do not reach the output do not count."""
+def rule_share(node: Node, i: int, g: Any, out: Any, args: Sequence[Any]) -> Any:
+    return node.primitive.pull(i, g, out, args, node.params)
+
+
+def masked_share(masks: Mapping[Node, Any], overflows: Container[Node], pull: Pull) -> Pull:
+    """Return a form of `pull` in which entries that do not reach the output do not count.
+
+    Nor do the infinite entries of `overflows`, where their gradient is 0.
+    """
 
     def share(node: Node, i: int, g: Any, out: Any, args: Sequence[Any]) -> Any:
+        mask = masks[node]
+        if node in overflows:
+            mask = mask * ~(np.isinf(node.value) & (g == 0))
+
         def reached(j: int) -> Any:
-            return reached_entries(node, j, masks[node], node.value, node.args) != 0
+            return reached_entries(node, j, mask, node.value, node.args) != 0
 
         if node.primitive.reach is Reach.MIX:
             # An operand's unused NaN would spoil the sums that make up the gradients.
@@ -50,7 +63,7 @@ def masked_share(masks: Mapping[Node, Any]) -> Callable[..., Any]:
                 arg if np.isfinite(arg).all() else _keep(arg, reached(j))
                 for j, arg in enumerate(args)
             ]
-        whole, used = node.primitive.pull(i, g, out, args, node.params), reached(i)
+        whole, used = pull(node, i, g, out, args), reached(i)
         return whole if surely_all(used) else np.where(used, whole, 0)
 
     return share

@@ -1,4 +1,4 @@
-"""Finding a NaN or an overflow in a gradient, and telling the user where it came from."""
+"""Finding a NaN or an infinity in a gradient, and telling the user where it came from."""
 
 import inspect
 import math
@@ -38,14 +38,13 @@ def find_fault(
     grads: Mapping[Node, Any],
     share: Callable[..., Any],
 ) -> str | None:
-    """Say which op is to blame if the gradient at one of `ends` holds a NaN or has overflowed.
-
-    An infinite slope, as of sqrt at 0, is a right answer and no fault.
-    """
+    """Say which op is to blame if the gradient at one of `ends` is not finite."""
     spoiled = {node for node in ends if not np.isfinite(grads[node]).all()}
+    if not spoiled:
+        return None
     is_nan = any(has_nan(grads[node]) for node in spoiled)
     # Follow the non-finite gradients up from those ends, to the ops where they began.
-    began, faults = [], list[str]()
+    began = []
     for node in sorted(nodes, key=attrgetter("order")):
         inputs = [i for i, parent in enumerate(node.parents) if parent in spoiled]
         if not inputs:
@@ -54,21 +53,17 @@ def find_fault(
         if not (finite := np.isfinite(g).all()):
             spoiled.add(node)
         for i in () if node.primitive.reach is Reach.VIEW or has_nan(g) else inputs:
-            faults.clear()
-            with np.errstate(over="call", call=lambda fault, flag: faults.append(fault)):
-                result = share(node, i, g, node.value, node.args)
+            result = share(node, i, g, node.value, node.args)
             if has_nan(result):
                 began.append((True, node.order, node, np.isnan(result)))
-            elif finite and np.isinf(result).any() and (is_nan or faults):  # ∞ − ∞ may follow
+            elif finite and np.isinf(result).any():  # ∞ − ∞ may follow
                 began.append((False, node.order, node, np.isinf(result)))
     if began:
         *_, node, where = max(began, key=lambda found: found[:2])
         cause = _describe(*_first_made(node, where))
-    elif is_nan:
-        cause = "the seed is not finite"
     else:
-        return None
-    return f"a gradient {'is NaN' if is_nan else 'has overflowed'}: {cause}"
+        cause = "the seed is not finite, or a sum of gradients has overflowed"
+    return f"a gradient is {'NaN' if is_nan else 'infinite'}: {cause}"
 
 
 def _first_made(node: Node, where: Any) -> tuple[Node, Any]:

@@ -8,18 +8,18 @@ import numpy as np
 from numpy import float64, ndarray
 
 from minigrad.engine.graph import Node, between, history
-from minigrad.engine.masks import masked_share, reached_entries
+from minigrad.engine.masks import Pull, masked_share, reached_entries, rule_share
 from minigrad.engine.nans import all_finite, find_fault, warn
+from minigrad.engine.nested import Lift, Nested
+from minigrad.engine.overflows import unfelt_overflows
+from minigrad.engine.totals import Total
 from minigrad.engine.values import Value
-from minigrad.rules.indexing import Index, getitem, scatter_add
+from minigrad.rules.indexing import getitem
 from minigrad.rules.primitive import Boxed
 from minigrad.rules.shapes import unbroadcast
 from minigrad.tracing import array, current_trace
 
 Gradients = dict[Node, Any]
-# Boxes a node's saved output and inputs. The rules then record a graph of their own.
-Lift = Callable[[Node], tuple[Any, Sequence[Any]]]
-Pull = Callable[[Node, int, Any, Any, Sequence[Any]], Any]
 
 
 @np.errstate(all="ignore")  # a NaN or an overflow gets a better warning than NumPy's
@@ -56,8 +56,14 @@ def sweep(
     paths = paths or set(history(root))
     live = np.ones(seed.shape, bool) if isinstance(seed, Boxed) else seed != 0
     live = array(live, root.value.dtype)[()]
-    share = masked_share(_propagate(root, live, paths, paths, None, reached_entries))
-    masked = _propagate(root, seed, paths, paths, lift, share)
+    masks = _propagate(root, live, paths, paths, None, reached_entries)
+    overflows = set() if current_trace() else unfelt_overflows(root, paths)
+    share = masked_share(masks, overflows, rule_share)
+    if lift:
+        nested = Nested(lift, masks, overflows)
+        masked = _propagate(root, seed, paths, paths, nested.step, nested.share)
+    else:
+        masked = _propagate(root, seed, paths, paths, None, share)
     grads = {
         node: masked[node] for node in (grads if targets is None else targets) if node in masked
     }
@@ -75,37 +81,34 @@ def _propagate(
     seed: Any,
     paths: Container[Node] | None,
     wanted: Container[Node] | None,
-    lift: Lift | None,
+    step: Callable[[Node], tuple[Node, Any, Sequence[Any]]] | None,
     pull: Pull | None = None,
 ) -> Gradients:
     """Apply the chain rule within `paths`, newest node first: by then all its shares are in."""
     queue, waiting = [-root.order], {-root.order: root}
     sums: Gradients = {root: seed}
-    reads: dict[Node, _Reads] = {}
     grads: Gradients = {}
     while queue:
         node = waiting.pop(heappop(queue))
-        if reads and node in reads:
-            reads.pop(node).scatter(node, sums)
-        g = sums.pop(node)
+        if type(g := sums.pop(node)) is Total:
+            g = g.result()
         if (node.retains or type(g) is not ndarray) if wanted is None else node in wanted:
             grads[node] = g
         if not node.parents:
             continue
         primitive, params, out, args = node.primitive, node.params, node.value, node.args
-        if lift:
-            out, args = lift(node)
+        if step:
+            node, out, args = step(node)
         for i, parent in enumerate(node.parents):
             if not (parent.tracked if paths is None else parent in paths):
                 continue
-            # A leaf has nothing to pass on, so it need not queue unless it has reads to gather.
-            if (parent.parents or primitive is getitem) and (key := -parent.order) not in waiting:
+            # A leaf has nothing to pass on, so it need not queue.
+            if parent.parents and (key := -parent.order) not in waiting:
                 waiting[key] = parent
                 heappush(queue, key)
+            value = node.args[i]
             if primitive is getitem:
-                held = reads.get(parent) or reads.setdefault(parent, _Reads())
-                if held.add(g, params["index"]) > parent.value.size:
-                    reads.pop(parent).scatter(parent, sums)
+                _total(sums, parent, value).add_part(g, params["index"])
                 continue
             if pull:
                 share = pull(node, i, g, out, args)
@@ -113,37 +116,26 @@ def _propagate(
                 share = primitive.pull(i, g, out, args, params)
             else:
                 share = primitive.rules[i](g, out, *args)  # the same, less one call
-            value = node.args[i]
             if type(share) is not type(value) or (
                 type(value) is not float64
                 and (share.shape != value.shape or share.dtype is not value.dtype)
             ):
                 share = _fit(share, value)
-            sums[parent] = sums[parent] + share if parent in sums else share
-    grads.update(sums)
+            if parent not in sums:
+                sums[parent] = share
+            elif type(sums[parent]) is float64:
+                sums[parent] = sums[parent] + share
+            else:
+                _total(sums, parent, value).add(share)
+    for leaf, g in sums.items():
+        grads[leaf] = g.result() if type(g) is Total else g
     return grads
 
 
-class _Reads:
-    """Gradients for parts of one array, held back until they outweigh the array.
-
-    Scattering each by itself would make a loop over an array's entries quadratic.
-    """
-
-    def __init__(self) -> None:
-        self.pieces: list[Any] = []
-        self.places: list[Index] = []
-        self.size = 0
-
-    def add(self, piece: Any, place: Index) -> int:
-        self.pieces.append(piece)
-        self.places.append(place)
-        self.size += int(piece.size)
-        return self.size
-
-    def scatter(self, node: Node, sums: Gradients) -> None:
-        share = scatter_add(*self.pieces, places=self.places, shape=node.value.shape)
-        sums[node] = sums[node] + share if node in sums else share
+def _total(sums: Gradients, node: Node, like: Value) -> Total:
+    if type(total := sums.get(node)) is not Total:
+        total = sums[node] = Total(like, total)
+    return total
 
 
 def _fit(share: Any, value: Value) -> Any:

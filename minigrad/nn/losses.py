@@ -11,6 +11,7 @@ from minigrad.rules.activations import log_softmax, sigmoid, softmax_op, softplu
 from minigrad.rules.joining import stack
 from minigrad.rules.layers import mean_cross_entropy
 from minigrad.rules.primitive import as_array, plain
+from minigrad.tracing import surely_all
 
 
 def squared_error(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor:
@@ -65,7 +66,7 @@ def binary_cross_entropy_with_logits(
     z, d = _paired(name, _logits(name, logits), target)
     _require(name, "target", plain(d), (d >= 0) & (d <= 1), "between 0 and 1")
     if class_weight is None and sample_weight is None:
-        return (d * softplus(-z) + (1 - d) * softplus(z)).mean()
+        return (_weighted(softplus(-z), d) + _weighted(softplus(z), 1 - d)).mean()
     rows = 1 if sample_weight is None else _by_row(name, sample_weight, z)
     no, yes = (1, 1) if class_weight is None else _weights(name, "class_weight", class_weight, 2, z)
     weights = stack([rows * yes * d, rows * no * (1 - d)])
@@ -149,9 +150,15 @@ def _weighted_mean(loss: str, errors: Any, weights: Any) -> Tensor:
 
 
 def _weighted_sum(errors: Any, weights: Any) -> Tensor:
-    # An entry with the weight 0 does not count, even if it is NaN or infinite.
-    total: Tensor = (np.where((weights == 0) & ~np.isfinite(errors), 0, errors) * weights).sum()
-    return total
+    return _weighted(errors, weights).sum()
+
+
+def _weighted(errors: Any, weights: Any) -> Tensor:
+    """An entry with the weight 0 does not count, even if it is NaN or infinite."""
+    if not surely_all(is_finite := np.isfinite(plain(errors))):
+        errors = np.where(is_finite | (weights != 0), errors, 0)
+    product: Tensor = weights * errors
+    return product
 
 
 def _tensor(x: Any) -> Tensor:

@@ -6,6 +6,7 @@ import numpy as np
 
 from minigrad.rules.primitive import B, Primitive, Reach, plain
 from minigrad.rules.reductions import Axis, unreduce
+from minigrad.rules.shapes import steady_sum
 from minigrad.tracing import asanyarray, atomic, surely_all
 
 
@@ -61,13 +62,13 @@ def _shifted(x: Any, axis: Axis) -> Any:
 @atomic
 def _softmax(x: Any, axis: Axis) -> Any:
     e = np.exp(_shifted(x, axis))
-    return e / np.add.reduce(e, axis, keepdims=True)
+    return e / steady_sum(e, axis, keepdims=True)
 
 
 @atomic
 def _log_softmax(x: Any, axis: Axis) -> Any:
     z = _shifted(x, axis)
-    return z - np.log(np.add.reduce(np.exp(z), axis, keepdims=True)) if z.size else z
+    return z - np.log(steady_sum(np.exp(z), axis, keepdims=True)) if z.size else z
 
 
 @atomic
@@ -76,7 +77,7 @@ def _logsumexp(x: Any, axis: Axis, keepdims: bool) -> Any:
     top = np.max(x, axis, keepdims=keepdims, initial=-np.inf)
     top = np.where(np.isfinite(top), top, 0)
     with np.errstate(divide="ignore", over="ignore"):  # an infinite result is the right one
-        return top + np.log(np.sum(np.exp(x - unreduce(top, x, axis)), axis, keepdims=keepdims))
+        return top + np.log(steady_sum(np.exp(x - unreduce(top, x, axis)), axis, keepdims))
 
 
 def _logsumexp_rule(g: Any, out: Any, x: Any, axis: Axis, keepdims: bool) -> Any:
@@ -89,13 +90,13 @@ def _logsumexp_rule(g: Any, out: Any, x: Any, axis: Axis, keepdims: bool) -> Any
 softmax_op = Primitive(
     "softmax",
     _softmax,
-    lambda g, out, x, axis: out * (g - (g * out).sum(axis, keepdims=True)),
+    lambda g, out, x, axis: out * (g - steady_sum(g * out, axis, keepdims=True)),
     reach=Reach.MIX,
 )
 log_softmax_op = Primitive(
     "log_softmax",
     _log_softmax,
-    lambda g, out, x, axis: g - np.exp(out) * g.sum(axis, keepdims=True),
+    lambda g, out, x, axis: g - np.exp(out) * steady_sum(g, axis, keepdims=True),
     reach=Reach.MIX,
 )
 logsumexp_op = Primitive("logsumexp", _logsumexp, _logsumexp_rule, reach=Reach.MIX)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from minigrad.rules.activations import sigmoid
-from minigrad.rules.primitive import ufunc
-from minigrad.rules.selection import ratio
+from minigrad.rules.primitive import as_array, ufunc
+from minigrad.rules.selection import is_normal, ratio
+from minigrad.rules.shapes import astype
+from minigrad.tracing import surely_all
 
 LN2, LN10, DEGREE = math.log(2), math.log(10), math.pi / 180
 
@@ -45,20 +47,32 @@ arcsinh = ufunc(np.arcsinh, lambda g, out, x: g / np.hypot(1, x))
 arccosh = ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 arctanh = ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
 
+
+def _cosine(a: Any, b: Any, radius: Any) -> Any:
+    """Return a / radius. The radius may be out of range where that is not."""
+    if not surely_all(is_normal(radius)):
+        shift = np.where(is_normal(radius), 0, np.where(radius > 1, -64, 64))
+        a, b = (np.ldexp(astype(as_array(x), radius.dtype), shift) for x in (a, b))
+        radius = np.hypot(a, b)
+    return ratio(a, radius)
+
+
 hypot = ufunc(
-    np.hypot, lambda g, out, a, b: g * ratio(a, out), lambda g, out, a, b: g * ratio(b, out)
+    np.hypot,
+    lambda g, out, a, b: g * _cosine(a, b, out),
+    lambda g, out, a, b: g * _cosine(b, a, out),
 )
 
 
-def _over_squared_radius(top: Any, y: Any, x: Any) -> Any:
-    radius = np.hypot(y, x)
-    return ratio(ratio(top, radius), radius)
+def _over_squared_radius(a: Any, b: Any) -> Any:
+    radius = np.hypot(a, b)
+    return ratio(_cosine(a, b, radius), radius)
 
 
 arctan2 = ufunc(
     np.arctan2,
-    lambda g, out, y, x: g * _over_squared_radius(x, y, x),
-    lambda g, out, y, x: -g * _over_squared_radius(y, y, x),
+    lambda g, out, y, x: g * _over_squared_radius(x, y),
+    lambda g, out, y, x: -g * _over_squared_radius(y, x),
 )
 
 

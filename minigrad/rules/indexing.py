@@ -1,5 +1,6 @@
 """Reading parts of an array, and the adjoint: adding parts into an array."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from minigrad.rules.primitive import Boxed, Params, Primitive, Reach, as_array, implements, plain
-from minigrad.rules.shapes import identity
+from minigrad.rules.shapes import LONG, identity
 from minigrad.tracing import array, atomic
 
 Index = tuple[Any, ...]
@@ -41,19 +42,23 @@ def _own_part(part: Any) -> Any:
     return part.astype(np.intp) if part.size == 0 and part.dtype != bool else part[()]
 
 
-def _is_integer_array(part: Any) -> bool:
-    return isinstance(part, np.ndarray) and part.dtype != bool
+def _most_repeats(index: Index) -> int:
+    """Return a bound on how often `index` names one entry."""
+    if np.ndarray not in map(type, index):
+        return 1
+    return math.prod(x.size for x in index if type(x) is np.ndarray and x.dtype != bool)
 
 
 @atomic
 def _scatter_add(*pieces: Any, places: Sequence[Index], shape: tuple[int, ...]) -> Any:
-    out = np.zeros(shape, pieces[0].dtype)
-    for piece, place in zip(pieces, places, strict=True):
-        if np.ndarray in map(type, place) and any(map(_is_integer_array, place)):
-            np.add.at(out, place, piece)  # `+=` would count a repeated index once
+    dtype, repeats = pieces[0].dtype, list(map(_most_repeats, places))
+    out = np.zeros(shape, np.float64 if dtype == np.float32 and sum(repeats) > LONG else dtype)
+    for piece, place, most in zip(pieces, places, repeats, strict=True):
+        if most > 1:  # `+=` would count a repeated index once
+            np.add.at(out, place, piece.astype(out.dtype, copy=False))
         else:
             out[place] += piece
-    return out if shape else out[()]
+    return out.astype(dtype, copy=False)[()]
 
 
 scatter_add = Join("scatter_add", _scatter_add, reach=Reach.SELECT)

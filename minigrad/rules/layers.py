@@ -13,7 +13,8 @@ from numpy import ndarray
 from minigrad.rules.activations import softmax_op
 from minigrad.rules.operators import Operators
 from minigrad.rules.primitive import Primitive, Reach
-from minigrad.rules.products import rows
+from minigrad.rules.products import rows, steady_product
+from minigrad.rules.shapes import LONG
 from minigrad.tracing import atomic
 
 T = TypeVar("T", bound=Operators)
@@ -31,8 +32,9 @@ _row_numbers = lru_cache(maxsize=64)(np.arange)
 
 def _times(x: Any, matrix: Any) -> Any:
     if x.ndim > 2:
-        return (rows(x) @ matrix).reshape(*x.shape[:-1], matrix.shape[1])
-    return x.dot(matrix) if x.size < _SMALL and type(matrix) is type(x) else x @ matrix
+        return steady_product(rows(x), matrix).reshape(*x.shape[:-1], matrix.shape[1])
+    is_small = x.size < _SMALL and type(matrix) is type(x)
+    return x.dot(matrix) if is_small else steady_product(x, matrix)
 
 
 def _linear(x: Any, weight: Any, bias: Any) -> Any:
@@ -50,7 +52,7 @@ linear = Primitive(
     "linear",
     _linear,
     lambda g, out, x, weight, bias: _times(g, weight),
-    lambda g, out, x, weight, bias: _times(g.T, x) if g.ndim == 2 else rows(g).T @ rows(x),
+    lambda g, out, x, weight, bias: _times(g.T, x) if g.ndim == 2 else _times(rows(g).T, rows(x)),
     _linear_bias,
     reach=Reach.MIX,
 )
@@ -65,7 +67,8 @@ known_softmax = Primitive(
 
 
 def _cross_entropy(logits: Any, labels: Any, one_hot: Any, log: Any) -> Any:
-    return 0 - log.take(labels).dot(_ones(len(labels), log.dtype)) / len(labels)
+    picked, n = log.take(labels), len(labels)
+    return 0 - (picked.dot(_ones(n, log.dtype)) if n <= LONG else picked.sum()) / n
 
 
 cross_entropy_op = Primitive(
@@ -95,7 +98,7 @@ def mean_cross_entropy(logits: T, labels: Any) -> T:
     one_hot = _one_hot(flat, shape, z.dtype)
     # A maximum along short rows is slow, unless the columns are contiguous.
     z = z - np.maximum.reduce(z.copy("F") if classes < 16 else z, 1, keepdims=True)
-    z = z - np.log(np.exp(z).dot(_ones((classes, 1), z.dtype)))
+    z = z - np.log(_times(np.exp(z), _ones((classes, 1), z.dtype)))
     return logits._apply(
         cross_entropy_op, (logits,), {"labels": flat, "one_hot": one_hot, "log": z}
     )

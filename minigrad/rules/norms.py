@@ -6,31 +6,48 @@ import numpy as np
 
 from minigrad.rules.primitive import Primitive, Reach, implements, plain
 from minigrad.rules.reductions import Axis, axes_of, unreduce, with_dims
-from minigrad.rules.selection import ratio
-from minigrad.rules.shapes import floats
+from minigrad.rules.selection import is_normal, ratio
+from minigrad.rules.shapes import floats, steady_sum
 from minigrad.rules.spectral import svdvals
-from minigrad.tracing import atomic
+from minigrad.tracing import atomic, surely_all
 
 
-def _unit(x: Any, axis: Axis) -> Any:
-    """Return a power of two near the largest entry. In that unit, no power of `x` overflows."""
-    largest = np.max(abs(x), axis, keepdims=True, initial=0)
-    return np.ldexp(x.dtype.type(0.5), np.frexp(largest)[1])
+def unit_of(x: Any, axis: Axis, p: float) -> Any:
+    """Return the magnitude that rules a p-norm. In that unit, no power of `x` overflows."""
+    extreme: Any = np.max if p > 0 else np.min
+    unit = extreme(abs(x), axis, keepdims=True, initial=0 if p > 0 else np.inf)
+    if p == 2:  # a power of two divides exactly
+        return np.ldexp(x.dtype.type(0.5), np.frexp(unit)[1])
+    return np.where((unit == 0) | ~np.isfinite(unit), 1, unit)
 
 
 @atomic
-def _length(x: Any, axis: Axis, keepdims: bool) -> Any:
-    unit = _unit(x, axis)
-    root = np.sqrt(np.sum((x / unit) ** 2, axis, keepdims=keepdims))
-    return root * unit.reshape(root.shape)
+def _p_norm(x: Any, axis: Axis, keepdims: bool, p: float = 2) -> Any:
+    unit = unit_of(x, axis, p)
+    with np.errstate(divide="ignore", over="ignore"):  # such terms are ∞, or 0 under a negative p
+        powers = (x / unit) ** 2 if p == 2 else abs(x / unit) ** p
+    total = steady_sum(powers, axis, keepdims)
+    return (np.sqrt(total) if p == 2 else total ** (1 / p)) * unit.reshape(total.shape)
 
 
-length = Primitive(
-    "norm",
-    _length,
-    lambda g, out, x, axis, keepdims: unreduce(g, x, axis) * ratio(x, unreduce(out, x, axis)),
-    reach=Reach.MIX,
-)
+def _p_norm_rule(g: Any, out: Any, x: Any, axis: Axis, keepdims: bool, p: float = 2) -> Any:
+    given = x
+    if not surely_all(is_normal(out)):  # it is out of range, but its slope need not be
+        x = x / unit_of(plain(x), axis, p)
+        out = vector_norm(x, axis=axis, keepdims=True, ord=p)
+    slope = ratio(x, unreduce(out, x, axis))
+    if p > 2:
+        slope = slope * abs(slope) ** (p - 2)
+    elif p < 2:
+        is_flat = (given == 0) | (unreduce(out, x, axis) == 0)
+        size = abs(np.where(is_flat, 1, slope))
+        size = np.where(size < np.finfo(x.dtype).tiny, 0, size)  # a root would show its lost digits
+        slope = np.where(is_flat, 0, np.sign(given) * size ** (p - 1))
+    return unreduce(g, x, axis) * slope
+
+
+length: Primitive = Primitive("norm", _p_norm, _p_norm_rule, reach=Reach.MIX)
+p_norm: Primitive = Primitive("norm", _p_norm, _p_norm_rule, reach=Reach.MIX)
 
 
 @implements(np.linalg.vector_norm)
@@ -45,10 +62,7 @@ def vector_norm(x: Any, *, axis: Axis = None, keepdims: bool = False, ord: Any =
     if ord in (1, np.inf, -np.inf):
         total: Any = np.sum if ord == 1 else np.max if ord > 0 else np.min
         return total(abs(x), axis, keepdims=keepdims)
-    unit = _unit(plain(x), axis)
-    powers = np.sum(abs(x / unit) ** ord, axis, keepdims=keepdims)
-    root = np.where(powers == 0, 0, np.where(powers == 0, 1, powers) ** (1 / ord))
-    return root * unit.reshape(root.shape)
+    return p_norm(x, axis=axis, keepdims=keepdims, p=float(ord))
 
 
 @implements(np.linalg.norm)

@@ -8,14 +8,27 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from minigrad.rules.indexing import along
 from minigrad.rules.primitive import Reach, as_array, implements, ufunc
 from minigrad.rules.reductions import lined_up
-from minigrad.rules.shapes import identity
+from minigrad.rules.shapes import LONG, identity
 
 
 def rows(x: Any) -> Any:
     """Fold every axis but the last into one, so that a batch takes a single product."""
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def steady_product(a: Any, b: Any) -> Any:
+    """Return a @ b. A long sum in float32 is taken in stretches, since BLAS lets it drift."""
+    terms = a.shape[-1]
+    if terms <= LONG or a.dtype != np.float32 or b.dtype != np.float32:
+        return a @ b
+    total: Any = 0
+    for start in range(0, terms, LONG):
+        part = slice(start, start + LONG)
+        total = total + (a[..., part] @ b[along(max(b.ndim - 2, 0), part)]).astype(np.float64)
+    return total.astype(np.float32)
 
 
 def _matmul_left(g: Any, out: Any, a: Any, b: Any) -> Any:
@@ -26,16 +39,16 @@ def _matmul_left(g: Any, out: Any, a: Any, b: Any) -> Any:
     if (
         g.ndim == b.ndim == 2 and len(g) < len(b) < g.shape[1] // 8
     ):  # as for a convolution's filters
-        return (b @ g.T).T  # twice as fast with the larger side first
-    return g @ b.mT
+        return steady_product(b, g.T).T  # twice as fast with the larger side first
+    return steady_product(g, b.mT)
 
 
 def _matmul_right(g: Any, out: Any, a: Any, b: Any) -> Any:
     if a.ndim == 1:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
-        return rows(a).T @ g.reshape(-1)
-    return rows(a).T @ rows(g) if b.ndim == 2 else a.mT @ g
+        return steady_product(rows(a).T, g.reshape(-1))
+    return steady_product(rows(a).T, rows(g)) if b.ndim == 2 else steady_product(a.mT, g)
 
 
 matmul = ufunc(np.matmul, _matmul_left, _matmul_right, reach=Reach.MIX)

@@ -8,7 +8,7 @@ import numpy as np
 from minigrad.rules.indexing import along, one_axis
 from minigrad.rules.primitive import Primitive, Reach, implements
 from minigrad.rules.reductions import Axis, lined_up, reduce, with_dims
-from minigrad.rules.shapes import astype
+from minigrad.rules.shapes import LONG, astype
 
 
 def _backwards(x: Any, axis: int) -> Any:
@@ -38,12 +38,12 @@ def product_of_others(x: Any) -> Any:
     return before * after[..., ::-1]
 
 
-running_sum = Primitive(
-    "cumsum",
-    np.cumsum,
-    lambda g, out, x, axis: _backwards(np.cumsum(_backwards(g, axis), axis), axis),
-    reach=Reach.SELECT,
-)
+def _running_sum_rule(g: Any, out: Any, x: Any, axis: int) -> Any:
+    dtype = np.float64 if g.shape[axis] > LONG else None  # float32 would drift
+    return _backwards(np.cumsum(_backwards(g, axis), axis, dtype), axis)
+
+
+running_sum = Primitive("cumsum", np.cumsum, _running_sum_rule, reach=Reach.SELECT)
 running_product = Primitive("cumprod", np.cumprod, _running_product_rule, reach=Reach.MIX)
 product = Primitive(
     "prod",

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import Primitive, Reach, as_array, implements, ufunc
+from minigrad.rules.primitive import Primitive, Reach, as_array, implements, plain, ufunc
 from minigrad.rules.shapes import identity
+from minigrad.tracing import surely_all
 
 
 def _chosen(x: Any, out: Any) -> Any:
@@ -61,8 +62,11 @@ def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 @implements(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    a = identity(a) if low is None else maximum(a, low)
-    return a if high is None else minimum(a, high)
+    raised = identity(a) if low is None else maximum(a, low)
+    clipped = raised if high is None else minimum(raised, high)
+    if low is None or high is None or surely_all(np.not_equal(low, high)):
+        return clipped
+    return where(np.equal(low, high) & np.equal(a, high), high, clipped)  # flat on both sides
 
 
 @implements(np.nan_to_num)
@@ -80,3 +84,9 @@ def nan_to_num(
 def ratio(top: Any, bottom: Any) -> Any:
     """Return top / bottom, and 0 where `bottom` is 0: the slope that a cone gets at its tip."""
     return np.where(bottom == 0, 0, top / np.where(bottom == 0, 1, bottom))
+
+
+def is_normal(x: Any) -> Any:
+    """Mark the entries that have all their digits: not 0, subnormal, infinite or NaN."""
+    size, limits = abs(plain(x)), np.finfo(x.dtype)
+    return (size >= limits.tiny) & (size <= limits.max)

@@ -1,5 +1,6 @@
 """Ops that change an array's shape or dtype and leave its entries alone."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from minigrad.rules.primitive import B, Primitive, Reach, as_array, implements, plain
+
+LONG = 4096  # terms; added one by one in float32, more than these lose a fifth digit
 
 # The sweep sums a share down to its input's shape and casts it, which is all that these three need.
 identity = Primitive("identity", lambda x: x, lambda g, out, x: g, reach=Reach.COPY)
@@ -142,5 +145,13 @@ def unbroadcast(x: Any, shape: tuple[int, ...]) -> Any:
         return x
     extra = x.ndim - len(shape)
     stretched = [extra + i for i, n in enumerate(shape) if n == 1]
-    total = x.sum((*range(extra), *stretched))
+    total = steady_sum(x, (*range(extra), *stretched))
     return total.reshape(shape) if stretched else total
+
+
+def steady_sum(x: Any, axis: Any, keepdims: bool = False) -> Any:
+    """Return a sum that does not drift. NumPy adds pairwise only along contiguous memory."""
+    axes = range(x.ndim) if axis is None else axis if isinstance(axis, tuple) else [axis]
+    if x.size <= LONG or x.dtype != np.float32 or math.prod(x.shape[i] for i in axes) <= LONG:
+        return x.sum(axis, keepdims=keepdims)
+    return x.sum(axis, np.float64, keepdims=keepdims).astype(np.float32)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.norms import length
+from minigrad.rules.norms import length, unit_of
 from minigrad.rules.primitive import as_array, implements, plain
-from minigrad.rules.reductions import Axis, axes_of, unreduce
+from minigrad.rules.reductions import Axis, axes_of, count, unreduce
 from minigrad.rules.shapes import astype, floats, identity
 
 
@@ -29,8 +29,10 @@ def _spread(
     deviations = deviations if where is True else np.where(where, deviations, 0)
     n = np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
     freedom = np.maximum(n - (ddof if correction is None else correction), 0).astype(a.dtype)
-    if is_root:
-        return length(deviations, axis=axis, keepdims=keepdims) / np.sqrt(freedom)
+    if is_root and count(a, axis) > 1:  # the norm comes last, so that its square is smooth at 0
+        return length(
+            deviations / unreduce(np.sqrt(freedom), a, axis), axis=axis, keepdims=keepdims
+        )
     return np.sum(deviations**2, axis, keepdims=keepdims) / freedom
 
 
@@ -82,18 +84,23 @@ def average(
     return (result, total) if returned else result
 
 
+def _variables(m: Any, y: Any, rowvar: bool) -> Any:
+    tables = [astype(as_array(x), np.float64) for x in (m, y) if x is not None]
+    return np.vstack([x if rowvar else x.T for x in tables])
+
+
 @implements(np.cov)
 def cov(
     m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
 ) -> Any:
-    tables = [astype(as_array(x), np.float64) for x in (m, y) if x is not None]
-    rows = np.vstack([x if rowvar else x.T for x in tables])
+    rows = _variables(m, y, rowvar)
     rows = rows - rows.mean(1, keepdims=True)
     return np.squeeze(rows @ rows.T) / (rows.shape[1] - (1 - bias if ddof is None else ddof))
 
 
 @implements(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
-    c = np.atleast_2d(cov(x, y, rowvar))
+    rows = _variables(x, y, rowvar)
+    c = np.atleast_2d(cov(rows / unit_of(plain(rows), 1, 2)))
     spread = np.sqrt(np.diag(c))
     return identity(np.squeeze(c / spread[:, None] / spread))

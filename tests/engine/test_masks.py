@@ -115,5 +115,64 @@ def test_a_nan_warning_turned_into_an_error_changes_no_gradient():
 
 def test_an_overflow_on_the_way_is_explained():
     x = mg.Tensor(np.float32([-90, 1]), requires_grad=True)  # the true gradient is about [1, 0.27]
-    with pytest.warns(RuntimeWarning, match=r"overflowed: it began in log\(8\.\d+e-40\)"):
+    with pytest.warns(RuntimeWarning, match=r"infinite: it began in log\(8\.\d+e-40\)"):
         np.log(mg.sigmoid(x)).sum().backward()
+
+
+@pytest.mark.parametrize("f", [np.sqrt, np.log, np.cbrt, lambda x: x**0.5, lambda x: x * np.inf])
+def test_an_infinite_gradient_is_explained(f):
+    with pytest.warns(RuntimeWarning, match=r"a gradient is infinite: it began in \w+\(0\."):
+        assert gradient(f, 0.0) == np.inf
+
+
+def logistic(x):
+    return 1 / (1 + np.exp(-x))
+
+
+UNFELT = {
+    "the logistic function": (logistic, -800, 0),
+    "as a power": (lambda x: (1 + np.exp(-x)) ** -0.5, -1600, 0),
+    "with a rate": (lambda k: 1 / (1 + k * np.exp(800 * k)), 1, 0),
+    "tanh": (lambda x: 2 / (1 + np.exp(-2 * x)) - 1, -800, 0),
+    "swish": (lambda x: x / (1 + np.exp(-x)), -800, 0),
+    "mish": (lambda x: x * np.tanh(np.log(1 + np.exp(x))), 800, 1),
+    "Gumbel's": (lambda x: np.exp(-np.exp(x)), 800, 0),
+    "sech²": (lambda x: 1 / np.cosh(x) ** 2, 800, 0),
+    "Hill's": (lambda x: 1 / (1 + x**400), 10, 0),
+    "through a sum": (
+        lambda x: 1 / (np.exp(x * np.ones(2, x.dtype)) @ np.ones(2, x.dtype)),
+        800,
+        0,
+    ),
+    "a guarded logarithm": (lambda x: np.log(logistic(x) + 1e-6), -800, 0),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", UNFELT)
+def test_an_overflow_that_the_output_does_not_feel_does_not_count(name, dtype):
+    f, x, slope = UNFELT[name]
+    assert gradient(f, dtype(x)) == mg.jvp(f, (dtype(x),), (1,))[1] == slope
+    assert mg.hessian(f)(dtype(x)) == 0
+    assert mg.compile(mg.grad(f))(dtype(x)) == slope
+
+
+def test_the_other_entries_keep_their_gradients_beside_an_overflow():
+    assert gradient(lambda w: logistic(np.array([[-800.0], [1]]) @ w - [0, 1]), [1.0]) == [0.25]
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda x: np.log(1 + np.exp(x)), 800),
+        (lambda x: 1 / np.log(1 + np.exp(x)), 800),
+        (lambda x: np.log(logistic(x)), -800),
+        (lambda x: np.exp(x) ** -0.001, 800),
+        (lambda x: 1 / (1 + 1 / x), 0),
+        (lambda x: 1 / (1 + 1 / x), 1e-320),
+        (lambda x: np.exp(np.log(x)), 0),
+    ],
+)
+def test_a_pole_or_an_overflow_that_shows_is_loud(f, x):
+    with pytest.warns(RuntimeWarning, match="a gradient is NaN"):
+        assert np.isnan(gradient(f, x))

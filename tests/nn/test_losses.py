@@ -146,3 +146,13 @@ def test_a_row_with_the_weight_0_does_not_count(loss, target):
     (expected := loss(alone, target[:1])).backward()
     assert actual.item() == pytest.approx(expected.item())
     np.testing.assert_allclose(out.grad, [*alone.grad, [0, 0]])
+
+
+@pytest.mark.parametrize("weights", [{}, {"sample_weight": [1, 1, 1]}, {"class_weight": [2, 2]}])
+def test_a_masked_logit_costs_nothing_for_its_own_label(weights):
+    z = mg.Tensor([-np.inf, np.inf, 0], requires_grad=True)
+    loss = nn.binary_cross_entropy_with_logits(z, [0, 1, 1], **weights)
+    loss.backward()
+    assert loss.item() == pytest.approx(np.log(2) / 3)
+    np.testing.assert_allclose(z.grad, [0, 0, -1 / 6])
+    assert nn.binary_cross_entropy_with_logits(z, [1, 1, 1], **weights).item() == np.inf
