@@ -1,6 +1,6 @@
 """Claimed derivatives beside finite differences: which are wrong, and what the mistake may be."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ class Comparison:
     """The derivatives for one input: a row for each direction, a column for each output."""
 
     name: str
-    shape: tuple[int, ...]
+    leaf: Leaf
     entries: Any  # the flat index that each of the first rows moves; the rest move all at random
     directions: Any
     jacobian: Any  # as claimed: outputs × entries
@@ -34,7 +34,7 @@ class Comparison:
         return self.along_directions(self.jacobian)
 
     def misfits(self, claimed: Any) -> Any:
-        value, error, is_kink = self.numeric
+        value, error, is_kink, _ = self.numeric
         agrees = abs(claimed - value) <= error * np.where(is_kink, 1.01, 1) + TOLERANCE * abs(value)
         return np.isfinite(error) & ~agrees & ~(is_kink & (claimed == 0))
 
@@ -42,10 +42,15 @@ class Comparison:
     def wrong(self) -> Any:
         return self.misfits(self.claimed)
 
+    def direction(self, row: int) -> Any:
+        if row >= len(self.entries):
+            return self.directions[row - len(self.entries)].reshape(self.leaf.shape)
+        return (np.arange(self.leaf.value.size) == self.entries[row]).reshape(self.leaf.shape)
+
     def label(self, row: int) -> str:
         if row >= len(self.entries):
             return f"{self.name}, along a random direction"
-        return self.name + subscript(self.entries[row], self.shape)
+        return self.name + subscript(self.entries[row], self.leaf.shape)
 
     def hint(self) -> str | None:
         """Name a simple mistake that would explain every wrong entry."""
@@ -56,8 +61,8 @@ class Comparison:
             return "the wrong entries are 0: no gradient reaches them"
         if not self.misfits(-claimed).any():
             return "wrong sign"
-        if len(self.shape) == 2 and self.shape[0] == self.shape[1]:
-            flipped = self.jacobian.reshape(-1, *self.shape).mT.reshape(self.jacobian.shape)
+        if len(self.leaf.shape) == 2 and self.leaf.shape[0] == self.leaf.shape[1]:
+            flipped = self.jacobian.reshape(-1, *self.leaf.shape).mT.reshape(self.jacobian.shape)
             if not self.misfits(self.along_directions(flipped)).any():
                 return "transposed"
         largest = np.argmax(np.where(wrong, np.nan_to_num(abs(self.numeric.value)), -1))
@@ -81,15 +86,15 @@ def random_direction(leaf: Leaf, rng: np.random.Generator) -> Any:
 def compare(
     subject: Subject,
     evaluate: Callable[[], Any],
-    jacobians: Sequence[Any],
+    jacobians: Mapping[Leaf, Any],
     rng: np.random.Generator,
 ) -> list[Comparison]:
     """Differentiate `evaluate` numerically, for each input that has a claimed Jacobian."""
     everywhere = {leaf: random_direction(leaf, rng) for leaf in subject.inputs}
     floor = noise(line(evaluate, everywhere), subject.precision())
     comparisons = []
-    for (leaf, name), jacobian in zip(subject.inputs.items(), jacobians, strict=True):
-        if jacobian is None or not jacobian.size:
+    for leaf, name in subject.inputs.items():
+        if (jacobian := jacobians.get(leaf)) is None or not jacobian.size:
             continue
         size, found = leaf.value.size, []
         is_sampled = size > WHOLE
@@ -102,5 +107,5 @@ def compare(
         found += [slopes(line(evaluate, {leaf: d}), floor, 1, 1) for d in directions]
         numeric = Slopes(*map(np.array, zip(*found, strict=True)))
         flat = np.reshape(directions, (-1, size))
-        comparisons.append(Comparison(name, leaf.shape, entries, flat, jacobian, numeric))
+        comparisons.append(Comparison(name, leaf, entries, flat, jacobian, numeric))
     return comparisons

@@ -16,6 +16,7 @@ class Slopes(NamedTuple):
     value: Any
     error: Any
     is_kink: Any  # the slopes to the left and right differ; `error` then spans both
+    step: Any
 
 
 def noise(line: Callable[[float], Any], eps: float) -> Any:
@@ -42,7 +43,7 @@ def slopes(line: Callable[[float], Any], noise: Any, longest: float, shortest: f
     finite on both sides gets an infinite error.
     """
     centre, step = line(0), _FIRST_STEP * longest
-    best = Slopes(centre * np.nan, np.full(centre.shape, np.inf), np.zeros(centre.shape, bool))
+    best = Slopes(*(np.full(centre.shape, x) for x in (np.nan, np.inf, False, step)))
     value, gap, blur = _estimate(line, centre, noise, step)
     is_settled = ~np.isfinite(centre)
     while not is_settled.all() and step > 1e-9 * shortest:
@@ -52,9 +53,8 @@ def slopes(line: Callable[[float], Any], noise: Any, longest: float, shortest: f
         is_kink = (finer_gap > gap / 2) & (gap > 10 * blur)
         is_kink |= (abs(finer) > 3 * abs(value)) & (abs(value) > 10 * blur)  # a jump
         is_better = (error < 0.99 * best.error) | (abs(value - best.value) > error + best.error)
-        best = Slopes(
-            *map(partial(np.where, is_better & ~is_settled), (value, error, is_kink), best)
-        )
+        found = value, error, is_kink, step * _SHRINK
+        best = Slopes(*map(partial(np.where, is_better & ~is_settled), found, best))
         value, gap, blur = finer, finer_gap, finer_blur
         is_settled |= ~best.is_kink & (best.error <= np.fmax(1e-8 * abs(best.value), blur))
     return best

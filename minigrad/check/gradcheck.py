@@ -28,6 +28,7 @@ from minigrad.rules.primitive import plain
 
 Function = Callable[..., Any]
 _FEW = 3
+_MOST_DOUBTS = 32
 
 
 def gradcheck(f: Function, *args: Any, order: int = 1, against: Function | None = None) -> Report:
@@ -76,25 +77,44 @@ class _Trial:
     rng: np.random.Generator
 
     def run(self) -> list[Comparison]:
-        out, inputs = self.evaluate(), self.subject.inputs
-        if not np.array_equal(plain(out), plain(self.evaluate()), equal_nan=True):
+        if not np.array_equal(plain(self.evaluate()), plain(self.evaluate()), equal_nan=True):
             raise ValueError(
                 "the function gave two results for the same arguments, so it has no derivative: "
                 "fix its randomness, or call .eval() on a module with dropout"
             )
-        claims: list[Any]
+        return compare(self.subject, self.evaluate, self.claims(), self.rng)
+
+    def claims(self) -> dict[Leaf, Any]:
+        """Return the Jacobians to check, as matrices."""
+        out = self.evaluate()
         if self.against is None:
             rows = [self.subject.pull(out, unit) for unit in np.eye(out.size)]
-            claims = [
-                np.reshape([row[i] for row in rows], (out.size, leaf.value.size))
-                for i, leaf in enumerate(inputs)
-            ]
-        elif out.size == 1:
-            given = _hand_derived(self.subject, self.against)
-            claims = [given[leaf].reshape(1, -1) if leaf in given else None for leaf in inputs]
-        else:
+            return {
+                leaf: np.reshape([row[i] for row in rows], (out.size, leaf.value.size))
+                for i, leaf in enumerate(self.subject.inputs)
+            }
+        if out.size != 1:
             raise ValueError(f"against= needs a function of one number, not of {out.size}")
-        return compare(self.subject, self.evaluate, claims, self.rng)
+        given = _hand_derived(self.subject, self.against)
+        return {leaf: claim.reshape(1, -1) for leaf, claim in given.items()}
+
+    def is_too_fine(self, c: Comparison, row: int, output: int) -> bool:
+        """Tell whether the claimed slope changes within the step of its finite difference."""
+        way, claimed = c.direction(row), c.claimed[row, output]
+        value, error, _, step = (x[row, output] for x in c.numeric)
+
+        def changes_within(distance: float) -> bool:
+            sides = []
+            for shift in distance, -distance:
+                with suppress(ValueError, ArithmeticError), moved({c.leaf: shift * way}):
+                    sides.append(c.along_directions(self.claims()[c.leaf])[row, output])
+            change = abs(sum(sides) - len(sides) * claimed) / 2
+            return bool(change > max(abs(claimed - value) / 10, abs(claimed) / 100))
+
+        # A slope that differs at the very next floats is a special case, unless it makes a jump.
+        least = max(np.max(abs(np.spacing(c.leaf.value)[way != 0] / way[way != 0])), 1e-300)
+        is_jump = abs(claimed) * least > (abs(value) + error) * step / 100
+        return changes_within(step) and (is_jump or not changes_within(least))
 
     def run_nearby(self, shift: float) -> list[Comparison]:
         """Run it a little to one side, where no kink or tie is likely."""
@@ -110,10 +130,17 @@ class _Trial:
         moves.append({leaf: -sum(move[leaf] for move in moves) for leaf in inputs})
         lines = [line(self.evaluate, move) for move in moves]
         eps = self.subject.precision()
-        value, error, _ = np.sum([slopes(f, noise(f, eps), 1, 1) for f in lines], axis=0)
+        value, error, *_ = np.sum([slopes(f, noise(f, eps), 1, 1) for f in lines], axis=0)
         return abs(value) > 100 * error
 
-    def fail(self, comparisons: list[Comparison], where: str = "") -> GradientError:
+    def fail(self, comparisons: list[Comparison], where: str = "") -> Exception:
+        wrong = [(c, row, k) for c in comparisons for row, k in np.argwhere(c.wrong)]
+        if all(self.is_too_fine(*found) for found in wrong[:_MOST_DOUBTS]):
+            c, row, _ = wrong[0]
+            return ValueError(
+                f"finite differences cannot tell the slope by {c.label(row)}: it changes within "
+                "their step. Rescale that input, or check at another point"
+            )
         size = comparisons[0].wrong.shape[1]
         name, shape = "value", self.subject.shape
         if self.order == 1 and shape is not None and np.prod(shape) == size:
@@ -132,7 +159,10 @@ def _check(trial: _Trial, report: Report) -> None:
     comparisons = trial.run()
     ties = trial.ties() if any(c.wrong.any() for c in comparisons) else False
     for c in comparisons:
-        if (c.wrong & (c.numeric.is_kink | np.isnan(c.claimed) | ~np.asarray(ties))).any():
+        is_kink, is_nan = c.numeric.is_kink, np.isnan(c.claimed)
+        # At a kink, a first derivative has a convention to follow, and a higher one is NaN.
+        is_excused = np.where(is_nan, (is_kink | ties) & (trial.order > 1), ties & ~is_kink)
+        if (c.wrong & ~is_excused).any():
             raise trial.fail(comparisons)
     kinks = [
         c.label(row) for c in comparisons for row, _ in np.argwhere(c.numeric.is_kink | c.wrong)
@@ -159,7 +189,7 @@ def _check(trial: _Trial, report: Report) -> None:
         )
     is_drowned = any(  # a small slope beside a huge value
         np.any(~kink & np.isfinite(error) & (error > 1e-3 * np.fmax(abs(value), 1)))
-        for value, error, kink in (c.numeric for c in comparisons)
+        for value, error, kink, _ in (c.numeric for c in comparisons)
     )
     if is_drowned or np.any(errors > 1e-5 * largest):
         report.note(f"rounding limits the check of order {trial.order} to ±{errors.max():.0e}")

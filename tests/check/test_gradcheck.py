@@ -190,3 +190,25 @@ def test_a_slope_that_rounding_drowns_is_reported():
 @pytest.mark.parametrize("other", [np.float64, np.array(["cat", "dog"])])
 def test_arguments_that_are_not_numbers_are_passed_on(other):
     assert mg.gradcheck(lambda x, other: x**2, 1.0, other).checked == 1
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda x: np.tanh(1e12 * x), 0.0),
+        (lambda x: np.tanh(1e200 * x).sum(), np.zeros(300)),
+        (lambda x: mg.sigmoid(1e20 * (x - 1)), 1.0),
+        (lambda x: np.sin(1e12 * x), 1.0),
+        (lambda x: 1 + x * np.exp(-((1e4 * x) ** 2)), 0.0),
+    ],
+)
+def test_a_function_finer_than_the_steps_is_no_fault(f, x):
+    with pytest.raises(ValueError, match="cannot tell the slope by x"):
+        mg.gradcheck(f, x)
+
+
+def test_a_fine_function_hides_no_fault_that_can_be_seen():
+    with pytest.raises(mg.GradientError):
+        mg.gradcheck(lambda x: np.tanh(1e6 * x), 0.0, against=lambda x: 2e6 / np.cosh(1e6 * x) ** 2)
+    with pytest.raises(mg.GradientError, match="hint for b"):
+        mg.gradcheck(lambda a, b: np.tanh(1e12 * a) + b.data, 0.0, 1.0)
