@@ -2,36 +2,92 @@
 
 import re
 import unicodedata
+import warnings
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+_CURRENCY = (
+    r"[a-z]{3} |[a-z]{1,3}[$€£¥] ?|(rs|kr|fr|rp|rm)\.? ?|人民币|美元|usd|eur|gbp|jpy|cny|rmb|chf"
+    "|cad|aud|nzd|hkd|twd|sgd|krw|inr|idr|myr|thb|php|vnd|rub|pln|czk|huf|sek|nok|dkk|brl|mxn|zar"
+)
+_ROUGHLY = (
+    r"(ca?|approx|approximately|about|around|circa|roughly|nearly|almost|est|env|etwa|over|under"
+    r"|above|below|up to|at least|at most|(less|more) than)(\. ?| )|ca|approx|약 ?"
+    "|(大?[约約][为為]?|大概|[将接]?近|超过|不[足到]|[大小高低多少][于於]|至[少多]|およそ) ?"
+)
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DATE = re.compile(
+    r"\d+(?P<sep>[-/.])\w+(?P=sep)\d+.*|\d+:\d\d.*|\d+ ?[年년] ?\d+ ?[月월].*"
+    r"|(19|20)\d\d(-(0?[1-9]|1[0-2])|[- ]?[qwmh]\d\d?)|(0?[1-9]|1[0-2])-(19|20)\d[1-9]"
+    r"|0[1-9]-(19|20)\d\d|(q[1-4]|h[12])[-/ ]?(19|20)\d\d"
+    rf"|([a-z]+,? )?{_MONTH}[-/ ']+\d[\d,:a-z ]*"
+)
 _LIKE_A_NUMBER = re.compile(
-    r"(\W{0,3}|[a-z]{3} |[a-z]{1,3}[$€£¥] ?|(rs|kr|fr)\.? ?)"  # a sign or a currency
+    rf"({_ROUGHLY})?\W{{0,3}}({_CURRENCY})?-?"
     r"\d[\d.,'’ ]*(e[-+]?\d+)?"  # 1,5
-    r"(\D{0,15}|((?!to|-|–)\D){1,10}\d[\d.,]*\D{0,6})"  # 12 kg, 1h 30m, 3/4 or 5 May 2024
-    r"|\d+(?P<sep>[-/.])\w+(?P=sep)\d+.*|\d+:\d\d.*"  # a date or time, but not the band 18-25
+    r"(\D{0,15}|\D{1,10}\d[\d.,]*\D{0,6})"  # 12 kg, 1h 30m, 3/4 or 5 May 2024
 )
-_ROW_NUMBERS = re.compile(
-    r"(?i:(.*[ _.-])?id([ _.-].*)?|index|unnamed: \d+|row[ _.]?(id|no|number|names)?|no\.?|#)"
-    r"|.*[a-z]I[Dd]"
+_BAND = re.compile(
+    r"\D{0,4}\d[\d.,]*(?!e-)\D{0,6}(to|bis|[-–—−~〜至到]|\.\.) ?\W?\d[\d.,]*\D{0,10}"  # 18-25
+    r"|[(\[]\S+, ?\S+[)\]]"  # as pd.cut writes it
 )
-_IF_CATEGORIES = 'If its values are categories, say so with .astype("category").'
+# Only the full-width forms: NFKC would also turn 10² into 102.
+_PLAIN = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("−"): ord("-")}
+IF_CATEGORIES = 'If its values are categories, say so with .astype("category").'
+
+
+def spelling(cell: Any) -> str:
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        cell = int(cell)  # one missing cell turns a column of 1 and 2 into 1.0 and 2.0
+    return str(cell)
 
 
 def category(cell: Any) -> str:
     """Return the one spelling of all cells that differ only in case, spacing or Unicode form."""
-    if isinstance(cell, float | np.floating) and float(cell).is_integer():
-        cell = int(cell)  # one missing cell turns a column of 1 and 2 into 1.0 and 2.0
-    return " ".join(unicodedata.normalize("NFKC", str(cell)).split()).casefold()
+    text = " ".join(unicodedata.normalize("NFKC", spelling(cell)).split()).casefold()
+    return "" if text == "nan" else text
 
 
-def categories(column: pd.Series) -> np.ndarray:
-    """Return each cell's category. A missing cell's is the empty text."""
-    codes, distinct = pd.factorize(column)
-    names = np.array([*map(category, distinct), ""], object)
-    return np.asarray(np.where(names == "nan", "", names)[codes])
+def heading(key: Any) -> str:
+    """Return the one spelling of all column names that differ only in case, width or spacing."""
+    return re.sub(r"[\s_\ufeff\u200b]", "", category(key))
+
+
+def categories(column: pd.Series, apart: Collection[str] = ()) -> np.ndarray:
+    """Return each cell's category, or its spelling if that category is in `apart`.
+
+    A missing cell's is the empty text.
+    """
+    (codes, distinct), apart = pd.factorize(column), set(apart)
+    names = [spelling(x) if (name := category(x)) in apart else name for x in distinct]
+    return np.asarray(np.array([*names, ""], object)[codes])
+
+
+def spelt_variously(cells: Iterable[Any]) -> dict[str, list[str]]:
+    """Return the categories that have several spellings among `cells`, each with those."""
+    found: dict[str, set[str]] = {}
+    for cell in cells:
+        found.setdefault(category(cell), set()).add(spelling(cell))
+    return {name: sorted(texts) for name, texts in found.items() if name and len(texts) > 1}
+
+
+def spellings_kept_apart(column: pd.Series, name: str) -> list[str]:
+    """Return `apart` for a training column. Plain text is merged, which the user is told."""
+    distinct = column.dropna().unique()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return list(spelt_variously(distinct))
+    # Stray spaces, and how an accent is encoded, cannot be seen and so mean nothing.
+    seen = [" ".join(unicodedata.normalize("NFC", spelling(x)).split()) for x in distinct]
+    if merged := list(spelt_variously(seen).values()):
+        told = f"{name} has the spellings {', '.join(str(texts[:9]) for texts in merged[:9])}"
+        advice = 'If they differ in meaning, say so with .astype("category"); if not, use one.'
+        if len({*map(category, seen)} - {""}) == 1:
+            raise ValueError(f"{told}, and merging them would leave one category. {advice}")
+        warnings.warn(f"{told}, which are merged. {advice}", stacklevel=2)
+    return []
 
 
 def numbers(column: pd.Series, name: str) -> np.ndarray:
@@ -57,7 +113,7 @@ def numbers(column: pd.Series, name: str) -> np.ndarray:
 
 def _number(cell: Any) -> float | None:
     if isinstance(cell, str):
-        cell = cell.strip().replace("−", "-").replace("_", "?") or "nan"
+        cell = cell.strip().translate(_PLAIN).replace("_", "?") or "nan"
     try:
         return float(cell)
     except ValueError:
@@ -72,7 +128,6 @@ def holds_categories(column: pd.Series, name: str) -> bool:
     if kind.startswith(("date", "time", "period", "interval", "complex")):
         raise ValueError(f"{name} holds {kind} values: turn them into real numbers, or drop it")
     if column.dtype.kind in "biuf":
-        _refuse_row_numbers(column, name)
         return False
     if kind.startswith(("mixed", "unknown")):
         for cell in column.dropna():
@@ -84,25 +139,32 @@ def holds_categories(column: pd.Series, name: str) -> bool:
     is_number = np.array([_number(text) is not None for text in counts.index], bool)
     if is_number.all():
         if code := next((text for text in counts.index if re.fullmatch(r"0\d+", text)), None):
-            raise ValueError(f"{name} holds codes such as {code!r}: drop it. {_IF_CATEGORIES}")
-        _refuse_row_numbers(column, name)
+            raise ValueError(f"{name} holds codes such as {code!r}: drop it. {IF_CATEGORIES}")
         return False
-    is_like = is_number | [bool(_LIKE_A_NUMBER.fullmatch(text[:60])) for text in counts.index]
-    if 2 * is_like.sum() > len(counts) or 2 * counts[is_like].sum() > counts.sum():
+    texts = counts.index.str[:60]
+    is_date, is_band, is_like = (
+        np.array([bool(pattern.fullmatch(text)) for text in texts])
+        for pattern in (_DATE, _BAND, _LIKE_A_NUMBER)
+    )
+
+    def is_most(chosen: np.ndarray) -> bool:
+        return bool(2 * chosen.sum() > len(counts) or 2 * counts[chosen].sum() > counts.sum())
+
+    if is_most(is_date):
+        raise ValueError(
+            f"{name} has {texts[is_date][0]!r} and other dates or times: turn them into real "
+            f"numbers, or drop it. {IF_CATEGORIES}"
+        )
+    is_like &= ~is_band & ~is_number
+    has_open_ends = is_band.any() and is_like.sum() <= 2  # such as <18 and 65+
+    if is_most(is_number if has_open_ends else is_number | is_like):
         try:
             numbers(column, name)
         except ValueError as error:
-            raise ValueError(f"{error} {_IF_CATEGORIES}") from None
+            raise ValueError(f"{error} {IF_CATEGORIES}") from None
     if len(counts) > max(10, counts.sum() / 2) or len(counts) == counts.sum() > 5:
         raise ValueError(
             f"{name} looks like an identifier, with {len(counts)} different values in "
-            f"{counts.sum()} rows: drop it. {_IF_CATEGORIES}"
+            f"{counts.sum()} rows: drop it. {IF_CATEGORIES}"
         )
     return True
-
-
-def _refuse_row_numbers(column: pd.Series, name: str) -> None:
-    if _ROW_NUMBERS.fullmatch(str(column.name).strip()):
-        values = pd.Series(numbers(column, name)).dropna()
-        if values.nunique() >= max(10, 0.9 * len(values)) and not (values % 1).any():
-            raise ValueError(f"{name} is an identifier: drop it, or rename it to use it")

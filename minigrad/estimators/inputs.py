@@ -1,139 +1,185 @@
 """From a table to a network's inputs, by what the training rows show."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
-from sklearn.utils import check_array
+from sklearn.preprocessing import StandardScaler
 
-from minigrad.estimators.cells import categories, holds_categories, numbers
+from minigrad.estimators.cells import categories, numbers, spellings_kept_apart
+from minigrad.limits import require_room
 
 MOST_CATEGORIES = 200  # of one column; the rarest beyond these share one input
 FAR = 20  # times the median deviation; a larger standard deviation comes from a few far values
 
 
-def keeping_numbers(data: Any) -> Any:
-    """Turn lists that hold text into objects. NumPy would turn their numbers into text too."""
-    if not isinstance(data, list | tuple):
-        return data
-    cells = np.array(data, object)
-    return cells if any(isinstance(cell, str) for cell in cells.flat) else data
+@dataclass
+class Scaled:
+    """A column of numbers as one input, with the mean 0 and the variance 1."""
+
+    key: Any
+    names: list[str]
+    blank: float  # the share of missing cells
+    median: float
+    unit: float  # the largest size; dividing by it keeps squares from overflowing
+    bulk: tuple[float, float] | None  # the middle and width beyond which arcsinh draws values in
+    usual: tuple[float, float]  # in that unit, the range outside which a value gets a warning
+    mean: float
+    deviation: float
+
+    @classmethod
+    def learn(cls, columns: dict[Any, np.ndarray]) -> list[Self]:
+        found, drawn_in = [], []
+        for key, values in columns.items():
+            is_blank, median = np.isnan(values), float(np.nanmedian(values))
+            unit = float(np.nanmax(abs(values))) or 1.0
+            x = np.where(is_blank, median, values) / unit
+            if x.std() > len(x) * np.finfo(float).eps:
+                bulk, usual = _extent(x)
+                found.append((key, [_name(key)], float(is_blank.mean()), median, unit, bulk, usual))
+                drawn_in.append(_drawn_in(x, bulk))
+        if not found:
+            return []
+        scaler = StandardScaler().fit(np.column_stack(drawn_in))
+        moments = zip(scaler.mean_.tolist(), scaler.scale_.tolist(), strict=True)
+        return [cls(*fields, *pair) for fields, pair in zip(found, moments, strict=True)]
+
+    def write(self, column: pd.Series, inputs: np.ndarray) -> None:
+        values = numbers(column, f"column {self.key!r}")
+        _warn_if_emptied(self.key, np.isnan(values), self.blank)
+        x = np.where(np.isnan(values), self.median, values) / self.unit
+        if len(far := np.flatnonzero((x < self.usual[0]) | (x > self.usual[1]))):
+            warnings.warn(
+                f"column {self.key!r} has {values[far[0]]:g} in row {far[0]}, far from all that "
+                f"training showed (its median was {self.median:g}). Predictions for such rows, "
+                f"{len(far)} here, are guesses: check for another unit or a code for missing.",
+                stacklevel=2,
+            )
+        inputs[:, 0] = (_drawn_in(x, self.bulk) - self.mean) / self.deviation
 
 
-def as_frame(X: Any) -> pd.DataFrame:
-    X = keeping_numbers(X)
-    if np.ma.is_masked(X):
-        X = pd.DataFrame(X).to_numpy()  # NumPy would show what lies under the mask
-    if not isinstance(X, pd.DataFrame):
-        return pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False), copy=False)
-    if X.empty:
-        raise ValueError(f"the table is empty: its shape is {X.shape}")
-    if X.columns.has_duplicates:
-        raise ValueError(
-            f"the table has two columns named {X.columns[X.columns.duplicated()][0]!r}"
-        )
-    return X
+@dataclass
+class Flag:
+    """An input that is 1 where a number is missing."""
+
+    key: Any
+    names: list[str]
+
+    def write(self, column: pd.Series, inputs: np.ndarray) -> None:
+        inputs[:, 0] = np.isnan(numbers(column, f"column {self.key!r}"))
 
 
-class _Tails(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Draws in, by arcsinh, a column whose far values would leave the rest no room on its scale."""
+@dataclass
+class OneHot:
+    """A column of categories, as one input for each."""
 
-    def fit(self, X: np.ndarray, y: None = None) -> Self:
-        self.n_features_in_, self.bulks_ = X.shape[1], {}
-        for k, column in enumerate(X.T):
-            values = np.unique(column)  # so that a code such as -999 counts once, and so does 0
-            middle = values[len(values) // 2]
-            spread = np.sort(abs(values - middle))[len(values) // 2]
-            if column.std() > FAR * spread > 1e-9 * abs(middle):
-                self.bulks_[k] = middle, 3 * spread
-        return self
+    key: Any
+    names: list[str]
+    blank: float
+    places: dict[str, int]  # each category's input
+    apart: list[str]  # as `cells.categories` takes it
 
-    def transform(self, X: np.ndarray) -> np.ndarray:
-        for k, (middle, width) in self.bulks_.items():
-            X[:, k] = np.arcsinh((X[:, k] - middle) / width)  # X is the first scaler's copy
-        return X
+    @classmethod
+    def learn(cls, key: Any, column: pd.Series) -> Self | None:
+        apart = spellings_kept_apart(column, f"column {key!r}")
+        cells = categories(column, apart)
+        counts = pd.Series(cells).value_counts().sort_index()
+        if len(counts) < 2:
+            return None
+        has_rare = len(counts) > MOST_CATEGORIES
+        common = sorted(counts.nlargest(MOST_CATEGORIES - has_rare).index)
+        places = dict.fromkeys(counts.index, len(common)) | {x: k for k, x in enumerate(common)}
+        endings = [f"_{x}" if x else " is missing" for x in common] + [" is rare"] * has_rare
+        names = [_name(key) + ending for ending in endings]
+        return cls(key, names, float(np.mean(cells == "")), places, apart)
+
+    def write(self, column: pd.Series, inputs: np.ndarray) -> None:
+        cells = categories(column, self.apart)
+        _warn_if_emptied(self.key, cells == "", self.blank)
+        places = np.array([self.places.get(cell, -1) for cell in cells])
+        unseen = cells[(places < 0) & (cells != "")]
+        if len(unseen) > max(4, np.sum(cells != "") / 2):
+            warnings.warn(
+                f"column {self.key!r} has categories that training did not show in {len(unseen)} "
+                f"rows, such as {unseen[0]!r}, and they set no input. It knows "
+                f"{list(self.places)[:5]}.",
+                stacklevel=2,
+            )
+        inputs[places >= 0, places[places >= 0]] = 1
 
 
+@dataclass
 class Inputs:
-    """Scales numbers, fills and flags missing cells, one-hot encodes text and drops constants."""
+    """The encoders of a table's columns. A constant or empty column has none."""
 
-    def __init__(self, table: pd.DataFrame) -> None:
-        self.columns = table.columns
-        is_text = {key: holds_categories(table[key], f"column {key!r}") for key in table}
-        self.text = [key for key in table if is_text[key]]
-        self.numeric = [key for key in table if not is_text[key] and table[key].notna().any()]
-        names: list[str] = []
-        if self.numeric:
-            self.imputer = SimpleImputer(
-                strategy="median", add_indicator=True, keep_empty_features=True
-            )
-            self.imputer.set_output(transform="default")
-            filled = self.imputer.fit_transform(self._numbers(table))
-            # The first scaler keeps the second's squares from overflowing.
-            self.scaler = make_pipeline(MaxAbsScaler(), _Tails(), StandardScaler())
-            self.scaler.set_output(transform="default").fit(filled[:, : len(self.numeric)])
-            names += map(_name, self.numeric)
-            names += [
-                f"{_name(self.numeric[k])} is missing" for k in self.imputer.indicator_.features_
-            ]
-        if self.text:
-            self.encoder = OneHotEncoder(
-                handle_unknown="ignore",
-                max_categories=MOST_CATEGORIES,
-                sparse_output=False,
-                feature_name_combiner=_category_name,
-            )
-            self.encoder.set_output(transform="default").fit(self._categories(table))
-            names += list(self.encoder.get_feature_names_out(list(map(_name, self.text))))
-        self.varies = np.ptp(self._all(table), axis=0) > 1e-9
-        self.names = [name for name, varies in zip(names, self.varies, strict=True) if varies]
+    columns: list[Any]
+    encoders: list[Scaled | Flag | OneHot]
+
+    @classmethod
+    def learn(cls, table: pd.DataFrame, text: list[Any]) -> Self:
+        """Take the columns in `text` as categories, and the others as numbers."""
+        values = {key: numbers(table[key], f"column {key!r}") for key in table if key not in text}
+        values = {key: x for key, x in values.items() if not np.isnan(x).all()}
+        encoders = [
+            *Scaled.learn(values),
+            *(
+                Flag(key, [f"{_name(key)} is missing"])
+                for key in values
+                if np.isnan(values[key]).any()
+            ),
+            *(OneHot.learn(key, table[key]) for key in text),
+        ]
+        return cls(list(table), [encoder for encoder in encoders if encoder])
+
+    @property
+    def names(self) -> list[str]:
+        return [name for encoder in self.encoders for name in encoder.names]
+
+    @property
+    def sources(self) -> np.ndarray:
+        """For each input, the number of its encoder."""
+        widths = [len(encoder.names) for encoder in self.encoders] or [1]
+        return np.repeat(np.arange(len(widths)), widths)
 
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
-        inputs = self._all(table).compress(self.varies, axis=1)
-        return inputs if inputs.size else np.zeros((len(table), 1))
-
-    def _all(self, table: pd.DataFrame) -> np.ndarray:
-        parts = [np.empty((len(table), 0))]
-        if self.numeric:
-            filled, flags = np.hsplit(
-                self.imputer.transform(self._numbers(table)), [len(self.numeric)]
-            )
-            parts += [self.scaler.transform(filled), flags]
-        if self.text:
-            cells = self._categories(table)
-            for key, column, known in zip(
-                self.text, cells.T, self.encoder.categories_, strict=True
-            ):
-                _warn_if_mostly_unseen(key, pd.Series(column[column != ""]), known)
-            parts.append(self.encoder.transform(cells))
-        return np.hstack(parts)
-
-    def _numbers(self, table: pd.DataFrame) -> np.ndarray:
-        return np.column_stack([numbers(table[key], f"column {key!r}") for key in self.numeric])
-
-    def _categories(self, table: pd.DataFrame) -> np.ndarray:
-        return np.column_stack([categories(table[key]) for key in self.text])
+        rows, width, start = len(table), len(self.sources), 0
+        require_room(
+            f"{rows:,} rows of {width:,} inputs (one for each number and each category)",
+            rows * width,
+            "take fewer rows at a time, or drop columns with many categories",
+        )
+        inputs = np.zeros((rows, width))
+        for encoder in self.encoders:
+            encoder.write(table[encoder.key], inputs[:, start : start + len(encoder.names)])
+            start += len(encoder.names)
+        return inputs
 
 
-def _warn_if_mostly_unseen(key: Any, cells: pd.Series, known: np.ndarray) -> None:
-    unseen = cells[~cells.isin(known)]
-    if len(unseen) > max(4, len(cells) / 2):
+def _extent(x: np.ndarray) -> tuple[tuple[float, float] | None, tuple[float, float]]:
+    """Return a column's `bulk` and `usual` range."""
+    distinct = np.unique(x)  # so that a code such as -999 counts once, and so does 0
+    middle = float(distinct[len(distinct) // 2])
+    spread = float(np.sort(abs(distinct - middle))[len(distinct) // 2])
+    bulk = (middle, 3 * spread) if x.std() > FAR * spread > 1e-9 * abs(middle) else None
+    # A count that is nearly always 0 has a deviation too small to judge by.
+    margin = 10 * np.ptp(x) if len(distinct) <= 5 else min(5 * np.ptp(x), 100 * x.std())
+    return bulk, (float(x.min() - margin), float(x.max() + margin))
+
+
+def _drawn_in(x: np.ndarray, bulk: tuple[float, float] | None) -> np.ndarray:
+    return x if bulk is None else np.arcsinh((x - bulk[0]) / bulk[1])
+
+
+def _warn_if_emptied(key: Any, is_blank: np.ndarray, usual_share: float) -> None:
+    if is_blank.all() and usual_share ** len(is_blank) < 1e-3:  # too unlikely to be chance
         warnings.warn(
-            f"column {key!r} has categories that training did not show in {len(unseen)} rows, such "
-            f"as {unseen.iloc[0]!r}, and they set no input. It knows {known[:5].tolist()}.",
-            stacklevel=2,
+            f"column {key!r} is empty, though training had values in it: the predictions are "
+            "made without it",
+            stacklevel=3,
         )
 
 
 def _name(key: Any) -> str:
     return key if isinstance(key, str) else f"x{key}"
-
-
-def _category_name(column: str, category: str) -> str:
-    special = {"": f"{column} is missing", "infrequent_sklearn": f"{column} is rare"}
-    return special.get(category, f"{column}_{category}")

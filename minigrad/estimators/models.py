@@ -1,35 +1,49 @@
 """The two estimators."""
 
 import math
-import warnings
 from collections.abc import Sequence
-from numbers import Integral, Real
+from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array, check_consistent_length, check_random_state
+from sklearn.metrics import r2_score
+from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
 from minigrad import nn, optim
 from minigrad.engine.recording import no_grad
-from minigrad.estimators import solvers
-from minigrad.estimators.cells import categories
-from minigrad.estimators.inputs import Inputs, as_frame, keeping_numbers
+from minigrad.estimators import settings, solvers
+from minigrad.estimators.cells import categories, heading, holds_categories, spelt_variously
+from minigrad.estimators.frames import as_frame, find_columns, target_frame, with_names
+from minigrad.estimators.inputs import Flag, Inputs, OneHot, Scaled
 from minigrad.estimators.search import Candidate, search, spread
-from minigrad.estimators.targets import Classes, Quantities, refuse_missing_labels
+from minigrad.estimators.strays import refuse_strays, refuse_total_labels
+from minigrad.estimators.targets import Classes, Quantities, refuse_missing_labels, target_numbers
+from minigrad.limits import MOST_ENTRIES, require_room
+from minigrad.migration.formats import Stored
+from minigrad.pairing import check_row_order
 from minigrad.training.history import History
 from minigrad.training.samples import Samples
 
 _MOST_FOR_LBFGS = 500_000_000  # rows × weights; above that, mini-batches get further in the time
 _ITERATIONS = {"lbfgs": 500, "lm": 200, "adam": 2000, "sgd": 2000}
+# A pickle holds the fields of these, under names that stay when the classes move.
+_KINDS = {
+    "scaled": Scaled,
+    "flag": Flag,
+    "one-hot": OneHot,
+    "quantities": Quantities,
+    "classes": Classes,
+}
 # NumPy and SciPy each bring their own threads, which on small products only fight for the cores.
 _threads = ThreadpoolController()
 
 
-class _BPEstimator(BaseEstimator):  # type: ignore[misc]
+class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
+    _inputs: Inputs
     _targets: Any
     _solvers: ClassVar[tuple[str, ...]] = ("auto", "lbfgs", "adam", "sgd")
 
@@ -42,7 +56,7 @@ class _BPEstimator(BaseEstimator):  # type: ignore[misc]
         alpha: float | None = None,
         max_iter: int | None = None,
         learning_rate: float | None = None,
-        momentum: float = 0.9,
+        momentum: float = settings.MOMENTUM,
         batch_size: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -56,28 +70,32 @@ class _BPEstimator(BaseEstimator):  # type: ignore[misc]
         self.batch_size = batch_size
         self.random_state = random_state
 
-    def _read_targets(self, y: pd.DataFrame) -> Classes | Quantities:
+    def _read_targets(self, y: pd.DataFrame) -> tuple[Classes | Quantities, np.ndarray, Any]:
+        """Return the targets, with each row's values for the loss and its weight."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from the table `X` and the targets `y`. After an error, the old fit stays."""
-        self._check_settings()
+        settings.check(self, self._solvers)
+        check_row_order(X=X, y=y)
+        X, y = with_names(X), with_names(y)
         table = as_frame(X)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
-        answers = _target_frame(y)
-        targets = self._read_targets(answers)
-        check_consistent_length(table, targets.encoded)
-        if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame):
-            _check_pairing(table, answers)
-        inputs = Inputs(table)
-        samples = Samples(inputs(table), targets.encoded, targets.weights)
-        del targets.encoded, targets.weights  # a fitted model holds no training rows
+        answers = target_frame(y)
+        check_consistent_length(table, answers)
+        text = [key for key in table if holds_categories(table[key], f"column {key!r}")]
+        refuse_total_labels(table, answers)
+        targets, encoded, weights = self._read_targets(answers)
+        refuse_strays(table, answers, text)
+        inputs = Inputs.learn(table, text)
+        samples = Samples(inputs(table), encoded, weights)
         with _threads.limit(limits=1, user_api="blas"):
-            self.network_, self.history_, self.solver_, self.alpha_ = self._train(targets, samples)
+            fitted = self._train(targets, samples, inputs.sources)
+        self.network_, self.history_, self.solver_, self.alpha_ = fitted
         self.network_.zero_grad()
         self._inputs, self._targets, self._is_flat = inputs, targets, np.ndim(np.asarray(y)) == 1
-        self._by_name = isinstance(X, pd.DataFrame)
+        self._by_name, self._target_names = isinstance(X, pd.DataFrame), list(answers)
         self.input_names_, self.n_iter_ = inputs.names, self.history_.epochs
         has_names = any(isinstance(key, str) for key in table)  # scikit-learn wants all or none
         validate_data(
@@ -87,49 +105,48 @@ class _BPEstimator(BaseEstimator):  # type: ignore[misc]
             raise KeyboardInterrupt  # a search over many fits should end too
         return self
 
-    def _check_settings(self) -> None:
-        if self.solver not in self._solvers:
-            raise ValueError(f"solver must be one of {self._solvers}, not {self.solver!r}")
-        if self.alpha is not None and not (
-            isinstance(self.alpha, Real) and 0 <= self.alpha < np.inf
-        ):
-            raise ValueError(f"alpha must be None or a number, at least 0, not {self.alpha!r}")
-        for name in "max_iter", "batch_size":
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and int(value) >= 1):
-                raise ValueError(f"{name} must be None or a whole number from 1, not {value!r}")
-
     def _candidates(
-        self, inputs: int, targets: Classes | Quantities, rng: np.random.Generator
+        self, shape: tuple[int, int], targets: Classes | Quantities, rng: np.random.Generator
     ) -> list[Candidate]:
         """Return a plain network; to search, also one for fine detail and a wide one."""
-
-        def build(layout: Sequence[int], activation: str) -> nn.BPNetwork:
-            sizes = [inputs, *layout, targets.units]
-            return nn.BPNetwork(sizes, self.activation or activation, targets.activation, rng)
-
+        rows, inputs = shape
         h, given = max(nn.hidden_sizes(inputs, targets.units)), self.hidden_layer_sizes
-        layouts = (
-            [[h], [2 * h, h], [4 * h]] if given is None else [np.atleast_1d(given).tolist()] * 3
+        layouts = [[h], [2 * h, h], [4 * h]] if given is None else [settings.layout(given)] * 3
+        plain, detailed, wide = ([inputs, *map(int, x), targets.units] for x in layouts)
+        solver = "lbfgs" if self.alpha is None else self.solver
+        require_room(
+            f"the arrays that train a network of the sizes {plain}",
+            solvers.room(plain, rows, solver),
+            "choose smaller hidden_layer_sizes, or drop columns",
         )
-        plain = Candidate(build(layouts[0], "tanh"))
-        if self.alpha is not None or self.solver == "lm":  # its time is cubic in the weights
-            return [plain]
-        detailed = Candidate(spread(build(layouts[1], "tanh"), rng), first_alpha=0.25)
-        return [plain, detailed, Candidate(build(layouts[2], "relu"))]
+
+        def build(sizes: list[int], usual: str) -> nn.BPNetwork:
+            hidden = usual if self.activation is None else settings.activation(self.activation)
+            return nn.BPNetwork(sizes, hidden, targets.activation, rng)
+
+        first = Candidate(build(plain, "tanh"))
+        if (
+            self.alpha is not None
+            or self.solver == "lm"  # its time is cubic in the weights
+            or max(solvers.room(x, rows, solver) for x in (detailed, wide)) > MOST_ENTRIES
+        ):
+            return [first]
+        second = Candidate(spread(build(detailed, "tanh"), rng), first_alpha=0.25)
+        return [first, second, Candidate(build(wide, "relu"))]
 
     def _train(
-        self, targets: Classes | Quantities, samples: Samples
+        self, targets: Classes | Quantities, samples: Samples, sources: np.ndarray
     ) -> tuple[nn.BPNetwork, History, str, float]:
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        candidates = self._candidates(samples.X.shape[1], targets, rng)
+        candidates = self._candidates(samples.X.shape, targets, rng)
         network, alpha, solver = candidates[0].network, self.alpha, self.solver
         if solver == "lm":
             solvers.check_jacobian(_size(network), samples.y.size)
         if alpha is None:
-            _, alpha, network = search(candidates, targets, samples, rng)
+            _, alpha, network = search(candidates, targets, samples, sources, rng)
         if solver == "auto":
             solver = "lbfgs" if len(samples) * _size(network) <= _MOST_FOR_LBFGS else "adam"
+        settings.warn_of_unused(self, solver)
         if solver in ("adam", "sgd"):  # afresh, so that the history shows the learning
             network = nn.BPNetwork(network.sizes, network.activations[:-1], targets.activation, rng)
 
@@ -153,18 +170,46 @@ class _BPEstimator(BaseEstimator):  # type: ignore[misc]
     def encode(self, X: Any) -> np.ndarray:
         """Return the inputs that `network_` gets for the rows of `X`; `input_names_` names them."""
         check_is_fitted(self)
-        table, columns = as_frame(X), self._inputs.columns
+        X, columns = with_names(X), self._inputs.columns
+        table = as_frame(X)
         if self._by_name and isinstance(X, pd.DataFrame):
-            if missing := [key for key in columns if key not in table]:
-                raise ValueError(f"the table lacks the columns {missing}, which it had in training")
-            return self._inputs(table)
-        validate_data(self, table, reset=False, skip_check_array=True)
+            table = table.iloc[:, find_columns(table, columns)]
+        else:
+            validate_data(self, table, reset=False, skip_check_array=True)
         return self._inputs(table.set_axis(columns, axis=1))
 
     def _outputs(self, X: Any) -> np.ndarray:
         inputs = self.encode(X)
+        blocks = np.split(inputs, range(solvers.BLOCK, len(inputs), solvers.BLOCK))
         with no_grad():
-            return np.array(self.network_(inputs))
+            return np.concatenate([np.asarray(self.network_(block)) for block in blocks])
+
+    def _answers(self, X: Any, y: Any, sample_weight: Any) -> pd.DataFrame:
+        """Return the true targets of the rows of `X`, in the order of the predicted ones."""
+        check_row_order(X=X, y=y, sample_weight=sample_weight)
+        answers, names = target_frame(with_names(y)), self._target_names
+        is_reordered = sorted(map(heading, answers)) == sorted(set(map(heading, names)))
+        return answers.iloc[:, find_columns(answers, names)] if is_reordered else answers
+
+    def _to_store(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        state = dict(attributes)
+        if inputs := state.pop("_inputs", None):
+            state["table reading"] = {
+                "columns": inputs.columns,
+                "encoders": list(map(_to_fields, inputs.encoders)),
+                "targets": _to_fields(state.pop("_targets")),
+                "target_names": state.pop("_target_names"),
+                "by_name": state.pop("_by_name"),
+                "is_flat": state.pop("_is_flat"),
+            }
+        return state
+
+    def _from_store(self, state: dict[str, Any]) -> dict[str, Any]:
+        if stored := state.pop("table reading", None):
+            state["_inputs"] = Inputs(stored["columns"], [*map(_from_fields, stored["encoders"])])
+            state["_targets"] = _from_fields(stored["targets"])
+            state |= {f"_{key}": stored[key] for key in ("target_names", "by_name", "is_flat")}
+        return state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -172,28 +217,18 @@ class _BPEstimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _check_pairing(table: pd.DataFrame, y: pd.DataFrame) -> None:
-    for key, column in y.items():
-        is_named_alike = isinstance(key, str) and key in list(table)
-        if is_named_alike and (categories(table[key]) == categories(column)).all():
-            raise ValueError(f"column {key!r} is the target itself: drop it from X")
-    if not table.index.equals(y.index) and set(table.index) == set(y.index):
-        warnings.warn(
-            "X and y have the same index in different orders, and rows are paired by position. "
-            "To pair them by index, pass y.loc[X.index]; if they are right, pass y.to_numpy().",
-            stacklevel=3,
-        )
+def _to_fields(part: Any) -> dict[str, Any]:
+    return {"kind": next(name for name, kind in _KINDS.items() if type(part) is kind)} | asdict(
+        part
+    )
+
+
+def _from_fields(fields: dict[str, Any]) -> Any:
+    return _KINDS[fields["kind"]](**{name: x for name, x in fields.items() if name != "kind"})
 
 
 def _size(network: nn.BPNetwork) -> int:
     return sum(p.size for p in network.parameters())
-
-
-def _target_frame(y: Any) -> pd.DataFrame:
-    y = keeping_numbers(y)
-    if not isinstance(y, pd.Series | pd.DataFrame | np.ma.MaskedArray):
-        y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
-    return pd.DataFrame(y)
 
 
 class BPRegressor(RegressorMixin, _BPEstimator):  # type: ignore[misc]
@@ -208,14 +243,19 @@ class BPRegressor(RegressorMixin, _BPEstimator):  # type: ignore[misc]
 
     _solvers = (*_BPEstimator._solvers, "lm")
 
-    def _read_targets(self, y: pd.DataFrame) -> Quantities:
-        return Quantities(y)
+    def _read_targets(self, y: pd.DataFrame) -> tuple[Quantities, np.ndarray, None]:
+        return *Quantities.learn(y), None
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the predicted targets, in their own units."""
         outputs = self._outputs(X)
         values: np.ndarray = self._targets.decode(outputs)
         return values[:, 0] if self._is_flat else values
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², with `y` read as `fit` reads it."""
+        predicted, true = self.predict(X), target_numbers(self._answers(X, y, sample_weight))
+        return float(r2_score(true, predicted, sample_weight=sample_weight))
 
 
 class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
@@ -236,7 +276,7 @@ class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
         alpha: float | None = None,
         max_iter: int | None = None,
         learning_rate: float | None = None,
-        momentum: float = 0.9,
+        momentum: float = settings.MOMENTUM,
         batch_size: int | None = None,
         class_weight: Any = None,
         random_state: Any = None,
@@ -254,8 +294,10 @@ class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
         )
         self.class_weight = class_weight
 
-    def _read_targets(self, y: pd.DataFrame) -> Classes:
-        return Classes(y, self.class_weight)
+    def _read_targets(self, y: pd.DataFrame) -> tuple[Classes, np.ndarray, Any]:
+        targets, codes = Classes.learn(y)
+        weights = None if self.class_weight is None else targets.weights(codes, self.class_weight)
+        return targets, codes, weights
 
     @property
     def classes_(self) -> Any:
@@ -275,13 +317,15 @@ class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
         return labels if len(codes) > 1 else labels[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of rows whose labels are all right, whatever their case and spaces."""
-        frames = _target_frame(y), _target_frame(self.predict(X))
+        """Return the share of rows whose labels are all right, with `y` read as `fit` reads it."""
+        guesses, answers = pd.DataFrame(self.predict(X)), self._answers(X, y, sample_weight)
+        if answers.shape != guesses.shape:
+            raise ValueError(f"y has shape {answers.shape}, but the predictions {guesses.shape}")
+        frames, apart = (answers, guesses), list(map(spelt_variously, self._targets.classes))
         true, predicted = (
-            np.column_stack([categories(column) for _, column in frame.items()]) for frame in frames
+            np.column_stack([categories(frame.iloc[:, k], x) for k, x in enumerate(apart)])
+            for frame in frames
         )
-        if true.shape != predicted.shape:
-            raise ValueError(f"y has shape {true.shape}, but the predictions {predicted.shape}")
         refuse_missing_labels(true)
         is_right = (true == predicted) | np.equal(
             *(f.to_numpy(object) for f in frames)

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from minigrad import nn
 from minigrad.estimators.solvers import Problem, lbfgs
+from minigrad.estimators.specimens import specimens
 from minigrad.estimators.targets import Classes, Quantities
 from minigrad.training.samples import Samples
 
 MOST_ROWS = 10_000  # a larger table is sampled
-FOLDS, HELD_OUT = 4, 400  # folds are added until that many rows have been held out
+FOLDS, HELD_OUT = 4, 400  # folds are added until that many specimens have been held out
 FACTOR, WEAKEST, STRONGEST = 4.0, 1e-4, 1e3
 TIE = 0.01  # losses this close count as equal
 Folds = list[tuple[Samples, Samples]]
@@ -33,6 +35,7 @@ def search(
     candidates: Sequence[Candidate],
     targets: Classes | Quantities,
     samples: Samples,
+    sources: np.ndarray,
     rng: np.random.Generator,
 ) -> Choice:
     """Find each candidate's best penalty, until one is good enough. Later ones need a lead."""
@@ -41,19 +44,25 @@ def search(
     order = rng.permutation(len(samples))[:MOST_ROWS]
     order = order[np.argsort(samples.y[order, 0], kind="stable")]  # so each fold gets all kinds
     rows = samples[order]
+    # A copy of a held-out row among the training rows would reward learning by heart.
+    groups, _ = pd.factorize(specimens(rows.X, sources, targets.kinds))
+    sizes = np.bincount(groups)
     rows.X = rows.X.astype(np.float32)  # faster, and exact enough to compare
     folds = [
-        (rows[np.arange(len(rows)) % FOLDS != k], rows[k::FOLDS])
-        for k in range(min(FOLDS, -(-HELD_OUT * FOLDS // len(rows))))
+        (rows[groups % FOLDS != k], rows[groups % FOLDS == k])
+        for k in range(min(FOLDS, -(-HELD_OUT * FOLDS // len(sizes))))
     ]
+    copies = float(sizes.mean())  # the summed loss grows with them, and so must the penalty
     first, *others = candidates
-    best = _walk(first.network, targets, folds, first.first_alpha, np.inf)
+    best = _walk(first.network, targets, folds, first.first_alpha, np.inf, copies)
     for network, alpha in others:
         if best.loss < targets.small_loss:
             break
-        choice = _walk(network, targets, folds, alpha, 1.3 * best.loss)
+        choice = _walk(network, targets, folds, alpha, 1.3 * best.loss, copies)
         best = choice if choice.loss < (1 - 5 * TIE) * best.loss else best
-    return best
+    others_sampled = float(sizes[groups].mean()) - 1  # the whole table has more of a row's copies
+    growth = (1 + others_sampled * len(samples) / len(rows)) / (1 + others_sampled)
+    return best._replace(alpha=best.alpha * growth)
 
 
 def spread(network: nn.BPNetwork, rng: np.random.Generator) -> nn.BPNetwork:
@@ -67,7 +76,12 @@ def spread(network: nn.BPNetwork, rng: np.random.Generator) -> nn.BPNetwork:
 
 
 def _walk(
-    start: nn.BPNetwork, targets: Classes | Quantities, folds: Folds, first: float, bar: float
+    start: nn.BPNetwork,
+    targets: Classes | Quantities,
+    folds: Folds,
+    first: float,
+    bar: float,
+    copies: float,
 ) -> Choice:
     """If `first` gets below `bar`, try stronger and weaker penalties until the loss gets worse."""
     networks = [copy.deepcopy(start).astype(np.float32) for _ in folds]
@@ -80,9 +94,9 @@ def _walk(
     def attempt(alpha: float, starts: list[np.ndarray]) -> tuple[Choice, list[np.ndarray]]:
         for (train, _), vector in zip(problems, starts, strict=True):
             train.assign(vector)
-            lbfgs(train, alpha, iterations=100, gain=TIE)
+            lbfgs(train, alpha * copies, iterations=100, gain=TIE)
         loss = float(np.mean([held_out.loss() for _, held_out in problems]))
-        choice = Choice(loss, alpha, copy.deepcopy(networks[0]).astype(np.float64))
+        choice = Choice(loss, alpha * copies, copy.deepcopy(networks[0]).astype(np.float64))
         return choice, [train.vector() for train, _ in problems]
 
     best, firsts = attempt(first, [fresh] * len(folds))

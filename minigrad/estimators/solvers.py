@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,15 @@ from minigrad.training.fit import fit
 from minigrad.training.history import History
 from minigrad.training.samples import Samples
 
-_BLOCK = 4096  # rows at a time: memory stays small, and within the processor's cache
+BLOCK = 4096  # rows at a time: memory stays small, and within the processor's cache
 LARGEST_JACOBIAN = 100_000_000  # entries
+
+
+def room(sizes: list[int], rows: int, solver: str) -> int:
+    """Return about how many numbers the solver holds at once for a network of these sizes."""
+    weights = sum((n + 1) * m for n, m in pairwise(sizes))
+    copies = 40 if solver == "lbfgs" else 10  # L-BFGS remembers ten steps and their gradients
+    return copies * weights + 4 * min(rows, BLOCK) * sum(sizes[1:])
 
 
 def flatten(arrays: Any) -> np.ndarray:
@@ -40,7 +48,7 @@ class Problem:
         total = _mass(self.samples)
         self.blocks = [
             (Tensor(part.X), part.y, part.weights, _mass(part) / total)
-            for part in self.samples.batches(_BLOCK)
+            for part in self.samples.batches(BLOCK)
         ]
 
     def vector(self) -> np.ndarray:

@@ -1,9 +1,12 @@
 """What a network is to learn: its output units, their loss, and what they stand for."""
 
 import warnings
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,41 +16,55 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from minigrad import nn
-from minigrad.estimators.cells import categories, category, numbers
+from minigrad.estimators.cells import categories, category, numbers, spellings_kept_apart
+from minigrad.migration.formats import Stored
 from minigrad.rules.activations import sigmoid, softmax
 
 MOST_CLASSES = 1000
 
 
+@dataclass
 class Quantities:
     """Numbers to predict, each scaled to the mean 0 and the variance 1."""
 
+    mean: np.ndarray
+    deviation: np.ndarray  # 0 for a constant
     activation = "linear"
+    kinds = 0
 
-    def __init__(self, y: pd.DataFrame) -> None:
-        values = np.column_stack([numbers(column, "y") for _, column in y.items()])
-        _refuse_missing(np.isnan(values))
-        self.scaler = StandardScaler().set_output(transform="default")
-        self.encoded, self.units, self.weights = self.scaler.fit_transform(values), y.shape[1], None
-        self.small_loss = 0.01 * self.units / 2  # a hundredth of that of the best constant
-        row, k = np.unravel_index(abs(self.encoded).argmax(), values.shape)
-        if len(values) >= 20 and self.encoded[row, k] ** 2 > 0.8 * len(values):
+    @classmethod
+    def learn(cls, y: pd.DataFrame) -> tuple[Self, np.ndarray]:
+        """Return the targets, and the rows of `y` as the loss takes them."""
+        values, scaler = target_numbers(y), StandardScaler().set_output(transform="default")
+        encoded = scaler.fit_transform(values)
+        row, k = np.unravel_index(abs(encoded).argmax(), values.shape)
+        if len(values) >= 20 and encoded[row, k] ** 2 > 0.8 * len(values):
             warnings.warn(
                 f"y has {values[row, k]:g} in row {row}, which makes up most of its variance and "
                 "will rule the fit: correct or drop that row, or predict the logarithm",
                 stacklevel=4,
             )
+        return cls(scaler.mean_, np.where(scaler.var_ > 0, scaler.scale_, 0)), encoded
+
+    @property
+    def units(self) -> int:
+        return len(self.mean)
+
+    @property
+    def small_loss(self) -> float:
+        """A hundredth of the loss of the best constant."""
+        return 0.01 * self.units / 2
 
     def loss(self, logits: Any, y: Any, sample_weight: Any = None) -> Any:
         """Return the mean over the rows of ½ Σ (y − out)²."""
         return nn.mse_loss(logits, y) * (self.units / 2)
 
     def decode(self, outputs: np.ndarray) -> Any:
-        return self.scaler.inverse_transform(np.where(self.scaler.var_ > 0, outputs, 0))
+        return outputs * self.deviation + self.mean
 
 
 @dataclass(frozen=True, eq=False)
-class Heads:
+class Heads(Stored):
     """The output activation for several targets: each has a sigmoid unit or a softmax group."""
 
     units: list[slice]
@@ -57,27 +74,52 @@ class Heads:
         return np.concatenate([(softmax if z.shape[-1] > 1 else sigmoid)(z) for z in parts], -1)
 
 
+@dataclass
 class Classes:
     """Labels to predict. Two classes share one output unit, and more have one each."""
 
-    def __init__(self, y: pd.DataFrame, class_weight: Any) -> None:
-        found = [_classes(column) for _, column in y.items()]
-        self.classes = [classes for classes, _ in found]
-        self.encoded = np.column_stack([codes for _, codes in found])
+    classes: list[np.ndarray]
+    small_loss: float  # a tenth of the loss of the best constant
+
+    @classmethod
+    def learn(cls, y: pd.DataFrame) -> tuple[Self, np.ndarray]:
+        """Return the targets, and the rows of `y` as the loss takes them."""
+        classes, codes = zip(*(_classes(column) for _, column in y.items()), strict=True)
+        small_loss = 0.1 * float(sum(entropy(np.bincount(column)) for column in codes))
+        return cls(list(classes), small_loss), np.column_stack(codes)
+
+    @cached_property
+    def heads(self) -> list[slice]:
         sizes = [1 if len(classes) == 2 else len(classes) for classes in self.classes]
-        self.heads = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
-        self.units = sum(sizes)
-        # A tenth of the loss of the best constant.
-        self.small_loss = 0.1 * sum(entropy(np.bincount(codes)) for _, codes in found)
-        self.activation = (
-            Heads(self.heads) if len(sizes) > 1 else "softmax" if sizes[0] > 1 else "sigmoid"
-        )
-        self.weights = None
-        if class_weight is not None:
-            weights = compute_sample_weight(class_weight, self.decode(self.encoded))
-            if not (np.isfinite(weights) & (weights > 0)).all():
-                raise ValueError(f"class weights must be finite and above 0, not {class_weight}")
-            self.weights = weights / weights.mean()
+        return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+    @property
+    def units(self) -> int:
+        return int(self.heads[-1].stop)
+
+    @property
+    def kinds(self) -> int:
+        return max(map(len, self.classes))
+
+    @property
+    def activation(self) -> Any:
+        if len(self.heads) > 1:
+            return Heads(self.heads)
+        return "softmax" if self.units > 1 else "sigmoid"
+
+    def weights(self, codes: np.ndarray, class_weight: Any) -> np.ndarray:
+        """Return each row's weight. They have the mean 1."""
+        if not (isinstance(class_weight, str) and class_weight == "balanced"):
+            each = class_weight if isinstance(class_weight, list) else [class_weight]
+            if len(each) != len(self.classes) or not all(hasattr(x, "items") for x in each):
+                raise ValueError(
+                    'class_weight must be None, "balanced", a dict, or for several targets a list '
+                    f"with a dict for each, not {class_weight!r}"
+                )
+            each = list(map(_by_class_number, each, self.classes))
+            class_weight = each if len(each) > 1 else each[0]
+        weights = compute_sample_weight(class_weight, codes)
+        return np.asarray(weights / weights.mean())
 
     def loss(self, logits: Any, y: Any, sample_weight: Any = None) -> Any:
         """Return the mean over the rows of the targets' summed cross-entropies."""
@@ -103,7 +145,8 @@ class Classes:
 
 def _classes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, each in its commonest spelling, and each row's class number."""
-    keys = categories(column)
+    apart = spellings_kept_apart(column, "y")
+    keys = categories(column, apart)
     refuse_missing_labels(keys)
     if column.dtype.kind == "f":
         numbers(column, "y")  # refuses infinity
@@ -111,10 +154,9 @@ def _classes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         column = column.astype(str)
     labels = np.asarray(column.astype(object).infer_objects() if column.dtype == object else column)
     if labels.dtype.kind == "O":
-        spellings = pd.Series(
-            [x.strip() if isinstance(x, str) else x for x in labels], dtype=object
-        )
-        commonest = {category(x): x for x in spellings.value_counts().index[::-1]}
+        spellings = (x.strip() if isinstance(x, str) and not apart else x for x in labels)
+        counts = Counter(zip(keys, spellings, strict=True))
+        commonest = dict(pair for pair, _ in reversed(counts.most_common()))
         labels = np.array([commonest[key] for key in keys])
         labels = labels.astype(object) if labels.dtype.kind == "U" else labels
     check_classification_targets(labels)
@@ -123,6 +165,28 @@ def _classes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         found = f"only one class, {classes[0]}" if len(classes) < 2 else f"{len(classes)} classes"
         raise ValueError(f"y has {found}, and a classifier needs 2 to {MOST_CLASSES}")
     return classes, codes
+
+
+def _by_class_number(class_weight: Any, classes: np.ndarray) -> dict[int, float]:
+    given, unknown = {}, []
+    places = {category(x): k for k, x in enumerate(classes)}
+    places |= {x: k for k, x in enumerate(classes.tolist())}
+    for label, weight in class_weight.items():
+        if not (isinstance(weight, Real) and 0 < float(weight) < np.inf):
+            raise ValueError(f"class weights must be finite and above 0, not {class_weight}")
+        if (place := places.get(label, places.get(category(label)))) is None:
+            unknown.append(label)
+        else:
+            given[place] = float(weight)
+    if unknown and len(given) < len(classes):  # else it is a class that these rows lack
+        raise ValueError(f"class_weight has {unknown}, but the classes are {classes.tolist()[:20]}")
+    return dict.fromkeys(range(len(classes)), 1.0) | given
+
+
+def target_numbers(y: pd.DataFrame) -> np.ndarray:
+    values = np.column_stack([numbers(column, "y") for _, column in y.items()])
+    _refuse_missing(np.isnan(values))
+    return values
 
 
 def refuse_missing_labels(keys: np.ndarray) -> None:

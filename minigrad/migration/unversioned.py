@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 _HERE = __name__
+_ESTIMATORS = "minigrad.migration.estimators"
 
 
 def _in(package: str, names: str) -> dict[str, str]:
@@ -17,6 +18,12 @@ NAMES = {
     "minigrad.engine.leaf": {"Leaf": f"{_HERE}:Dropped"},
     "minigrad.engine.tensor": _in("minigrad", "Tensor scalar"),
     "minigrad.engine.transforms": _in("minigrad", "grad hessian jacobian jvp value_and_grad vjp"),
+    "minigrad.estimators.inputs": dict.fromkeys(
+        ["Inputs", "_Tails", "_category_name"], f"{_ESTIMATORS}:Record"
+    ),
+    "minigrad.estimators.models": _in("minigrad.estimators", "BPClassifier BPRegressor"),
+    "minigrad.estimators.targets": _in("minigrad.estimators", "Heads")
+    | dict.fromkeys(["Classes", "Quantities"], f"{_ESTIMATORS}:Record"),
     "minigrad.nn.attention": _in("minigrad.nn", "MultiheadAttention"),
     "minigrad.nn.bp": _in("minigrad.nn", "BPNetwork") | {"_linear": "minigrad.nn.bp:_identity"},
     "minigrad.nn.convolution": _in("minigrad.nn", "AvgPool2d Conv2d MaxPool2d"),
@@ -40,6 +47,8 @@ NAMES = {
 STATES = {
     "minigrad.Tensor": f"{_HERE}:tensor",
     "minigrad.engine.leaf.Leaf": f"{_HERE}:tensor",  # as long as that name hides `Dropped`
+    "minigrad.estimators.BPClassifier": f"{_ESTIMATORS}:estimator",
+    "minigrad.estimators.BPRegressor": f"{_ESTIMATORS}:estimator",
     "minigrad.nn.BPNetwork": f"{_HERE}:network",
     "minigrad.optim.Optimizer": f"{_HERE}:optimizer",
 }

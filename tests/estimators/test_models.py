@@ -92,3 +92,51 @@ def test_a_search_on_a_dask_cluster():
         score = search(n_jobs=-1)
         assert client.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1]
     assert score == search()
+
+
+@pytest.mark.parametrize("sizes", [10**9, (10**5, 10**5), (4000, 8000), np.int32([2**30, 2**30])])
+def test_a_network_past_the_limit_is_refused(sizes):
+    with pytest.raises(ValueError, match=r"network of the sizes \[4, .* GB"):
+        BPRegressor(sizes).fit(*IRIS)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    {
+        "learning_rate": [-1, 0, np.nan, "adaptive"],
+        "momentum": [-0.1, 1, None],
+        "alpha": [-1, np.inf, True],
+        "max_iter": [0, 2.5, True],
+        "batch_size": [0, "auto"],
+        "hidden_layer_sizes": [0, (4, -1), 2.5, "8", [[4, 4]], True],
+        "activation": ["", "rleu"],
+        "solver": ["newton", None],
+    }.items(),
+)
+def test_a_bad_setting_is_refused_by_name(name, values):
+    for value in values:
+        with pytest.raises(ValueError, match=name):
+            BPRegressor(**{name: value}).fit(*IRIS)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"learning_rate": 0.1},
+        {"batch_size": 8, "solver": "lm"},
+        {"momentum": 0.5, "solver": "adam"},
+        {"activation": "relu", "hidden_layer_sizes": ()},
+    ],
+)
+def test_a_setting_without_effect_is_mentioned(settings):
+    with pytest.warns(UserWarning, match=f"{next(iter(settings))}.* has no effect") as caught:
+        BPRegressor(alpha=1, max_iter=2, **settings).fit(*IRIS)
+    assert caught[0].filename == __file__
+
+
+def test_scikit_learns_names_of_activations():
+    theirs, ours = (
+        BPRegressor((3, 3), names, alpha=1, max_iter=5, random_state=0).fit(*IRIS).predict(IRIS[0])
+        for names in (["logistic", "identity"], ["sigmoid", "linear"])
+    )
+    assert np.array_equal(theirs, ours)

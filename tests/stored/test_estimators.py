@@ -1,6 +1,9 @@
 """Estimators that f40548a stored with joblib predict as they did, and can be trained on."""
 
 import json
+import pickle
+import pickletools
+import re
 import runpy
 from pathlib import Path
 
@@ -10,7 +13,8 @@ import pytest
 from sklearn.base import clone
 
 import minigrad as mg
-from minigrad import nn, optim
+from minigrad import estimators, nn, optim
+from minigrad.migration import formats
 
 HERE = Path(__file__).parent / "estimators"
 CASES = runpy.run_path(str(HERE / "write.py"))["cases"]()
@@ -45,10 +49,39 @@ def test_it_predicts_as_it_did_and_can_be_stored_again(name, tmp_path):
     check(joblib.load(tmp_path / "again.joblib"), name)
 
 
+@pytest.mark.filterwarnings("ignore:.*has the spellings")
 @pytest.mark.parametrize("name", CASES)
 def test_it_is_fitted_again_like_a_new_one(name):
     new, X, y = CASES[name]
     assert np.array_equal(load(name).fit(X, y).predict(X), clone(new).fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_pickle_has_a_version_and_only_public_names(name):
+    content = pickle.dumps(load(name), 2)
+    public = {f"{x.__name__} {member}" for x in (mg, nn, estimators) for member in x.__all__}
+    for op, text, _ in pickletools.genops(content):
+        if op.name == "GLOBAL" and name != "pipeline":
+            assert text in public or re.match("numpy|__builtin__|_codecs", text)
+        elif op.name == "BINUNICODE" and name != "pipeline":
+            assert not re.match(r"_[a-z]+$|minigrad[.:]", text)
+    assert b"minigrad format" in content
+
+
+def test_a_newer_format_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(formats, "FORMAT", 99)
+        content = pickle.dumps(estimators.BPRegressor())
+    with pytest.raises(ValueError, match="BPRegressor was pickled in format 99"):
+        pickle.loads(content)
+
+
+def test_it_finds_columns_and_warns_as_a_new_one_does():
+    model, (_, X, _) = load("regressor"), CASES["regressor"]
+    assert np.array_equal(model.predict(X.rename(columns=str.upper)), model.predict(X))
+    for change in {"mass": 5000}, {"debt": 1e9}, {"city": None}:
+        with pytest.warns(UserWarning, match=f"column '{next(iter(change))}'"):
+            model.predict(X.assign(**change))
 
 
 def test_its_network_trains_on():
