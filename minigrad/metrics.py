@@ -1,8 +1,12 @@
 """Scores of predictions. Each takes the true values first, and returns plain numbers."""
 
+from contextlib import suppress
+from numbers import Number
 from typing import Any
 
 import numpy as np
+
+from minigrad.pairing import check_row_order
 
 __all__ = [
     "accuracy",
@@ -83,7 +87,7 @@ def confusion_matrix(y_true: Any, y_pred: Any, labels: Any = None) -> np.ndarray
     y, p = _paired_labels(y_true, y_pred)
     if y.ndim > 1:
         raise ValueError(f"a confusion matrix needs one label for each row, not shape {y.shape}")
-    labels = classes_of(y, p) if labels is None else _labels("labels", labels)
+    labels = classes_of(y_true, y_pred) if labels is None else _labels("labels", labels)
     if len(labels) > _MOST_CLASSES:
         raise ValueError(f"{len(labels)} classes are more than the limit of {_MOST_CLASSES}")
     counts = np.zeros((len(labels), len(labels)), int)
@@ -99,15 +103,18 @@ def roc_curve(y_true: Any, scores: Any, positive: Any = None) -> tuple[Any, Any,
     >>> roc_curve([0, 1, 1], [0.1, 0.1, 0.8])
     (array([0., 0., 1.]), array([0. , 0.5, 1. ]), array([inf, 0.8, 0.1]))
     """
-    y, scores = _labels("y_true", y_true), _numbers("scores", scores)
+    y, scores = _scored(y_true, scores)
     if y.ndim > 1 or y.shape != scores.shape:
         raise ValueError(
             f"a ROC curve needs one score for each label, not shapes {scores.shape} and {y.shape}"
         )
     classes = np.unique(y).tolist()
+    if positive is None:
+        _refuse_two_orders(y_true, "say which is positive=")
     if positive is None and len(classes) > 2:
         raise ValueError(f"y_true has {len(classes)} classes: say which is positive=")
-    hits = y == (positive := classes[-1] if positive is None else positive)
+    positive = classes[-1] if positive is None else positive
+    hits = y == ((_as_text(positive) or positive) if y.dtype.kind == "U" else positive)
     if hits.all() or not hits.any():
         raise ValueError(
             f"ROC and AUC compare the class {positive!r} with the rest, and need samples of both, "
@@ -133,7 +140,9 @@ def roc_auc(y_true: Any, scores: Any, labels: Any = None) -> float:
 
 def roc_curves(y_true: Any, scores: Any, labels: Any = None) -> dict[Any, tuple[Any, Any, Any]]:
     """Return each class's curve against the rest; of two classes, only the later one's."""
-    y, scores = _labels("y_true", y_true), _numbers("scores", scores)
+    y, scores = _scored(y_true, scores)
+    if labels is None:
+        _refuse_two_orders(y_true, "give the scores' order, as with labels=model.classes_")
     classes = (np.unique(y) if labels is None else _labels("labels", labels)).tolist()
     _places(y, np.array(classes))
     columns = scores.shape[1] if scores.ndim > 1 else 2
@@ -147,22 +156,43 @@ def roc_curves(y_true: Any, scores: Any, labels: Any = None) -> dict[Any, tuple[
     return {label: roc_curve(y, scores[:, k], label) for k, label in enumerate(classes)}
 
 
-def classes_of(y_true: Any, y_pred: Any) -> np.ndarray:
-    return np.unique(np.concatenate(_paired_labels(y_true, y_pred)))
+def classes_of(*given: Any) -> np.ndarray:
+    """Return the sorted labels of all the arrays. If one holds bands, they sort by their edges."""
+    classes = np.unique(np.concatenate([_labels("labels", x) for x in given]))
+    if any(hasattr(_rows("labels", x).flat[0], "left") for x in given):
+        with suppress(ValueError):  # bands of dates already sort as text
+            return classes[np.argsort([float(band[1:].split(",")[0]) for band in classes])]
+    return classes
+
+
+def _refuse_two_orders(y_true: Any, advice: str) -> None:
+    classes = classes_of(y_true).tolist()
+    if classes != sorted(classes):
+        raise ValueError(f"the bands {classes} sort differently as numbers and as text: {advice}")
 
 
 def paired_numbers(y_true: Any, y_pred: Any) -> tuple[np.ndarray, np.ndarray]:
-    return _paired(_numbers("y_true", y_true), _numbers("y_pred", y_pred))
+    return _paired(y_true, y_pred, _numbers)
+
+
+def _scored(y_true: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
+    check_row_order(y_true=y_true, scores=scores)
+    return _labels("y_true", y_true), _numbers("scores", scores)
 
 
 def _paired_labels(y_true: Any, y_pred: Any) -> tuple[np.ndarray, np.ndarray]:
-    y, p = _paired(_labels("y_true", y_true), _labels("y_pred", y_pred))
+    y, p = _paired(y_true, y_pred, _labels)
     if (y.dtype.kind == "U") != (p.dtype.kind == "U"):
         raise ValueError(f"labels such as {y.item(0)!r} and {p.item(0)!r} can never be equal")
     return y, p
 
 
-def _paired(y: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _paired(y_true: Any, y_pred: Any, read: Any) -> tuple[np.ndarray, np.ndarray]:
+    check_row_order(y_true=y_true, y_pred=y_pred)
+    y, p = read("y_true", y_true), read("y_pred", y_pred)
+    first, second = (list(map(str, getattr(x, "columns", []))) for x in (y_true, y_pred))
+    if first != second and set(first) == set(second):
+        raise ValueError(f"y_pred's columns {second} must be in the order of y_true's, {first}")
     if y.shape != p.shape:
         raise ValueError(f"y_true has shape {y.shape}, but y_pred has {p.shape}")
     return y, p
@@ -170,6 +200,8 @@ def _paired(y: np.ndarray, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _rows(name: str, x: Any) -> np.ndarray:
     """Return an array in which a single column is a vector. A tensor gives its values."""
+    if np.ma.is_masked(x):
+        raise ValueError(f"{name} is masked in row {np.argwhere(x.mask)[0, 0]}: drop such rows")
     array = np.asarray(x.detach() if hasattr(x, "detach") else x)
     if not array.ndim or not array.size:
         raise ValueError(f"{name} must have a row for each sample, not shape {array.shape}")
@@ -189,19 +221,35 @@ def _numbers(name: str, x: Any) -> np.ndarray:
 
 def _labels(name: str, x: Any) -> np.ndarray:
     array = _rows(name, x)
-    if array.dtype.kind in "OT":
-        is_text = np.array([isinstance(label, str) for label in array.flat]).reshape(array.shape)
+    if array.dtype.kind in "mM" and len(bad := np.argwhere(np.isnat(array))):
+        raise ValueError(f"{name} has NaT in row {bad[0, 0]}")
+    if array.dtype.kind in "ST":
+        array = array.astype(object)
+    if array.dtype == object and array.ndim == 2:  # each target has labels of its own type
+        columns = [_labels(name, column) for column in array.T]
+        is_mixed = any(column.dtype.kind == "U" for column in columns)
+        return np.stack([np.array(x.tolist(), str) if is_mixed else x for x in columns], 1)
+    if array.dtype == object:
+        texts = list(map(_as_text, array.flat))
+        is_text = np.array([text is not None for text in texts]).reshape(array.shape)
         if is_text.any() and len(bad := np.argwhere(~is_text)):
             raise ValueError(
                 f"{name} has {array[tuple(bad[0])]} among its text, in row {bad[0, 0]}"
             )
-        array = np.array(array.tolist()) if is_text.any() else _numbers(name, array)
+        array = np.reshape(np.array(texts), array.shape) if is_text.any() else _numbers(name, array)
     if array.dtype.kind == "f" and len(bad := np.argwhere(_numbers(name, array) % 1)):
         raise ValueError(
             f"{name} must hold class labels, but has {array[tuple(bad[0])]} in row {bad[0, 0]}: "
             "turn probabilities into classes first, as with argmax or > 0.5"
         )
     return array
+
+
+def _as_text(label: Any) -> str | None:
+    """Return the text of a band, a date or any other label, unless it is a number or missing."""
+    if isinstance(label, Number | np.bool_ | None) or type(label).__name__ in ("NAType", "NaTType"):
+        return None
+    return label.decode() if isinstance(label, bytes) else str(label)
 
 
 def _places(y: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -66,7 +66,7 @@ def roc_curve(
 ) -> Axes:
     """Plot the ROC curve with its AUC; for several classes, that of each against the rest."""
     curves, ax = metrics.roc_curves(y_true, scores, labels), _axes(ax)
-    names = _names(np.unique(y_true) if labels is None else labels, names)[-len(curves) :]
+    names = _names(metrics.classes_of(y_true) if labels is None else labels, names)[-len(curves) :]
     lines, texts = [], []
     for k, (name, (false, true, _)) in enumerate(zip(names, curves.values(), strict=True)):
         # Good curves coincide. Dashes of different lengths keep them all visible.

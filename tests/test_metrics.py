@@ -1,3 +1,5 @@
+import enum
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,3 +86,50 @@ def test_a_column_of_tracked_outputs_is_matched_row_by_row():
 def test_an_undefined_score_says_why(score, y, p, message):
     with pytest.raises(ValueError, match=message):
         score(y, p)
+
+
+def test_bands_are_labels_in_the_order_of_their_edges():
+    y, p = (pd.cut(pd.Series(x), [0, 5, 10, 20]) for x in ([1, 7, 15, 15], [1, 7, 7, 15]))
+    for predicted in p, p.astype(str).to_numpy():  # as a classifier predicts them
+        assert metrics.accuracy(y, predicted) == 0.75
+        assert metrics.confusion_matrix(y, predicted).tolist() == [[1, 0, 0], [0, 1, 0], [0, 1, 1]]
+    scores = np.eye(3)[y.cat.codes]
+    assert metrics.roc_auc(y, scores, y.cat.categories) == 1
+    assert metrics.roc_curve(y, scores[:, 1], y[1])[1][1] == 1
+    with pytest.raises(ValueError, match="sort differently"):
+        metrics.roc_auc(y, scores)
+    assert metrics.roc_auc(pd.cut([1, 7], [0, 5, 9]), [0.2, 0.6]) == 1
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        pd.period_range("2024", periods=2, freq="M"),
+        pd.date_range("2024", periods=2),
+        pd.date_range("2024", periods=2).date,
+        pd.array([False, True]),
+        pd.array(["a", "b"]),
+        np.array([b"a", b"b"]),
+        np.array(list(enum.Enum("Size", "L S"))),
+    ],
+)
+def test_other_types_of_label(pair):
+    y, p = pair[[0, 0, 1]], pair[[0, 1, 1]]
+    assert metrics.confusion_matrix(y, p).tolist() == [[1, 1], [0, 1]]
+    assert metrics.roc_auc(y, [0.1, 0.2, 0.3]) == 1
+
+
+def test_several_targets_of_different_types():
+    y = pd.DataFrame({"big": [True, False], "city": ["Oslo", "Rome"]})
+    assert metrics.accuracy(y, np.array([[1, "Oslo"], [1, "Rome"]], object)) == 0.5
+
+
+def test_rows_and_columns_in_another_order_are_noticed():
+    y = pd.DataFrame({"a": [0, 1], "b": [3, 4]})
+    for score in metrics.mae, metrics.accuracy, metrics.roc_auc:
+        with pytest.warns(UserWarning, match="same index in different orders"):
+            score(y["a"], y["a"][::-1])
+    with pytest.raises(ValueError, match="in the order of"):
+        metrics.mae(y, y[["b", "a"]])
+    with pytest.raises(ValueError, match="masked in row 1"):
+        metrics.mae(np.ma.masked_equal([1, -999], -999), [1, 2])
