@@ -22,14 +22,14 @@ class Conversions(Operators):
         While a transform is differentiating it, the result is a tensor that keeps the derivative.
         """
         number = self._number()
-        if not (call := is_recording() and differentiating(self.node)):
+        if not (call := differentiating(self.node)):
             return number
         call.numbers.append(tracked := self.reshape(()).astype(np.float64))
         return tracked
 
     def tolist(self) -> Any:
         """Return the entries as nested lists of what `item` gives."""
-        if not (is_recording() and differentiating(self.node)):
+        if not differentiating(self.node):
             return self._plain().tolist()
         return [part.tolist() for part in self] if self.shape else self.item()
 

@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from minigrad.engine.graph import Constant, Node
+from minigrad.engine.recording import is_recording
 
 # Of all threads: a transform's function may hand its work to others.
 _running: list["Call"] = []
@@ -42,6 +43,6 @@ class Call:
 
 def differentiating(node: Node) -> Call | None:
     """Return the outermost running call whose derivative passes through `node`."""
-    if not (_running and node.tracked):
+    if not (_running and node.tracked and is_recording()):
         return None
     return next((call for call in tuple(_running) if call.reaches(node)), None)

@@ -110,6 +110,11 @@ class Tensor(Conversions):
                 "backward() has nothing to differentiate: this tensor was computed under no_grad, "
                 "or from no tensor with requires_grad=True"
             )
+        if differentiating(root) or _is_differentiated(seed):
+            raise TypeError(
+                "backward() leaves plain numbers in .grad, which would lose the derivative that a "
+                "transform is taking: use mg.grad here too, or .detach() the transform's argument"
+            )
         if seed is not None:
             seed = self._like_self(plain(seed), "the seed")
         elif root.value.size == 1:
@@ -183,7 +188,7 @@ class Tensor(Conversions):
 
     @data.setter
     def data(self, data: Any) -> None:
-        if isinstance(data, Tensor) and is_recording() and differentiating(data.node):
+        if _is_differentiated(data):
             raise TypeError(
                 "assigning to .data would lose the derivative that a transform is taking: compute "
                 "with the new value itself, or assign its .data if no derivative should flow"
@@ -325,6 +330,10 @@ class Tensor(Conversions):
         leaf.restore(state := opened(type(self), state))
         if attributes := state.get("attributes"):
             vars(self).update(attributes)
+
+
+def _is_differentiated(x: Any) -> bool:
+    return isinstance(x, Tensor) and differentiating(x.node) is not None
 
 
 def _shares_memory(value: Value, base: Value) -> bool:

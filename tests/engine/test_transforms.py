@@ -220,3 +220,17 @@ def test_a_result_beyond_the_limit_is_refused(derivative, size, message):
 def test_a_result_at_the_limit_is_computed(monkeypatch):
     monkeypatch.setattr(limits, "MOST_ENTRIES", 27)
     assert mg.hessian(np.sin)(np.ones(3)).size == 27
+
+
+@pytest.mark.parametrize(
+    "backward", [lambda w, x: (w * w * x).backward(), lambda w, x: (w * w).backward(x)]
+)
+def test_backward_cannot_take_a_value_out_of_a_transform(backward):
+    def f(x, used):
+        w = mg.scalar(1.0)
+        backward(w, used(x))
+        return w.grad * x
+
+    with pytest.raises(TypeError, match=r"use mg\.grad here too"):
+        mg.grad(f)(3.0, lambda x: x)
+    assert mg.grad(f)(3.0, mg.Tensor.detach) == 6
