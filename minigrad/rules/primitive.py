@@ -115,14 +115,11 @@ class Primitive:
 NUMPY: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
-def implements(*functions: Callable[..., Any] | None) -> Callable[[F], F]:
-    """Register the decorated function as the differentiable form of NumPy's `functions`.
-
-    None stands for a function that the installed NumPy does not have yet.
-    """
+def implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
+    """Register the decorated function as the differentiable form of NumPy's `functions`."""
 
     def register(implementation: F) -> F:
-        NUMPY.update(dict.fromkeys(filter(None, functions), implementation))
+        NUMPY.update(dict.fromkeys(functions, implementation))
         return implementation
 
     return register

@@ -105,12 +105,12 @@ def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
     return identity((a[..., None, :] @ b[..., None])[..., 0, 0])
 
 
-@implements(getattr(np, "matvec", None))
+@implements(np.matvec)
 def matvec(x1: Any, x2: Any) -> Any:
     return identity((x1 @ as_array(x2)[..., None])[..., 0])
 
 
-@implements(getattr(np, "vecmat", None))
+@implements(np.vecmat)
 def vecmat(x1: Any, x2: Any) -> Any:
     return matvec(as_array(x2).mT, x1)
 

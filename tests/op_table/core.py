@@ -1,6 +1,7 @@
 """The ops that networks are made of."""
 
 import operator
+from functools import partial
 
 import numpy as np
 import scipy.special
@@ -90,7 +91,9 @@ def dot(draw):
     a, b = draw(draws.shapes()), list(draw(draws.shapes()))
     if a and b:
         b[-min(2, len(b))] = a[-1]
-    return np.dot, draw(draws.operands([a, tuple(b)]))
+    is_deprecated = len(a) > 1 and len(b) > 2  # on arrays, since NumPy 2.6
+    reference = partial(np.tensordot, axes=(-1, -2)) if is_deprecated else np.dot
+    return np.dot, reference, draw(draws.operands([a, tuple(b)]))
 
 
 @row
