@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.rules.primitive import Primitive, Reach, as_array, implements, plain
-from minigrad.rules.scans import product_of_others
-from minigrad.rules.shapes import floats, identity
-from minigrad.rules.spectral import square, svdvals, symmetric
+from minigrad.rules.shapes import identity
+from minigrad.rules.spectral import square, symmetric
 from minigrad.tracing import atomic
 
 inv = Primitive("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, reach=Reach.MATRIX)
@@ -28,15 +27,34 @@ def solve(a: Any, b: Any) -> Any:
     return identity(solved(a, b[:, None])[..., 0]) if b.ndim == 1 else solved(a, b)
 
 
+def _balanced(a: Any) -> tuple[Any, Any]:
+    """Scale rows and columns to about 1. Return that, and the power of 2 each entry has lost."""
+    mantissas, powers = np.frexp(a.astype(np.float64, copy=False))
+    nil = -(2**14)  # for zeros: so low that a row or column of them makes a cofactor exactly 0
+    rows = powers.max(-1, keepdims=True, where=a != 0, initial=nil)
+    lost = rows + (powers - rows).max(-2, keepdims=True, where=a != 0, initial=nil)
+    return np.ldexp(mantissas, powers - lost), lost
+
+
 @atomic
 def _cofactors(a: Any) -> Any:
-    """Return det(a)·inv(a)ᵀ, which exists for a singular matrix too."""
-    det, out = np.asarray(np.linalg.det(a))[..., None, None], np.empty_like(a)
-    singular: Any = det[..., 0, 0] == 0
-    out[~singular] = det[~singular] * np.linalg.inv(a[~singular]).mT
-    u, s, vh = np.linalg.svd(a[singular])
-    out[singular] = np.linalg.det(u @ vh)[:, None, None] * (u * product_of_others(s)[:, None]) @ vh
-    return out
+    """Return det(a)·inv(a)ᵀ in float64. It exists even if det(a) is 0, or out of range."""
+    is_finite = np.isfinite(a).all((-2, -1), keepdims=True)
+    b, lost = _balanced(np.where(is_finite, a, 1))
+    sign, log = map(np.array, np.linalg.slogdet(b))
+    singular = sign == 0
+    if singular.any():
+        u, s, vh = np.linalg.svd(b[singular])
+        b[singular] = np.eye(a.shape[-1])
+    out = np.linalg.inv(b).mT
+    if singular.any():
+        out[singular] = u[:, :, -1:] * vh[:, -1:]
+        sign[singular] = np.sign(np.linalg.det(u @ vh)) * s[:, :-1].all(-1)
+        log[singular] = np.log(np.where(s == 0, 1, s)[:, :-1]).sum(-1)
+    whole = np.rint(log / np.log(2))
+    mantissa = (sign * np.exp(log - whole * np.log(2)))[..., None, None]
+    power = (whole + lost.trace(0, -2, -1)).astype(np.int32)[..., None, None]
+    return np.where(is_finite, np.ldexp(mantissa * out, power - lost), np.nan)
 
 
 def _cofactors_rule(g: Any, out: Any, a: Any) -> Any:
@@ -56,7 +74,7 @@ log_det = Primitive(
     "slogdet",
     lambda a: np.linalg.slogdet(a)[1],
     lambda g, out, a: (
-        g[..., None, None] * inv(np.where(out[..., None, None] == -np.inf, np.nan, a)).mT
+        g[..., None, None] * inv(a + 0 * plain(out)[..., None, None]).mT  # NaN if it is singular
     ),
     reach=Reach.MATRIX,
 )
@@ -72,10 +90,13 @@ def slogdet(a: Any) -> SlogdetResult:
     return SlogdetResult(np.linalg.slogdet(plain(a))[0], log_det(a))
 
 
-def _cholesky_rule(g: Any, out: Any, a: Any) -> Any:
+def _cholesky_rule(g: Any, out: Any, a: Any, upper: bool) -> Any:
     n = a.shape[-1]
+    if upper:
+        g, out = g.mT, out.mT
     half = (out.mT @ g) * (np.tri(n) - np.eye(n) / 2).astype(out.dtype)
-    return solved(out.mT, solved(out.mT, half).mT)
+    factor = out.mT + 0 * plain(out).mT  # NaN for ∞, which would only silence a part
+    return solved(factor, solved(factor, half).mT)
 
 
 factored = Primitive("cholesky", np.linalg.cholesky, _cholesky_rule, reach=Reach.MATRIX)
@@ -83,8 +104,7 @@ factored = Primitive("cholesky", np.linalg.cholesky, _cholesky_rule, reach=Reach
 
 @implements(np.linalg.cholesky)
 def cholesky(a: Any, *, upper: bool = False) -> Any:
-    lower = factored(symmetric("cholesky", a, "U" if upper else "L"))
-    return identity(lower.mT) if upper else lower
+    return factored(symmetric("cholesky", a, "U" if upper else "L"), upper=upper)
 
 
 @implements(np.linalg.matrix_power)
@@ -96,46 +116,11 @@ def matrix_power(a: Any, n: int) -> Any:
         return np.full_like(a, np.eye(a.shape[-1]))
     if n < 0:
         return matrix_power(inv(a), -n)
-    if n == 1:
-        return a
-    half = matrix_power(a, n // 2)
-    return half @ half @ a if n % 2 else half @ half
-
-
-@atomic
-def _pseudoinverse(a: Any, rcond: Any) -> Any:
-    s = np.linalg.svdvals(a)
-    top, rounding = s[..., :1], 10 * max(a.shape[-2:]) * np.finfo(s.dtype).eps
-    if np.any((s <= rcond * top) & (s > rounding * top)):
-        raise ValueError(f"no gradient rule for rcond={rcond}, which drops real singular values")
-    return np.linalg.pinv(a, rcond)
-
-
-def _pseudoinverse_rule(g: Any, out: Any, a: Any, rcond: Any) -> Any:
-    """This holds for changes of `a` that keep its rank. Under any other, `out` jumps."""
-    if a.shape[-2] < a.shape[-1]:  # so that no product is larger than `a`
-        return _pseudoinverse_rule(g.mT, out.mT, a.mT, rcond).mT
-    left, right = g.mT @ (out @ out.mT), out.mT @ (out @ g.mT)
-    return -out.mT @ (g @ out.mT) + (left - a @ (out @ left)) + (right - right @ (out @ a))
-
-
-pseudoinverse = Primitive("pinv", _pseudoinverse, _pseudoinverse_rule, reach=Reach.MATRIX)
-
-
-@implements(np.linalg.pinv)
-def pinv(a: Any, rcond: float | None = None, *, rtol: float | None = 1e-15) -> Any:
-    if rcond is None:
-        rcond = max(a.shape[-2:]) * np.finfo(floats(a).dtype).eps if rtol is None else rtol
-    return pseudoinverse(floats(a), rcond=float(rcond))
-
-
-@implements(np.linalg.lstsq)
-def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, Any]:
-    a, b = floats(a), floats(b)
-    _, residuals, rank, _ = np.linalg.lstsq(plain(a), plain(b), rcond)
-    if rcond is None or not 0 < rcond < 1:  # NumPy's default, and then LAPACK's
-        rcond = float(np.finfo(np.float64).eps) * (max(a.shape) if rcond is None else 0.5)
-    x = pinv(a, rcond) @ b
-    if residuals.size:
-        residuals = np.sum((b - a @ x) ** 2, 0, keepdims=b.ndim == 1)
-    return x, residuals, rank, svdvals(a)
+    if n == 3:  # here and below, the products are NumPy's, so that they round alike
+        return a @ a @ a
+    result = a if n % 2 else None
+    while n := n // 2:
+        a = a @ a
+        if n % 2:
+            result = a if result is None else result @ a
+    return result

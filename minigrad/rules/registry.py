@@ -12,6 +12,7 @@ from minigrad.rules import (  # noqa: F401 (each registers its functions)
     einsum,
     elementary,
     joining,
+    least_squares,
     linalg,
     ordering,
     products,

@@ -1,41 +1,45 @@
-"""Running sums and products, and the product of all entries. No rule here divides."""
+"""Running sums and products, and the product of all entries."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from minigrad.rules.indexing import along, one_axis
-from minigrad.rules.primitive import Primitive, Reach, implements
+from minigrad.rules.primitive import Params, Primitive, Reach, implements
+from minigrad.rules.recurrences import gradient, in_range, slopes
 from minigrad.rules.reductions import Axis, lined_up, reduce, with_dims
 from minigrad.rules.shapes import LONG, astype
+from minigrad.tracing import atomic
 
 
 def _backwards(x: Any, axis: int) -> Any:
     return x[along(axis, slice(None, None, -1))]
 
 
-def _delayed(x: Any, steps: int, axis: int, fill: int) -> Any:
-    """Move the entries `steps` places on along `axis`, and put `fill` where they began."""
-    gap = np.full(x[along(axis, slice(steps))].shape, fill, x.dtype)
-    return np.concatenate([gap, x[along(axis, slice(-steps))]], axis)
+class _Slopes(Primitive):
+    """`recurrences.slopes`. Its rule is one call, within which nothing leaves the float range."""
+
+    def pull(self, i: int, g: Any, out: Any, args: Sequence[Any], params: Params) -> Any:
+        return product_gradient(g, *_without(args, i, 1), **params)
 
 
-def _running_product_rule(g: Any, out: Any, x: Any, axis: int) -> Any:
-    # Entry i gets the product before it, times s[i] = g[i] + x[i+1]·s[i+1]. That recurrence takes
-    # log n array steps if each step doubles the stretch that it covers.
-    s, factor = _backwards(g, axis), _delayed(_backwards(x, axis), 1, axis, 1)
-    for k in range((x.shape[axis] - 1).bit_length()):
-        s = s + factor * _delayed(s, 2**k, axis, 0)
-        factor = factor * _delayed(factor, 2**k, axis, 1)
-    return _delayed(out, 1, axis, 1) * _backwards(s, axis)
+class _Gradient(Primitive):
+    """`recurrences.gradient`. The gradient at its result is one more direction."""
+
+    def pull(self, i: int, g: Any, out: Any, args: Sequence[Any], params: Params) -> Any:
+        if i:
+            return product_gradient(*_without(args, i, 2), g, **params)
+        share, axis = product_slopes(*args[1:], g, **params), params["axis"]
+        if share.shape == args[0].shape:
+            return share
+        return share[along(axis, slice(-1, None))].sum(axis, keepdims=True)  # there may be none
 
 
-def product_of_others(x: Any) -> Any:
-    """Return for each entry the product of the others along the last axis."""
-    last = x.ndim - 1
-    before, after = (_delayed(np.cumprod(y, last), 1, last, 1) for y in (x, x[..., ::-1]))
-    return before * after[..., ::-1]
+def _without(args: Sequence[Any], i: int, first: int) -> list[Any]:
+    """Leave out argument `i` if it is a direction, in which the op is linear."""
+    return [x for k, x in enumerate(args) if k != i or k < first]
 
 
 def _running_sum_rule(g: Any, out: Any, x: Any, axis: int) -> Any:
@@ -43,12 +47,29 @@ def _running_sum_rule(g: Any, out: Any, x: Any, axis: int) -> Any:
     return _backwards(np.cumsum(_backwards(g, axis), axis, dtype), axis)
 
 
+@atomic
+def _slopes(*arrays: Any, axis: int) -> Any:
+    return in_range(slopes, *(x.swapaxes(0, axis) for x in arrays)).swapaxes(0, axis)
+
+
+@atomic
+def _gradient(*arrays: Any, axis: int) -> Any:
+    return in_range(gradient, *(x.swapaxes(0, axis) for x in arrays)).swapaxes(0, axis)
+
+
+product_slopes = _Slopes("product_slopes", _slopes, reach=Reach.MIX)
+product_gradient = _Gradient("product_gradient", _gradient, reach=Reach.MIX)
 running_sum = Primitive("cumsum", np.cumsum, _running_sum_rule, reach=Reach.SELECT)
-running_product = Primitive("cumprod", np.cumprod, _running_product_rule, reach=Reach.MIX)
+running_product = Primitive(
+    "cumprod",
+    np.cumprod,
+    lambda g, out, x, axis: product_gradient(g, x, axis=axis),
+    reach=Reach.MIX,
+)
 product = Primitive(
     "prod",
     lambda x: np.prod(x, -1),
-    lambda g, out, x: g[..., None] * product_of_others(x),
+    lambda g, out, x: product_gradient(g[..., None], x, axis=x.ndim - 1),
     reach=Reach.MIX,
 )
 

@@ -1,6 +1,7 @@
 """Eigenvalues and singular values, with their vectors.
 
-A primitive has one result, so the values and the vectors travel stacked in one matrix.
+A primitive has one result, so the values and the vectors travel stacked in one matrix. That is
+float64, as NumPy's own work is: the gaps between float32 values would have few digits left.
 """
 
 from typing import Any, NamedTuple
@@ -8,8 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.rules.primitive import Primitive, Reach, implements, plain
-from minigrad.rules.shapes import floats
+from minigrad.rules.shapes import astype, floats
+from minigrad.rules.ties import Guard, inverse, is_nil, shared, sound_orders, tied
 from minigrad.tracing import atomic
+
+_eigh_guard, _svd_guard = Guard("eigh_ties"), Guard("svd_ties")
 
 
 def square(name: str, a: Any) -> Any:
@@ -26,103 +30,69 @@ def symmetric(name: str, a: Any, triangle: str) -> Any:
     return np.where(lower if triangle.upper() == "L" else lower.T, a, a.mT)
 
 
-def _rounding(values: Any) -> Any:
-    return 8 * values.shape[-1] * np.finfo(values.dtype).eps
-
-
-def _evenly_among_ties(g: Any, values: Any) -> Any:
-    """Return the diagonal matrix of the row `g`, in which equal values share their gradients."""
-    values = plain(values)
-    ties = (abs(values - values.mT) <= _rounding(values) * abs(values)) | np.isnan(values)
-    shares = (ties / ties.sum(-1, keepdims=True)).astype(values.dtype)
-    return (g @ shares) * np.eye(values.shape[-1], dtype=values.dtype)
-
-
-def _is_nil(gaps: Any, values: Any) -> Any:
-    top = np.max(abs(plain(values)), -1, keepdims=True, initial=0)
-    return abs(plain(gaps)) <= _rounding(values) * top
-
-
-def _tied(values: Any) -> Any:
-    """Mark the values of a sorted last axis that equal a neighbour."""
-    gaps = np.diff(plain(values), prepend=-np.inf, append=np.inf)
-    is_nil = _is_nil(gaps, values)
-    return is_nil[..., :-1] | is_nil[..., 1:]
-
-
-def _guards(name: str) -> tuple[Primitive, Primitive]:
-    """Return two copying ops: at a tie, one has no first derivative, and one no second.
-
-    A rule cannot tell an unused vector from one whose gradient happens to be 0, as in
-    `v * log(w) @ v.T` at the identity. These are entrywise, so the masked sweep can.
-    """
-
-    def guard(slope: Any) -> Primitive:
-        return Primitive(
-            f"{name}_ties",
-            lambda x, is_tie: x,
-            lambda g, out, x, is_tie: g * slope(x, is_tie),
-            None,
-            reach=Reach.ENTRYWISE,
-        )
-
-    jump = guard(lambda x, is_tie: np.where(is_tie, np.nan, 1).astype(x.dtype))
-    return jump, guard(lambda x, is_tie: 1 + jump(0 * x, is_tie))
-
-
-_eigenvectors, _eigenvalues = _guards("eigh")
-_singular_vectors, _singular_values = _guards("svd")
-
-
-def _inverse(gaps: Any, values: Any, is_used: Any) -> Any:
-    """Return 1 / gaps. Where two values tie, their vectors jump: that is NaN, if they are used."""
-    is_tie = _is_nil(gaps, values)
-    at_ties = np.where(is_used, np.nan, 0).astype(values.dtype)
-    return np.where(is_tie, at_ties, 1 / np.where(is_tie, 1, gaps))
-
-
-def _in_use(g: Any) -> tuple[Any, Any]:
-    """Mark the vectors that have a gradient, and the pairs of two that include one of those."""
-    single = np.any(g != 0, -2, keepdims=True)
-    return single, (single | single.mT) & ~np.eye(g.shape[-1], dtype=bool)
+def finite(a: Any) -> Any:
+    """Return the plain array `a`, if LAPACK's SVD will come to an end on it."""
+    if np.isinf(a).any():
+        raise np.linalg.LinAlgError("SVD does not converge for a matrix with an infinite entry")
+    return a
 
 
 @atomic
-def _eigh(a: Any) -> Any:
-    values, vectors = np.linalg.eigh(a)
+def _eigh(a: Any, UPLO: Any) -> Any:
+    values, vectors = np.linalg.eigh(a.astype(np.float64, copy=False), UPLO)
     return np.concatenate([values[..., None, :], vectors], -2)
 
 
-def _eigh_rule(g: Any, out: Any, a: Any) -> Any:
-    (gw, gv), (w, v) = np.split(g, [1], -2), np.split(out, [1], -2)
-    turns = (v.mT @ gv) * _inverse(w - w.mT, w, _in_use(gv)[1])
-    return v @ (_evenly_among_ties(gw, w) + turns) @ v.mT
+def _eigh_rule(g: Any, out: Any, a: Any, UPLO: str) -> Any:
+    gw, gv, w, v = g[..., :1, :], g[..., 1:, :], out[..., :1, :], out[..., 1:, :]
+    j = v.mT @ gv
+    core = gw * np.eye(a.shape[-1]) + (j - j.mT) * inverse(w - w.mT, w) / 2
+    orders = sound_orders(plain(core), plain(w), plain(gv), None, a.dtype)
+    return _eigh_guard.limit(v, w, orders) @ core @ v.mT
+
+
+def _eigvalsh_rule(g: Any, out: Any, a: Any, UPLO: str) -> Any:
+    v = eigensystem(a, UPLO=UPLO)[..., 1:, :]
+    return (v * g[..., None, :]) @ v.mT
 
 
 @atomic
 def _svd(a: Any) -> Any:
-    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    u, s, vh = np.linalg.svd(finite(a).astype(np.float64, copy=False), full_matrices=False)
     return np.concatenate([s[..., None, :], u, vh.mT], -2)
 
 
+def _parts(system: Any, rows: int) -> tuple[Any, Any, Any]:
+    return system[..., :1, :], system[..., 1 : 1 + rows, :], system[..., 1 + rows :, :]
+
+
 def _svd_rule(g: Any, out: Any, a: Any) -> Any:
-    cuts = [1, 1 + a.shape[-2]]
-    (gs, gu, gv), (s, u, v) = np.split(g, cuts, -2), np.split(out, cuts, -2)
-    single, pairs = _in_use(g[..., 1:, :])
+    (m, n), eye = a.shape[-2:], np.eye(out.shape[-1])
+    (gs, gu, gv), (s, u, v) = _parts(g, m), _parts(out, m)
+    if m < n:
+        gu, gv, u, v = gv, gu, v, u
     j, k = u.mT @ gu, v.mT @ gv
-    together = (j - j.mT + k - k.mT) * _inverse(s - s.mT, s, pairs)
-    apart = (j - j.mT - k + k.mT) * _inverse(s + s.mT, s, pairs)
-    core = _evenly_among_ties(gs * (s != 0), s) + (together + apart) / 2
-    share = u @ core @ v.mT
-    if a.shape[-2] > a.shape[-1]:  # the vectors can also turn out of the space that they span
-        return share + ((gu - u @ j) * _inverse(s, s, single)) @ v.mT
-    if a.shape[-2] < a.shape[-1]:
-        return share + u @ ((gv - v @ k) * _inverse(s, s, single)).mT
-    return share
+    together = (j - j.mT + (k - k.mT)) * inverse(s - s.mT, s)
+    apart = (j - j.mT - (k - k.mT)) * inverse(s + s.mT, s)
+    core = gs * eye + (together + apart) / 2
+    # The longer vectors can also turn out of their span.
+    outward = None if m == n else (gu - u @ j) * inverse(s, s)
+    left = u @ core if outward is None else u @ core + outward
+    sides = None if outward is None else plain((gu, outward))
+    orders = sound_orders(plain(core), plain(s), plain(g)[..., 1:, :], sides, a.dtype)
+    share = left @ _svd_guard.limit(v, s, orders).mT
+    return share.mT if m < n else share
+
+
+def _svdvals_rule(g: Any, out: Any, a: Any) -> Any:
+    _, u, v = _parts(singular_system(a), a.shape[-2])
+    return (u * g[..., None, :]) @ v.mT
 
 
 eigensystem = Primitive("eigh", _eigh, _eigh_rule, reach=Reach.MATRIX)
+eigenvalues = Primitive("eigvalsh", np.linalg.eigvalsh, _eigvalsh_rule, reach=Reach.MATRIX)
 singular_system = Primitive("svd", _svd, _svd_rule, reach=Reach.MATRIX)
+singular_values = Primitive("svdvals", np.linalg.svdvals, _svdvals_rule, reach=Reach.MATRIX)
 
 
 class EighResult(NamedTuple):
@@ -136,37 +106,48 @@ class SVDResult(NamedTuple):
     Vh: Any
 
 
+def _guarded_eigenvalues(w: Any) -> Any:
+    return _eigh_guard(shared(w), np.where(tied(plain(w)), 1, np.inf))
+
+
+def _guarded_singular_values(s: Any) -> Any:
+    """Like `abs`, a singular value also has a cusp at 0, where it takes the slope 0."""
+    return _svd_guard(shared(s * (s != 0)), np.where(tied(plain(s)) | is_nil(s, s), 1, np.inf))
+
+
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> EighResult:
-    both = eigensystem(symmetric("eigh", a, UPLO))
-    is_tie = _tied(w := both[..., 0, :])
-    v = _eigenvectors(both[..., 1:, :], is_tie[..., None, :])
-    return EighResult(_eigenvalues(w, is_tie), v)
+    a = symmetric("eigh", floats(a), UPLO)
+    both = astype(eigensystem(a, UPLO=UPLO), a.dtype)
+    v = _eigh_guard(both[..., 1:, :], np.where(tied(plain(both)[..., :1, :]), 0, np.inf))
+    return EighResult(_guarded_eigenvalues(both[..., 0, :]), v)
 
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return eigh(a, UPLO).eigenvalues
+    return _guarded_eigenvalues(eigenvalues(symmetric("eigvalsh", a, UPLO), UPLO=UPLO))
 
 
 @implements(np.linalg.svdvals)
 def svdvals(x: Any) -> Any:
-    return svd(floats(x), False).S
+    return _guarded_singular_values(singular_values(x))
 
 
 @implements(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if not compute_uv:
         return svdvals(a)
-    s, u, v = np.split(singular_system(a), [1, 1 + a.shape[-2]], -2)
-    if full_matrices and u.shape != v.shape:
+    s, u, v = _parts(astype(singular_system(a), floats(a).dtype), a.shape[-2])
+    m, n = a.shape[-2:]
+    if full_matrices and m != n:
         raise TypeError(
             "the spare vectors of np.linalg.svd have no gradient: pass full_matrices=False"
         )
-    is_tie = _tied(s)
-    jumps = is_tie | (_is_nil(s, s) & (u.shape != v.shape))
+    # At a singular value of 0 the longer vector is arbitrary. In a square matrix only its sign is.
+    short = np.where(tied(plain(s)), 0, np.inf)
+    long = np.where(plain(s) == 0 if m == n else is_nil(s, s), 0, short)
     return SVDResult(
-        _singular_vectors(u, jumps),
-        _singular_values(s[..., 0, :], (is_tie & (s != 0))[..., 0, :]),
-        _singular_vectors(v.mT, jumps.mT),
+        _svd_guard(u, short if m < n else long),
+        _guarded_singular_values(s[..., 0, :]),
+        _svd_guard(v.mT, (long if m < n else short).mT),
     )

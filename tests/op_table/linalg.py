@@ -101,8 +101,23 @@ on_matrices(
     [(4, 2), (2, 3), (2, 2)],
     lambda a, b: flat([x for x in linalg.lstsq(a, b) if np.ndim(x)]),
     lambda a, b: flat(linalg.lstsq(a, np.stack([b, b * b], 1), rcond=-1)[:2]),
+    mg.grad(lambda a, b: linalg.lstsq(a, b)[0].sum()),
 )
 forms([(3,), (2,)], lambda a, b: linalg.pinv(np.outer(a, b), 1e-6), name="low rank", low=0.5)
+
+
+def product_gradient(x):
+    return mg.grad(lambda x: np.sum(np.cumprod(x) ** 2) + np.prod(x) ** 2)(x)
+
+
+forms(
+    [(4,)],
+    product_gradient,
+    lambda x: mg.jvp(product_gradient, [x], [x[::-1]])[1],
+    name="derivatives of products",
+    low=0.5,
+    high=1.2,
+)
 
 APART = np.float32([[0, 9, -12], [-12, 18, 36]])  # keeps the sums of rows and columns from tying
 reduction("vector_norm", linalg.vector_norm, low=0.3)

@@ -151,11 +151,6 @@ def test_a_gradient_that_happens_to_be_zero_does_not_hide_a_tie(system):
     )
 
 
-def test_a_cutoff_that_the_rule_cannot_follow_is_refused():
-    with pytest.raises(ValueError, match="drops real singular values"):
-        gradient(lambda a: np.linalg.lstsq(a, [1, 1], rcond=0.1)[0], np.diag([1, 0.01]))
-
-
 UFUNCS = [f for f in NUMPY if getattr(f, "nout", 0) == 1 and not f.signature and f is not np.ldexp]
 
 
