@@ -36,6 +36,7 @@ _BAND = re.compile(
 )
 # Only the full-width forms: NFKC would also turn 10² into 102.
 _PLAIN = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("−"): ord("-")}
+_TRUTH = {"true": 1.0, "false": 0.0}
 IF_CATEGORIES = 'If its values are categories, say so with .astype("category").'
 
 
@@ -87,6 +88,15 @@ def spellings_kept_apart(column: pd.Series, name: str) -> list[str]:
         if len({*map(category, seen)} - {""}) == 1:
             raise ValueError(f"{told}, and merging them would leave one category. {advice}")
         warnings.warn(f"{told}, which are merged. {advice}", stacklevel=2)
+    alike: dict[str, set[str]] = {}
+    for text in filter(None, map(category, seen)):
+        alike.setdefault(heading(text).rstrip(".,;。"), set()).add(text)
+    if texts := next((sorted(x) for x in alike.values() if len(x) > 1), None):
+        warnings.warn(
+            f"{name} has {texts}, which are taken as different categories. If they are one, spell "
+            'them alike; if not, say so with .astype("category").',
+            stacklevel=2,
+        )
     return []
 
 
@@ -98,7 +108,7 @@ def numbers(column: pd.Series, name: str) -> np.ndarray:
         values = column.to_numpy(np.float64, na_value=np.nan)
     else:
         codes, distinct = pd.factorize(column)
-        parsed = [*map(_number, distinct), np.nan]
+        parsed = [*(_TRUTH.get(str(x).strip().lower(), _number(x)) for x in distinct), np.nan]
         if None in parsed:
             row = np.argmax(codes == parsed.index(None))
             raise ValueError(

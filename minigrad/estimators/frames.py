@@ -20,15 +20,14 @@ def with_names(data: Any) -> Any:
         return pd.DataFrame(data)
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         return pd.DataFrame(data)
-    if str(getattr(data, "dtype", "")).lower().startswith(("categor", "enum")):
-        return pd.Series(np.asarray(data), dtype="category", name=getattr(data, "name", None))
+    is_declared = str(getattr(data, "dtype", "")).lower().startswith(("categor", "enum"))
+    if is_declared or (hasattr(type(data), "to_frame") and not hasattr(data, "columns")):
+        dtype = "category" if is_declared else None
+        return pd.Series(np.asarray(data), dtype=dtype, name=getattr(data, "name", None))
     if type(data).__module__.startswith("pyarrow"):
         return data.to_pandas()
     if hasattr(data, "columns"):  # Polars' own conversion would need pyarrow
-        columns = {key: with_names(data[key]) for key in data.columns}
-        return pd.DataFrame(
-            {key: x if isinstance(x, pd.Series) else np.asarray(x) for key, x in columns.items()}
-        )
+        return pd.DataFrame({key: with_names(data[key]) for key in data.columns})
     return data
 
 

@@ -6,12 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 from sklearn.preprocessing import StandardScaler
 
 from minigrad.estimators.cells import categories, numbers, spellings_kept_apart
 from minigrad.limits import require_room
 
 MOST_CATEGORIES = 200  # of one column; the rarest beyond these share one input
+UNLIKELY = 1e-3  # new rows get a warning if the training rows give them less of a chance
 FAR = 20  # times the median deviation; a larger standard deviation comes from a few far values
 
 
@@ -78,6 +80,7 @@ class OneHot:
     key: Any
     names: list[str]
     blank: float
+    novel: float  # the chance of a category that training did not show
     places: dict[str, int]  # each category's input
     apart: list[str]  # as `cells.categories` takes it
 
@@ -93,14 +96,16 @@ class OneHot:
         places = dict.fromkeys(counts.index, len(common)) | {x: k for k, x in enumerate(common)}
         endings = [f"_{x}" if x else " is missing" for x in common] + [" is rare"] * has_rare
         names = [_name(key) + ending for ending in endings]
-        return cls(key, names, float(np.mean(cells == "")), places, apart)
+        novel = float(np.sum(counts == 1) + 1) / (len(cells) + 1)  # after Good and Turing
+        return cls(key, names, float(np.mean(cells == "")), novel, places, apart)
 
     def write(self, column: pd.Series, inputs: np.ndarray) -> None:
         cells = categories(column, self.apart)
         _warn_if_emptied(self.key, cells == "", self.blank)
         places = np.array([self.places.get(cell, -1) for cell in cells])
         unseen = cells[(places < 0) & (cells != "")]
-        if len(unseen) > max(4, np.sum(cells != "") / 2):
+        chance = bdtrc(len(unseen) - 1, len(cells), self.novel) if len(unseen) else 1
+        if chance < UNLIKELY or len(unseen) > max(4, np.sum(cells != "") / 2):
             warnings.warn(
                 f"column {self.key!r} has categories that training did not show in {len(unseen)} "
                 f"rows, such as {unseen[0]!r}, and they set no input. It knows "
@@ -173,7 +178,7 @@ def _drawn_in(x: np.ndarray, bulk: tuple[float, float] | None) -> np.ndarray:
 
 
 def _warn_if_emptied(key: Any, is_blank: np.ndarray, usual_share: float) -> None:
-    if is_blank.all() and usual_share ** len(is_blank) < 1e-3:  # too unlikely to be chance
+    if is_blank.all() and usual_share ** len(is_blank) < UNLIKELY:
         warnings.warn(
             f"column {key!r} is empty, though training had values in it: the predictions are "
             "made without it",

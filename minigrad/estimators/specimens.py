@@ -12,6 +12,7 @@ PROBES = 256  # rows that tell whether all are worth comparing
 FEWEST = 8  # specimens
 FEW_VALUES = 10  # a column with more can tell specimens apart; one with these may count the repeats
 MOST_REPEATS = 12  # a larger group that is not very tight is a natural cluster
+MOST_CELLS = 50  # of a designed experiment
 NEAR, TIGHT = 0.65, 0.15  # a group's reach, as a share of the distance to the next row
 
 
@@ -52,10 +53,12 @@ def specimens(X: np.ndarray, sources: np.ndarray, classes: int) -> np.ndarray:
     if not found:
         return alone
     groups = _link(min(found, key=lambda grouping: grouping.share))
-    # Groups that are the classes, or a column's well-filled categories, are there to be learnt.
     count = groups.max() + 1
-    names = max(classes, widths.max() if rows > 5 * count else 0)
-    return alone if count < FEWEST or names > 0.6 * count else groups
+    # Groups that are the classes are there to be learnt. So are well-filled ones that are a
+    # column's categories, or the few cells of a designed experiment.
+    is_cell = widths.max() > 0.6 * count or (count < MOST_CELLS and not fine.any())
+    is_learnt = classes > 0.6 * count or (is_cell and rows > 5 * count)
+    return alone if count < FEWEST or is_learnt else groups
 
 
 def _scattered(rows: int) -> np.ndarray:

@@ -119,7 +119,7 @@ def refuse_total_labels(table: pd.DataFrame, y: pd.DataFrame) -> None:
     named += [("y", column) for _, column in y.items()]
     named.append(("the index", table.index.get_level_values(0).to_series()))
     for name, column in named:
-        if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.CategoricalDtype):
             continue
         words = pd.Series(categories(column)).str.rstrip(": ")
         for row, word in words.drop_duplicates(keep=False).items() if len(words) > 5 else ():

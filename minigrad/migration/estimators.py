@@ -39,8 +39,8 @@ def _encoders(old: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield fields | {"names": kept}
 
 
-# How often cells were missing, and how far values reached, was not stored: the guesses below only
-# decide when a prediction gets a warning.
+# How often cells were missing or rare, and how far values reached, was not stored: the guesses
+# below only decide when a prediction gets a warning.
 def _of_numbers(old: dict[str, Any]) -> Iterator[tuple[dict[str, Any], int]]:
     if not old["numeric"]:
         return
@@ -70,6 +70,12 @@ def _of_text(old: dict[str, Any]) -> Iterator[tuple[dict[str, Any], int]]:
         rare = set(() if rare is None else rare)
         common = [x for x in known if x not in rare]
         places = dict.fromkeys(known, len(common)) | {x: place for place, x in enumerate(common)}
-        blank = 0.5 if "" in places else 0.0
-        fields = {"kind": "one-hot", "key": key, "blank": blank, "places": places, "apart": []}
+        fields = {
+            "kind": "one-hot",
+            "key": key,
+            "blank": 0.5 if "" in places else 0.0,
+            "novel": 0.5 if len(known) > 10 else 0.1,
+            "places": places,
+            "apart": [],
+        }
         yield fields, len(common) + bool(rare)

@@ -43,7 +43,9 @@ def test_uneven_numbers_of_copies():
 
 def test_independent_rows_are_left_alone():
     shop = np.arange(300) % 30
+    a, b = np.arange(300) % 5, np.arange(300) % 4
     tables = [
+        (np.c_[a, b, a**2, 2.54 * b],),
         (X,),
         (rng.uniform(size=(500, 2)),),
         (rng.integers(3, size=(300, 3)) * 1.0,),

@@ -192,6 +192,8 @@ def test_row_numbers_are_refused_but_measurements_of_that_name_are_not(name):
 def test_a_target_left_in_the_table_or_in_another_order_is_noticed():
     with pytest.raises(ValueError, match="column 'member' is the target itself"):
         fitted(y=TABLE["member"], kind=BPClassifier)
+    with pytest.raises(ValueError, match="column 'member' is the target itself"):
+        fitted(polars(TABLE), polars(TABLE)["member"], BPClassifier)
     with pytest.warns(UserWarning, match="same index in different orders"):
         fitted(TABLE.sort_values("mass"))
 
@@ -308,6 +310,19 @@ def test_only_the_category_type_keeps_spellings_apart():
     assert np.array_equal(model.encode(TABLE), fitted().encode(TABLE))
 
 
+def test_spellings_that_may_be_slips_are_pointed_out():
+    with pytest.warns(UserWarning, match=r"y has \['high', 'high.'\]"):
+        fitted(y=np.resize(["high", "low", "high."], 40), kind=BPClassifier)
+    with pytest.warns(UserWarning, match="'city' has .*'sãopaulo'"):
+        fitted(TABLE.assign(city=TABLE["city"].mask(ODD, "SãoPaulo")))
+    fitted(TABLE.assign(blood=np.resize(["A+", "A-", "A"], 40)))
+
+
+def test_booleans_may_come_back_as_text():
+    as_text = TABLE.assign(member=np.where(TABLE["member"], " TRUE", "false"))
+    assert np.array_equal(fitted().predict(as_text), fitted().predict(TABLE))
+
+
 def test_columns_are_found_by_name_in_any_frame_and_spelling():
     table = TABLE.rename(columns={"mass": "Mass (kg)", "city": "home city"})
     expected = fitted(table).predict(table)
@@ -337,6 +352,7 @@ def test_score_pairs_rows_and_targets_as_fit_does():
     [
         ({"mass": np.nan}, "'mass' is empty"),
         ({"city": " "}, "'city' is empty"),
+        ({"city": TABLE["city"].replace("Rome", "Roma")}, "'city' has categories .* 'roma'"),
         ({"member": None}, "'member' is empty"),
         ({"mass": TABLE["mass"] * 1000}, "'mass' has .* far from"),
         ({"mass": TABLE["mass"].mask(Y.index == 7, -999)}, "'mass' has -999 in row 7"),
@@ -350,6 +366,7 @@ def test_a_column_that_has_changed_since_training_is_named(change, message):
 def test_ordinary_new_rows_get_no_warning():
     fitted().predict(TABLE.assign(mass=TABLE["mass"] * 3))
     fitted().predict(TABLE.iloc[[3]])
+    fitted().predict(TABLE.assign(city=TABLE["city"].mask(Y.index < 2, "Lima")))
     sparse = TABLE.assign(visits=[1] + [0] * 39)
     fitted(sparse).predict(sparse.assign(visits=8))
 
