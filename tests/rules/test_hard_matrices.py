@@ -287,3 +287,13 @@ def test_each_determinant_of_a_stack_takes_its_own_way():
     np.testing.assert_allclose(
         gradient(linalg.det, a), a[:, ::-1, ::-1] * [[1, -1], [-1, 1]], 1e-13
     )
+
+
+def test_forward_mode_notices_a_near_tie_when_ones_are_an_eigenvector():
+    def exponential(a):
+        w, v = np.linalg.eigh(a)
+        return v * np.exp(w) @ v.T
+
+    q = np.linalg.qr(np.c_[np.ones(3), [1, 2, 4], [3, 1, 1]])[0]
+    with pytest.warns(RuntimeWarning, match="is NaN"):
+        mg.jvp(exponential, (q * [0, 1, 1 + 1e-13] @ q.T,), (np.diag([1.0, 2, 4]),))
