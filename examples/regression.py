@@ -9,13 +9,12 @@ from minigrad import metrics, nn, optim, plots
 
 
 class Model(nn.Module):
-    """A network between two scalings. Those are frozen parameters, so they are saved with it."""
+    """A network between two scalings. Those are buffers, so they are saved with it."""
 
     def __init__(self):
         self.net = nn.BPNetwork([10, 4, 1], hidden="tanh", output="linear")
-        self.x_mean, self.x_std, self.y_mean, self.y_std = (
-            nn.Parameter(np.ones(n), requires_grad=False) for n in (10, 10, 1, 1)
-        )
+        for name, n in ("x_mean", 10), ("x_std", 10), ("y_mean", 1), ("y_std", 1):
+            self.register_buffer(name, np.ones(n))
 
     def forward(self, x):
         return self.net((x - self.x_mean) / self.x_std) * self.y_std + self.y_mean
@@ -26,8 +25,8 @@ X, X_test, y, y_test = train_test_split(X, y, random_state=1)
 
 mg.seed(0)
 model = Model()
-model.x_mean.data, model.x_std.data = X.mean(axis=0), X.std(axis=0)
-model.y_mean.data, model.y_std.data = [y.mean()], [y.std()]
+model.x_mean, model.x_std = X.mean(axis=0), X.std(axis=0)
+model.y_mean, model.y_std = y.mean(keepdims=True), y.std(keepdims=True)
 optimizer = optim.AdamW(model.parameters(), lr=0.003, weight_decay=0.5)
 history = mg.fit(
     model,

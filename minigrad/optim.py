@@ -1,7 +1,9 @@
 """Optimizers, with PyTorch's argument names and update formulas."""
 
+import contextvars
+import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import Any, ClassVar, cast
 
@@ -12,6 +14,7 @@ from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import seal
 from minigrad.migration.formats import Stored
 from minigrad.rules.norms import length
+from minigrad.state.coverage import adopt, note_optimizer, replacements
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm_", "clip_grad_value_"]
 
@@ -39,6 +42,7 @@ class Optimizer(Stored):
         self.params = tuple(dict.fromkeys(params))  # listed twice, updated once
         self.state: list[dict[str, Any]] = [{} for _ in self.params]
         self.lr = lr
+        note_optimizer(self)
 
     @property
     def lr(self) -> float:
@@ -54,14 +58,38 @@ class Optimizer(Stored):
         raise NotImplementedError
 
     def step(self) -> None:
-        """Update each parameter that has a gradient to apply."""
-        for p, state in zip(self.params, self.state, strict=True):
-            leaf: Any = p.node
-            if (grad := leaf.claim_grad()) is not None:
-                value = leaf.value if leaf.loan is None else leaf.current()
-                # NumPy reuses the memory of an unnamed left operand.
-                new = self.change(value, grad, state) + value
-                leaf.assign(seal(new if new.dtype is value.dtype else new.astype(value.dtype)))
+        """Update each parameter that has a gradient to apply. An error leaves all or nothing."""
+        before = self._copy_of_state() if any(self.state) else None
+        results, updates, is_ready = [], 0, False
+        try:
+            for i, p in enumerate(self.params):
+                leaf: Any = p.node
+                new = None
+                if leaf.has_grad_to_apply():
+                    value = leaf.value if leaf.loan is None else leaf.current()
+                    # NumPy reuses the memory of an unnamed left operand.
+                    new = self.change(value, leaf.grad, self.state[i]) + value
+                    new = seal(new if new.dtype is value.dtype else new.astype(value.dtype))
+                    updates += 1
+                results.append((leaf, new))
+            heirs = replacements(self, updates)
+            if is_ready := not heirs:
+                return Leaf.step_all(results)
+        except BaseException:  # Ctrl-C may come between any two instructions
+            if is_ready:
+                Leaf.step_all(results)
+            else:
+                self.state = before or [{} for _ in self.params]
+            raise
+        # A layer has been replaced: start again with its parameters.
+        self.state = before or [{} for _ in self.params]
+        adopt(self, heirs)
+        return Optimizer.step(self)
+
+    def _copy_of_state(self) -> list[dict[str, Any]]:
+        if type(self).change.__module__ == __name__:  # these never write into the state's arrays
+            return [*map(dict.copy, self.state)]
+        return [{key: copy.copy(x) for key, x in state.items()} for state in self.state]
 
     def zero_grad(self) -> None:
         """Set each parameter's `.grad` to None."""
@@ -128,6 +156,21 @@ class Adam(Optimizer):
         self.eps = _non_negative("eps", eps)
         self.weight_decay = _non_negative("weight_decay", weight_decay)
 
+    def step(self) -> None:
+        try:  # in a context of its own, so that Ctrl-C cannot leave NumPy strict
+            contextvars.copy_context().run(self._strict_step)
+        except FloatingPointError as error:
+            raise FloatingPointError(
+                f"{type(self).__name__} has made no step, since a gradient's square is beyond the "
+                f"range of its float type ({error}): clip the gradients, scale the data, or use "
+                "float64 and an eps above 0"
+            ) from None
+
+    # One infinite mean square would silently stop its weight for good.
+    @np.errstate(over="raise", divide="raise", invalid="raise")
+    def _strict_step(self) -> None:
+        super().step()
+
     def change(self, value: Any, grad: Any, state: dict[str, Any]) -> Any:
         return self._scaled(grad + self.weight_decay * value if self.weight_decay else grad, state)
 
@@ -137,8 +180,11 @@ class Adam(Optimizer):
         mean = state["exp_avg"] = b1 * state.get("exp_avg", 0) + (1 - b1) * grad
         square = state["exp_avg_sq"] = b2 * state.get("exp_avg_sq", 0) + (1 - b2) * grad * grad
         # Both means start at 0, and these factors undo that bias.
-        first, second = ((1 - beta**t).astype(grad.dtype) for beta in self.betas)
-        return mean / (np.sqrt(square / second) + self.eps) * (-self._lr / first)
+        first, second = (1 - b1**t).astype(grad.dtype), (1 - b2**t).astype(grad.dtype)
+        root = np.sqrt(square / second) + self.eps
+        if self.eps < 1e-37:  # which is 0 in float32; without any gradient, there is no step
+            root = root + (mean == 0)
+        return mean / root * (-self._lr / first)
 
 
 class AdamW(Adam):
@@ -172,6 +218,11 @@ def clip_grad_norm_(params: Iterable[Tensor], max_norm: float) -> Any:
     if max_norm == math.inf:  # only measures
         return total
     limit = _non_negative("max_norm", max_norm)
+    if not total < math.inf:
+        raise FloatingPointError(
+            "the gradients' length is not finite, so they have no direction to keep: "
+            "skip this step, or use clip_grad_value_ on infinite entries"
+        )
     factor = limit / np.maximum(total, limit) if limit else np.float64(0)
     for leaf in leaves:
         leaf.grad, leaf.grad_is_private = leaf.grad * factor.astype(leaf.dtype), False
@@ -188,6 +239,8 @@ def clip_grad_value_(params: Iterable[Tensor], clip_value: float) -> None:
 def _with_gradients(params: Iterable[Tensor]) -> list[Leaf]:
     params = [params] if isinstance(params, Tensor) else params
     leaves = dict.fromkeys(p._leaf("clip the gradient of") for p in params)
+    if not leaves and isinstance(params, Iterator):
+        raise ValueError("params is an iterator that is empty or used up: pass a list")
     return [leaf for leaf in leaves if leaf.has_grad_to_apply()]
 
 

@@ -13,6 +13,7 @@ FLOORS = [
     {"tracing", "limits", "migration", "pairing"},
     {"rules", "files", "seeding", "extras", "metrics"},
     {"engine", "plots"},
+    {"state"},
     {"nn", "optim", "chain", "check", "compiler", "worked_example"},
     {"training"},
     {"__init__", "estimators"},

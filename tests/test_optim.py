@@ -144,3 +144,48 @@ def test_a_copied_optimizer_trains_the_copied_weights(clone):
     (twin * twin).backward()
     twins_sgd.step()
     assert (w.item(), twin.item()) == (1.5, 0.75)
+
+
+def with_gradient(grad, dtype=np.float64):
+    w = nn.Parameter(np.ones(len(grad)), dtype=dtype)
+    w.grad = grad
+    return w
+
+
+@pytest.mark.parametrize("clip", [optim.clip_grad_norm_, optim.clip_grad_value_])
+def test_clipping_refuses_a_spent_generator(clip):
+    params = (p for p in [with_gradient([3.0])])
+    clip(params, 1)
+    with pytest.raises(ValueError, match="used up"):
+        clip(params, 1)
+
+
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+def test_a_gradient_without_a_length_is_not_scaled(bad):
+    with pytest.raises(FloatingPointError, match="not finite"):
+        optim.clip_grad_norm_([w := with_gradient([bad, 0.25])], 1)
+    optim.clip_grad_value_([w], 1)
+    np.testing.assert_array_equal(w.grad, [1 if bad > 0 else bad, 0.25])
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, mg.compile])
+@pytest.mark.parametrize("kind", [optim.Adam, optim.AdamW])
+@pytest.mark.parametrize(
+    ("dtype", "largest", "huge"), [("f4", 1e19, 1e20), ("f4", 1e19, np.inf), ("f8", 1e154, 1e160)]
+)
+def test_adam_refuses_a_gradient_that_would_stop_it(kind, dtype, largest, huge, wrap):
+    w = with_gradient([largest], dtype)
+    (step := wrap(kind([w], 0.25, weight_decay=0).step))()
+    w.grad = [huge]
+    with pytest.raises(FloatingPointError, match="has made no step"):
+        step()
+    w.grad = [largest]
+    step()
+    assert w.item() == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("kind", [optim.Adam, optim.AdamW])
+@pytest.mark.parametrize(("dtype", "eps"), [("f8", 0), ("f4", 0), ("f4", 1e-50)])
+def test_adam_without_eps_leaves_a_weight_without_gradient_alone(kind, dtype, eps):
+    kind([w := with_gradient([0, 3], dtype)], 0.25, eps=eps, weight_decay=0).step()
+    assert w.tolist() == pytest.approx([1, 0.75])

@@ -48,7 +48,7 @@ class Attributes:
 
     def _watch_names(self, holder: Holder, names: list[str]) -> None:
         x, members = holder.target, holder.members()
-        lists_parameters = "_members" in names and hasattr(type(x), "_members")
+        lists_parameters = "_contents" in names and hasattr(type(x), "_contents")
         if lists_parameters or NEW_NAMES in names:
             keys = self._guards.const(set(members))
             self._guards.require(f"getattr({holder.code}, '__dict__', {{}}).keys() == {keys}")

@@ -25,7 +25,7 @@ _READS_SETTINGS = (
     *("collections", "queue", "scipy.sparse", "scipy.interpolate"),
 )
 _READS_ANY_ATTRIBUTE = {"getattr", "setattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"}
-_READS_GRADIENTS = vars(Tensor)["grad"].fget, Leaf.claim_grad, Leaf.has_grad_to_apply
+_READS_GRADIENTS = vars(Tensor)["grad"].fget, Leaf.has_grad_to_apply
 _STEMS = {"linear": "net"} | dict.fromkeys(["sigmoid", "tanh", "relu", "softplus", "softmax"], "y")
 _PHASES = {
     id(_propagate.__code__): "backward",

@@ -51,6 +51,10 @@ class Trace:
     def fail(self, action: str) -> NoReturn:
         self.stop(CompileError(f"the step cannot be compiled, since it {action}{users_line()}"))
 
+    def give_up(self, reason: str) -> NoReturn:
+        """Leave this one call to the engine."""
+        self.stop(RunEagerly(reason))
+
     def input(self, value: Any, name: str, is_varying: bool) -> Tracer:
         var = Var(value)
         var.name, var.is_varying = name, is_varying

@@ -76,19 +76,21 @@ class Leaf(Node):
         self.grad = grad if self.grad is None or self.stale else self.grad + grad
         self.grad_is_private, self.stale, self._applied = False, False, None
 
-    def claim_grad(self) -> Any:
-        """Return the gradient for an optimizer's step, or None if there is none to apply.
+    @staticmethod
+    def step_all(results: list[tuple["Leaf", Value | None]]) -> None:
+        """Give leaves the results of an optimizer's step; None passes one by. Safe to repeat."""
+        for leaf, value in results:
+            if value is not None:
+                leaf.value, leaf.loan, leaf.stale = value, None, True
+            if leaf._applied is None:
+                leaf._applied = PASSES.latest
+
+    def has_grad_to_apply(self) -> bool:
+        """Tell whether an optimizer's step should move this leaf.
 
         A gradient is spent once a step has applied it and a later backward pass has missed this
         leaf. Otherwise a forgotten `zero_grad` would go on moving the weights of an unused branch.
         """
-        if self._applied is None:
-            self._applied = PASSES.latest
-        elif self._applied != PASSES.latest:
-            return None
-        return self.grad if self.tracked else None
-
-    def has_grad_to_apply(self) -> bool:
         return self.tracked and self.grad is not None and self._applied in (None, PASSES.latest)
 
     def stored(self) -> dict[str, Any]:

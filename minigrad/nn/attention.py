@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.tensor import Tensor
+from minigrad.limits import require_room
 from minigrad.nn.arguments import misfit, probability, size
 from minigrad.nn.layers import Dropout, Linear, affine
 from minigrad.nn.module import Module, Parameter
@@ -42,6 +43,8 @@ class MultiheadAttention(Module):
             )
         if not batch_first:
             raise ValueError("the batch is always the first axis here: use x.swapaxes(0, 1)")
+        entries = 4 * self.embed_dim * (self.embed_dim + bool(bias))
+        require_room(f"MultiheadAttention({embed_dim}, {num_heads})", entries)
         source, bound = generator(rng), math.sqrt(6 / (4 * embed_dim))
         weight = source.uniform(-bound, bound, (3 * embed_dim, embed_dim))
         self.in_proj_weight = Parameter(weight, name="in_proj_weight")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from numbers import Integral
@@ -11,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.tensor import Tensor
+from minigrad.limits import require_room
+from minigrad.nn.arguments import size
 from minigrad.nn.layers import Linear, ReLU, Sigmoid, Softmax, Tanh
 from minigrad.nn.module import Module
 from minigrad.nn.unrolling import Unrolled, unit_name, unroll
@@ -18,6 +21,7 @@ from minigrad.rules.activations import layer_relu, relu, sigmoid, softmax, softp
 from minigrad.rules.elementary import tanh
 from minigrad.seeding import generator
 
+MOST_LAYERS = 100_000
 Activation = str | Callable[[Any], Any]
 
 
@@ -66,6 +70,11 @@ class BPNetwork(Module):
         if len(self.sizes) < 2:
             raise ValueError(f"sizes must list the inputs and the outputs at least, not {sizes!r}")
         depth = len(self.sizes) - 2
+        if depth >= MOST_LAYERS:
+            raise ValueError(f"sizes lists {depth + 1:,} layers, and the limit is {MOST_LAYERS:,}")
+        widths = [size("each of the sizes", n) for n in self.sizes]
+        entries = sum((n + 1) * m for n, m in pairwise(widths))
+        require_room(f"BPNetwork({reprlib.repr(widths)})", entries)
         each = list(hidden) if isinstance(hidden, list | tuple) else [_resolve(hidden)] * depth
         if len(each) != depth:
             raise ValueError(

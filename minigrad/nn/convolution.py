@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
+from minigrad.limits import require_room
 from minigrad.nn.arguments import misfit, pair, size
 from minigrad.nn.module import Module, Parameter
 from minigrad.rules.shapes import floats
@@ -68,7 +70,10 @@ class Conv2d(_Sliding):
         super().__init__(kernel_size, stride, padding, dilation)
         self.in_channels = size("in_channels", in_channels)
         self.out_channels = size("out_channels", out_channels)
-        shape = out_channels, in_channels, *self.kernel_size
+        shape = self.out_channels, self.in_channels, *self.kernel_size
+        require_room(
+            f"Conv2d{shape[1], shape[0], kernel_size}", math.prod(shape) + shape[0] * bool(bias)
+        )
         draw, bound = generator(rng).uniform, np.prod(shape[1:]) ** -0.5
         self.weight = Parameter(draw(-bound, bound, shape), name="weight")
         self.bias = Parameter(draw(-bound, bound, out_channels), name="bias") if bias else None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.tensor import Tensor
+from minigrad.limits import require_room
 from minigrad.nn.arguments import misfit, one_array, probability, size
 from minigrad.nn.module import Module, Parameter
 from minigrad.rules.activations import layer_relu, sigmoid, softmax
@@ -36,13 +37,17 @@ class Linear(Module):
     ) -> None:
         self.in_features = size("in_features", in_features)
         self.out_features = size("out_features", out_features)
+        require_room(
+            f"Linear({in_features}, {out_features})",
+            (self.in_features + bool(bias)) * self.out_features,
+        )
         draw, bound = generator(rng).uniform, in_features**-0.5
         self.weight = Parameter(draw(-bound, bound, (out_features, in_features)), name="weight")
         self.bias = Parameter(draw(-bound, bound, out_features), name="bias") if bias else None
 
     def forward(self, x: Any) -> Tensor:
-        x = one_array(self, x)
-        if x.shape[-1:] != (self.in_features,):
+        x = x if type(x) is Tensor else one_array(self, x)
+        if not (shape := x.shape) or shape[-1] != self.in_features:
             raise misfit(self, f"(..., {self.in_features})", x)
         return affine(x, self.weight, self.bias)
 
@@ -135,6 +140,10 @@ class Embedding(Module):
     ) -> None:
         self.num_embeddings = size("num_embeddings", num_embeddings)
         self.embedding_dim = size("embedding_dim", embedding_dim)
+        require_room(
+            f"Embedding({num_embeddings}, {embedding_dim})",
+            self.num_embeddings * self.embedding_dim,
+        )
         weight = generator(rng).normal(size=(num_embeddings, embedding_dim))
         if padding_idx is not None:
             if padding_idx not in range(-num_embeddings, num_embeddings):
@@ -169,6 +178,9 @@ class LayerNorm(Module):
     ) -> None:
         shape = tuple(size("normalized_shape", n) for n in np.atleast_1d(normalized_shape).tolist())
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
+        require_room(
+            f"LayerNorm({shape})", math.prod(shape) * bool(elementwise_affine) * (1 + bool(bias))
+        )
         self.weight = Parameter(np.ones(shape), name="weight") if elementwise_affine else None
         self.bias = Parameter(np.zeros(shape), name="bias") if elementwise_affine and bias else None
 
@@ -208,13 +220,15 @@ class Sequential(Module):
 
     def _members(self) -> Mapping[str, Any]:
         # PyTorch's paths: "0.weight", not "layers.0.weight".
-        others = {key: x for key, x in vars(self).items() if key != "layers"}
+        others = {key: x for key, x in super()._members().items() if key != "layers"}
         return {str(i): layer for i, layer in enumerate(self.layers)} | others
 
     def __getitem__(self, index: int | slice) -> Any:
         return Sequential(*self.layers[index]) if isinstance(index, slice) else self.layers[index]
 
     def __setitem__(self, index: int, layer: Callable[[Any], Any]) -> None:
+        if isinstance(index, int):
+            self._note_change(self.layers[index], str(index % len(self.layers)))
         self.layers[index] = Sequential(layer)[0]  # checked like any other
 
     def __iter__(self) -> Iterator[Any]:

@@ -1,18 +1,23 @@
 """A module is an object that holds parameters and computes with them."""
 
 import inspect
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from operator import attrgetter
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
+from minigrad.engine.graph import tick
+from minigrad.engine.nans import warn
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter, seal
-from minigrad.migration.formats import Stored
-from minigrad.rules.primitive import plain
 from minigrad.rules.shapes import wide_enough
+from minigrad.state.contents import Contents, Holder, is_weight
+from minigrad.state.coverage import CHANGES, note_module
+from minigrad.state.loading import state_of, writes_for
+from minigrad.state.values import put, write_all
+
+_NUMBERS = int, float, np.generic
 
 
 class Parameter(Tensor):
@@ -27,7 +32,7 @@ class Parameter(Tensor):
         self.requires_grad = requires_grad
 
 
-class Module(Stored):
+class Module(Holder):
     """The base of models: keep parameters and modules in attributes, and define `forward`.
 
     >>> class Line(Module):
@@ -40,6 +45,7 @@ class Module(Stored):
     """
 
     training = True
+    _stored_as: ClassVar = {"_buffers": "registered buffers"}
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward()")
@@ -48,68 +54,91 @@ class Module(Stored):
     __call__ = cast(Callable[..., Any], property(attrgetter("forward")))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if _is_parameter(vars(self).get(name)) and not (value is None or _is_parameter(value)):
+        old = vars(self).get(name)
+        if is_weight(old) and not (value is None or is_weight(value)):
             raise TypeError(
                 f"{name} is a parameter, and this {type(value).__name__} would never be trained. "
                 f"To give it new values, assign to {name}.data"
             )
+        if value is not old and (isinstance(value, Module) or is_weight(value)):
+            self._note_change(old, name)
         super().__setattr__(name, value)
 
-    def _members(self) -> Mapping[str, Any]:
-        return vars(self)
+    def _note_change(self, old: Any, name: str) -> None:
+        """Let the optimizers find out whether they still hold the right parameters."""
+        if isinstance(old, Module):
+            note_module(self, {f"{name}.{path}": p for path, p in old.named_parameters()})
+        elif is_weight(old):
+            note_module(self, {name: old})
+        CHANGES.latest = tick()
 
-    def _weights(self) -> dict[str, Tensor]:
-        """Map every dotted path to its parameter. A shared parameter has several."""
-        weights: dict[str, Tensor] = {}
-        for path, x in _walk(self):
-            if _is_parameter(x) and weights.setdefault(path, x) is not x:
-                raise ValueError(f"two parameters have the path {path!r}: rename a key")
-        return weights
+    def _contents(self, with_values: bool = False) -> Contents:
+        return Contents(self, with_values)
+
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """Make `name` an attribute that is part of the state, but is not trained.
+
+        It holds an array, a constant tensor, a number or None, and may be assigned to later.
+        With `persistent=False` it is not saved.
+
+        >>> module = Module()
+        >>> module.register_buffer("mean", np.zeros(2))
+        >>> module.state_dict()
+        {'mean': array([0., 0.])}
+        """
+        if not isinstance(name, str) or not name or "." in name:
+            raise ValueError(f"a buffer's name must be text without a dot, not {name!r}")
+        if hasattr(self, name) and name not in self._buffers:
+            raise ValueError(f"cannot register the buffer {name!r}: that attribute exists already")
+        if isinstance(tensor, Tensor):
+            if tensor.requires_grad or is_weight(tensor):
+                raise TypeError(f"the buffer {name!r} would never be trained: pass it .detach()ed")
+        elif tensor is not None:
+            value = enter(tensor)  # refuses all but real numbers
+            if type(tensor) is not np.ndarray:
+                tensor = np.array(value) if value.ndim else value
+        self._buffers = {**self._buffers, name: bool(persistent)}
+        setattr(self, name, tensor)
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """Return each parameter once, with its dotted path."""
-        paths: dict[Tensor, str] = {}
-        for path, p in self._weights().items():
-            paths.setdefault(p, path)
-        return [(path, p) for p, path in paths.items()]
+        note_module(self, weights := self._contents().weights())
+        return _once(weights)
 
     def parameters(self) -> list[Tensor]:
-        """Return each parameter once, also those in submodules, lists, tuples and dicts."""
+        """Return each parameter once: also those in submodules, containers and functions."""
         return [p for _, p in self.named_parameters()]
+
+    def named_buffers(self) -> list[tuple[str, Any]]:
+        """Return each buffer that is not None once, with its dotted path."""
+        places = self._contents(with_values=True).buffers()
+        return _once({path: x.value for path, x in places.items() if x.value is not None})
+
+    def buffers(self) -> list[Any]:
+        """Return each buffer that is not None once."""
+        return [x for _, x in self.named_buffers()]
 
     def modules(self) -> list["Module"]:
         """Return this module and each one inside it, once."""
-        return list({id(x): x for _, x in _walk(self) if isinstance(x, Module)}.values())
+        return [module for _, module in _once(self._modules_by_path())]
+
+    def _modules_by_path(self) -> dict[str, "Module"]:
+        return {x.path: x.value for x in self._contents().places if isinstance(x.value, Module)}
 
     def state_dict(self) -> dict[str, np.ndarray]:
-        """Return a copy of each parameter's value, by dotted path."""
-        return {path: np.array(plain(p)) for path, p in self._weights().items()}
+        """Return a copy of each parameter and buffer, by dotted path.
+
+        The other values that the module computes with travel along, but are no keys.
+        """
+        return state_of(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take every parameter's value from `state`. After an error, none has changed."""
-        weights = self._weights()
-        missing = [path for path in weights if path not in state]
-        unexpected = [path for path in state if path not in weights]
-        if missing or unexpected:
-            raise ValueError(
-                f"the state does not fit this {type(self).__name__}: "
-                f"missing {missing}, unexpected {unexpected}"
-            )
-        values: dict[Tensor, tuple[str, Any]] = {}
-        for path, p in weights.items():
-            value = p._like_self(np.asanyarray(plain(state[path])), f"state[{path!r}]")
-            other, first = values.setdefault(p, (path, value))
-            if other != path and not np.array_equal(first, value, equal_nan=True):
-                raise ValueError(
-                    f"{other} and {path} are one shared parameter, but the state has two "
-                    "different values for it"
-                )
-        for p, (_, value) in values.items():
-            p.data = value
+        """Take every parameter and buffer from `state`. After an error, none has changed."""
+        write_all(writes_for(self, state))
 
     def zero_grad(self) -> None:
         """Set each parameter's `.grad` to None."""
-        for p in self.parameters():
+        for p in self._contents().weights().values():
             p.grad = None
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
@@ -129,7 +158,7 @@ class Module(Stored):
         return self.train(False)
 
     def astype(self, dtype: Any) -> Self:
-        """Convert every parameter, and its gradient, in place. Returns the module."""
+        """Convert every parameter, gradient and float buffer in place. Returns the module."""
         if wide_enough(np.dtype(dtype)).kind != "f":
             raise TypeError(f"parameters must be floating-point numbers, not {np.dtype(dtype)}")
         for p in self.parameters():
@@ -137,7 +166,24 @@ class Module(Stored):
             leaf.assign(enter(leaf.current(), dtype))
             if leaf.grad is not None:
                 leaf.grad, leaf.grad_is_private = seal(leaf.grad.astype(dtype)), False
+        converted: dict[int, Any] = {}  # a shared buffer stays shared
+        for place in self._contents(with_values=True).buffers().values():
+            if hasattr(x := place.value, "dtype") and x.dtype.kind == "f":
+                put(place, converted.setdefault(id(x), x.astype(dtype)))
         return self
+
+    def _to_store(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        if borrowed := self._contents().borrowed:
+            warn(
+                f"copy and pickle leave out the weights at {borrowed[:9]}, since they share "
+                "functions and classes with the original. Keep them in a Module's attributes"
+            )
+        computed = {  # such as a running mean, whose graph plays no part
+            name: x.detach()
+            for name, x in attributes.items()
+            if name in self._buffers and isinstance(x, Tensor) and x.node.parents
+        }
+        return super()._to_store(attributes | computed)
 
     def _heading(self) -> str:
         """Return the call that would build this module, as far as its attributes tell."""
@@ -152,14 +198,11 @@ class Module(Stored):
     def __repr__(self) -> str:
         """List the layers, each with the number of its parameters."""
         rows, depths = [], {"": 0}
-        for path, x in _walk(self):
-            if isinstance(x, Module):
-                above = max(
-                    (p for p in depths if f"{path}.".startswith(f"{p}.")), key=len, default=""
-                )
-                depths[path] = depths[above] + bool(path)
-                name = f"{path.removeprefix(above).removeprefix('.')}: " if path else ""
-                rows.append(("  " * depths[path] + name + x._heading(), _count(x.parameters())))
+        for path, x in self._modules_by_path().items():
+            above = max((p for p in depths if f"{path}.".startswith(f"{p}.")), key=len, default="")
+            depths[path] = depths[above] + bool(path)
+            name = f"{path.removeprefix(above).removeprefix('.')}: " if path else ""
+            rows.append(("  " * depths[path] + name + x._heading(), _count(x.parameters())))
         width = max(len(text) for text, _ in rows)
         return "\n".join(f"{text:<{width}}  {count}".rstrip() for text, count in rows)
 
@@ -174,24 +217,8 @@ def _count(params: list[Tensor]) -> str:
     return f"{total:,} parameters" * bool(total) + f", {frozen:,} frozen" * bool(frozen)
 
 
-def _is_parameter(x: Any) -> bool:
-    return isinstance(x, Tensor) and x._is_weight()
-
-
-def _walk(x: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """Yield `x` and all that it holds, with dotted paths. A link back up is not followed."""
-    if id(x) in above:
-        return
-    yield path, x
-    members = x._members() if isinstance(x, Module) else x
-    if isinstance(members, set | frozenset) and any(
-        isinstance(m, Module | Tensor) for m in members
-    ):
-        raise TypeError(
-            f"{path} is a set, which has no order: keep layers in a list, tuple or dict"
-        )
-    if isinstance(members, list | tuple | deque):
-        members = dict(enumerate(members))
-    if isinstance(members, Mapping):
-        for key, member in members.items():
-            yield from _walk(member, f"{path}.{key}" if path else str(key), (*above, id(x)))
+def _once(by_path: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    firsts: dict[Any, tuple[str, Any]] = {}
+    for path, x in by_path.items():
+        firsts.setdefault(path if isinstance(x, _NUMBERS) else id(x), (path, x))
+    return list(firsts.values())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.tensor import Tensor
+from minigrad.limits import require_room
 from minigrad.nn.arguments import misfit, one_array, size
 from minigrad.nn.layers import affine
 from minigrad.nn.module import Module, Parameter
@@ -28,6 +29,9 @@ class _Cell(Module):
     ) -> None:
         self.input_size = size("input_size", input_size)
         self.hidden_size, self.bias = size("hidden_size", hidden_size), bias
+        columns = self.input_size + self.hidden_size + 2 * bool(bias)
+        name = f"{type(self).__name__}({input_size}, {hidden_size})"
+        require_room(name, self._gates * self.hidden_size * columns)
         draw, bound = generator(rng).uniform, hidden_size**-0.5
 
         def parameter(name: str, *columns: int) -> Parameter:

@@ -63,7 +63,7 @@ def fit(
             raise ValueError(f"{name} must be a whole number, at least 1, not {count!r}")
     if patience and validation is None:
         raise ValueError("patience watches the validation loss: pass validation=0.2, or (X, y)")
-    trainer, rng = Trainer(model, loss, optimizer, clip_norm), generator(rng)
+    trainer, rng = Trainer(model, loss, optimizer, clip_norm, bool(callback)), generator(rng)
     options = {
         "class_weight": class_weight,
         "dtype": np.result_type(*(p.dtype for p in optimizer.params)),
@@ -134,7 +134,7 @@ class _Run:
         self.mean_weight = None if train.weights is None else train.weights.mean()
         self.step: Callable[..., None] = trainer.step
         self.history, self.best_epoch = History(), 0
-        self.last = self.best = trainer.snapshot()
+        self.last = self.best = trainer.snapshot(self.keeps_best)
         try:  # this also finds a bad label or shape, before any weight has changed
             self.first_loss, self.best_loss = self._measure()
         except FloatingPointError as error:
@@ -160,7 +160,7 @@ class _Run:
                 if bar is not None:
                     bar.update()
         loss, held = self._measure()
-        self.last = self.trainer.snapshot()
+        self.last = self.trainer.snapshot(self.keeps_best and held < self.best_loss)
         self.history.loss.append(loss)
         if self.held_out:
             self.history.val_loss.append(held)

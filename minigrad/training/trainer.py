@@ -4,26 +4,41 @@ import copy
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.engine.graph import history, tick
+from minigrad.engine.nans import warn
 from minigrad.engine.recording import no_grad
 from minigrad.engine.tensor import Tensor
 from minigrad.nn.losses import squared_error
 from minigrad.nn.module import Module
 from minigrad.optim import Optimizer, clip_grad_norm_
 from minigrad.rules.primitive import unnest
+from minigrad.state.coverage import follow_modules
+from minigrad.state.values import Values, Write, write_all
 from minigrad.training.samples import Samples
 
-Snapshot = tuple[list[Any], list[dict[str, Any]]]
 _OWN = "minigrad.nn", "minigrad.optim", "minigrad.rules", "minigrad.estimators"
 _CHUNK = 512  # rows that are measured at a time, unless a batch has more
 
 
+class Snapshot(NamedTuple):
+    weights: dict[Tensor, Any]
+    states: dict[Tensor, dict[str, Any]]  # the optimizer's
+    values: dict[str, Any]
+
+
 class Trainer:
     def __init__(
-        self, model: Module, loss: Callable[..., Any], optimizer: Optimizer, clip_norm: float | None
+        self,
+        model: Module,
+        loss: Callable[..., Any],
+        optimizer: Optimizer,
+        clip_norm: float | None,
+        has_callback: bool = False,
     ) -> None:
         if not isinstance(model, Module) or not isinstance(optimizer, Optimizer):
             raise TypeError(
@@ -32,10 +47,18 @@ class Trainer:
             )
         if not callable(loss):
             raise TypeError(f"loss must be a function such as nn.mse_loss, not {loss!r}")
-        if not any(p.requires_grad for p in {*model.parameters()} & {*optimizer.params}):
+        params = model.parameters()
+        follow_modules(optimizer)
+        if not any(p.requires_grad for p in {*params} & {*optimizer.params}):
             raise ValueError("the optimizer holds no trainable parameter of this model")
         self.loss, self.optimizer, self.clip_norm = loss, optimizer, clip_norm
-        self.modules = model.modules()
+        self.model, self.modules = model, model.modules()
+        self.params = params
+        self.values = Values(model, with_buffers=True)
+        # Unless the user's code assigns to attributes, the same objects hold the values throughout.
+        code = self.values.contents
+        self.may_rebind = bool(code.writes or (has_callback and (code.reads or self.values.own)))
+        self.is_unchecked, self.start = not self.is_all_library(), tick()
         self.forward: Callable[[Any], Any] = model
         with suppress(ValueError):  # not every callable has a signature
             if next(iter(inspect.signature(loss).parameters), None) == "logits":
@@ -56,7 +79,10 @@ class Trainer:
     def step(self, X: Any, y: Any, weights: Any, mean_weight: Any) -> None:
         """Update the weights from one batch. Raises FloatingPointError if a gradient is spoilt."""
         self.optimizer.zero_grad()
-        error = self._error(self.forward(X), y, weights)
+        out = self.forward(X)
+        if self.is_unchecked:
+            self._check_reach(out)
+        error = self._error(out, y, weights)
         if weights is not None and self.loss is not squared_error:
             # A weighted mean forgets how much its batch weighs. In a batch of 1, nothing is left.
             error = error * (weights.mean() / mean_weight).astype(error.dtype)
@@ -64,6 +90,21 @@ class Trainer:
         if self.clip_norm is not None:
             clip_grad_norm_(self.optimizer.params, self.clip_norm)
         self.optimizer.step()
+
+    def _check_reach(self, out: Any) -> None:
+        """Point out weights in a place where `parameters` does not look, such as an iterator."""
+        self.is_unchecked = False
+        known = {p.node for p in (*self.params, *self.optimizer.params)}
+        nodes = history(out.node) if isinstance(out, Tensor) and out.requires_grad else []
+        if names := [
+            f"{x.name or 'a tensor'} of shape {x.shape}"
+            for x in nodes
+            if not x.parents and x.order < self.start and x not in known
+        ]:
+            warn(
+                f"the model's output depends on {', '.join(names[:9])}, which it does not hold, "
+                "and which are neither trained nor saved. Keep them in attributes, or freeze them"
+            )
 
     def measure(self, samples: Samples, batch_size: int) -> float:
         """Return the loss on all of `samples`, with no more memory than a few batches take."""
@@ -81,14 +122,20 @@ class Trainer:
     def is_finite(self) -> bool:
         return all(np.isfinite(p._plain()).all() for p in self.optimizer.params)
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, is_best: bool) -> Snapshot:
         states = [{key: copy.copy(x) for key, x in state.items()} for state in self.optimizer.state]
-        return [p._plain() for p in self.optimizer.params], states
+        values = (Values(self.model, True) if self.may_rebind else self.values).copy(is_best)
+        weights = {p: p._plain() for p in (*self.params, *self.optimizer.params)}
+        return Snapshot(weights, dict(zip(self.optimizer.params, states, strict=True)), values)
 
     def restore(self, snapshot: Snapshot) -> None:
-        values, self.optimizer.state = snapshot
-        for p, value in zip(self.optimizer.params, values, strict=True):
-            p.data = value
+        writes: list[Write] = [partial(setattr, p, "data", x) for p, x in snapshot.weights.items()]
+        states = [snapshot.states.get(p, {}) for p in self.optimizer.params]
+        writes.append(partial(setattr, self.optimizer, "state", states))
+        try:
+            writes += Values(self.model, with_buffers=True).writes(snapshot.values, True)
+        finally:  # a warning may have been turned into an error
+            write_all(writes)
 
 
 def _refuse(fault: str) -> None:

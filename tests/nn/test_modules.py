@@ -183,3 +183,34 @@ def test_a_layer_of_a_sequential_can_be_replaced():
     net = nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 10))
     net[-1] = nn.Linear(3, 5)
     assert (net(np.ones(2)).shape, net.state_dict()["1.bias"].shape) == ((5,), (5,))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: nn.Linear(3, 5),
+        lambda: nn.BPNetwork([3, 4, 2]),
+        lambda: nn.Embedding(7, 3),
+        lambda: nn.Conv2d(2, 3, (4, 5)),
+        lambda: nn.LayerNorm((3, 4)),
+        lambda: nn.RNNCell(3, 4),
+        lambda: nn.LSTMCell(3, 4, bias=False),
+        lambda: nn.MultiheadAttention(4, 2),
+    ],
+)
+def test_the_limit_counts_each_weight(build, monkeypatch):
+    count = sum(p.size for p in build().parameters())
+    monkeypatch.setattr("minigrad.limits.MOST_ENTRIES", count)
+    build()
+    monkeypatch.setattr("minigrad.limits.MOST_ENTRIES", count - 1)
+    with pytest.raises(ValueError, match=f"would have {count} entries"):
+        build()
+
+
+@pytest.mark.parametrize(
+    "sizes", [[10**6] * 2, [10**4] * 1000, np.array([2**32] * 2), [1] * 100_002], ids=len
+)
+def test_a_network_beyond_the_limit_is_refused_before_any_of_it_is_made(sizes, monkeypatch):
+    monkeypatch.setattr("minigrad.nn.bp.Linear", None)
+    with pytest.raises(ValueError, match="the limit is"):
+        nn.BPNetwork(sizes)

@@ -26,7 +26,7 @@ HERE = Path(__file__).parent
 FILES = "tensors", "modules", "training", "history", "compiled"
 
 
-@pytest.fixture(params=["unversioned"])
+@pytest.fixture(params=["unversioned", "format-2"])
 def folder(request):
     return HERE / request.param
 
@@ -189,3 +189,29 @@ def test_a_pickle_holds_no_gradient_that_has_been_applied(by_hand):
         optim.SGD(layer.parameters(), 0.1).step()
     assert row.tobytes() not in pickle.dumps(layer)
     assert layer.weight.grad.tolist() == [row.tolist()]
+
+
+def test_pinned_checkpoints_load_whole(folder):
+    modules, outputs = models.modules(), expected(folder, "outputs")
+    for name in "Conv2d", "MultiheadAttention", "float32", "own":
+        model, *args = modules[name]
+        mg.load(folder / f"module-{name}.npz", model)
+        assert_close([models.output(model, *args).data], [outputs[name]], model)
+    for name, weights in expected(folder, "trained on").items():
+        model = nn.BPNetwork([4, 3, 2], "relu")
+        optimizer = models.OPTIMIZERS[name](model.parameters())
+        mg.load(folder / f"training-{name}.npz", model, optimizer)
+        assert_close(models.train(model, optimizer, models.rows(3, 4)), weights, model)
+
+
+def test_what_is_stored_changes_only_with_the_format():
+    def keys(x):
+        return {y for part in x for y in part.__getstate__()}
+
+    folder = HERE / f"format-{formats.FORMAT}"
+    for (old, *_), (new, *_) in zip(
+        load(folder, "modules").values(), models.modules().values(), strict=True
+    ):
+        assert keys(old.modules()) == keys(new.modules())
+    for name, pair in load(folder, "training").items():
+        assert keys(pair) == keys(models.in_training(name))
