@@ -31,7 +31,9 @@ class _Finder:
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if not any(f"{old}.".startswith(f"{name}.") for old in NAMES):
             return None
-        others = (x for x in sys.meta_path if not isinstance(x, _Finder))
+        others = (
+            x for x in sys.meta_path if type(x).__module__ != __name__ and hasattr(x, "find_spec")
+        )
         specs = (finder.find_spec(name, path, target) for finder in others)
         spec = next(filter(None, specs), ModuleSpec(name, None, is_package=name not in NAMES))
         spec.loader = _Loader(spec.loader)  # type: ignore[assignment]

@@ -1,6 +1,5 @@
 """Finds all that a module holds, also inside functions and other objects."""
 
-from argparse import Namespace
 from collections import UserList, deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -221,11 +220,8 @@ def _is_open(kind: type) -> bool:
     """Tell whether such objects are entered. A library's, such as a logger, lead anywhere."""
     if issubclass(kind, type | Stored):
         return False
-    return (
-        issubclass(kind, SimpleNamespace | Namespace)
-        or is_users(kind.__module__)
-        or is_dataclass(kind)
-    )
+    is_namespace = issubclass(kind, SimpleNamespace) or kind.__name__ == "Namespace"  # argparse's
+    return is_namespace or is_users(kind.__module__) or is_dataclass(kind)
 
 
 def _attributes(x: Any) -> dict[str, Any]:

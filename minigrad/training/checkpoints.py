@@ -71,7 +71,7 @@ def load(
 
     With `strict=False`, only the names and shapes of the weights must be alike.
     """
-    _checked(model)
+    _checked(model).parameters()  # a fault of the model's is not taken for one of the file's
     if optimizer is not None:
         follow_modules(optimizer)
     with open(path, "rb") as file:
@@ -91,13 +91,13 @@ def load(
                 settings = _read_optimizer(archive, model, optimizer)
                 if notes and (others := sorted({*notes["frozen"]} ^ {*_frozen(model)})):
                     warn(f"{others[:9]} are frozen in only one of this model and the saved one")
-            writes = writes_for(model, with_values(state, notes.get("values")))
         except _Misfit as error:
             raise ValueError(f"cannot load {path}: {error}") from None
         except _DAMAGE as error:
             raise ValueError(
                 f"cannot load {path}: it is damaged, or no checkpoint ({error})"
             ) from error
+    writes = writes_for(model, with_values(state, notes.get("values")))
     if optimizer is not None:
         trial = object.__new__(type(optimizer))
         trial.lr = settings["lr"]  # refuses a bad rate before anything changes
