@@ -11,6 +11,8 @@ from minigrad.nn.losses import listed_by_class
 from minigrad.pairing import check_row_order
 from minigrad.rules.primitive import plain
 
+_FEWEST_DISTINCT = 50  # rows; fewer are patterns, such as XOR's, which must all be learnt
+
 
 @dataclass
 class Samples:
@@ -31,19 +33,31 @@ class Samples:
             yield self[rows if order is None else order[rows]]
 
     def split(self, fraction: float, rng: np.random.Generator) -> tuple["Samples", "Samples"]:
-        """Hold out a random share of the rows, spread evenly over the classes or targets."""
+        """Hold out a random share of the rows, spread evenly over the classes or targets.
+
+        Copies of a row stay together, or the model would be validated on what it has seen.
+        """
         count = round(fraction * len(self)) if 0 < fraction < 1 else 0
         if not 0 < count < len(self):
             raise ValueError(
                 f"validation={fraction} must be a fraction that leaves some of the {len(self)} "
                 "rows on each side, or a pair (X, y)"
             )
-        order = rng.permutation(len(self))
+        first = self._first_copies()
+        order = rng.permutation(np.unique(first))
         if self.y.ndim <= 2:  # one-hot rows sort by class too
-            order = order[np.lexsort(self.y[order].reshape(len(self), -1).T)]
-        is_held = np.zeros(len(self), bool)
-        is_held[order[((np.arange(count) + rng.random()) * len(self) / count).astype(int)]] = True
+            order = order[np.lexsort(self.y[order].reshape(len(order), -1).T)]
+        count = min(max(round(fraction * len(order)), 1), len(order) - 1)
+        held = order[((np.arange(count) + rng.random()) * len(order) / count).astype(int)]
+        is_held = np.isin(first, held)
         return self[~is_held], self[is_held]
+
+    def _first_copies(self) -> Any:
+        """Return for each row the number of the first one that equals it."""
+        seen: dict[int, int] = {}
+        keys = (hash((x.tobytes(), y.tobytes())) for x, y in zip(self.X, self.y, strict=True))
+        first = np.array([seen.setdefault(key, i) for i, key in enumerate(keys)])
+        return first if len(seen) >= _FEWEST_DISTINCT else np.arange(len(self))
 
 
 def read(

@@ -216,3 +216,11 @@ def test_the_same_index_in_another_order_is_pointed_out(options, names):
 
 def test_equal_or_unrelated_indices_are_quiet():
     fit(X=FRAME[::-1], y=SERIES[::-1], sample_weight=pd.Series(1.0, range(5, 25)))
+
+
+@pytest.mark.parametrize(("distinct", "is_leaky"), [(49, True), (50, False)])
+def test_copies_of_a_row_are_held_out_together_unless_they_are_a_few_patterns(distinct, is_leaky):
+    X = np.tile(np.arange(distinct, dtype=float), 4)[:, None]
+    kept, held = Samples(X, X % 2).split(0.2, np.random.default_rng(0))
+    assert np.isin(held.X, kept.X).any() == is_leaky
+    assert len(held) == pytest.approx(0.2 * len(X), abs=1)
