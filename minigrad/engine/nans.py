@@ -19,7 +19,7 @@ def all_finite(values: Iterable[Any]) -> bool:
     """Tell quickly whether all is well. Entries too large to square are a false alarm."""
     for x in values:
         if type(x) is ndarray:
-            x = x.ravel("K")
+            x = x if x.ndim == 1 else x.ravel("K")
             x = x.dot(x)  # quicker than np.isfinite, and allocates nothing
         elif isinstance(x, Boxed):
             x = np.sum(plain(x))

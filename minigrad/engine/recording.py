@@ -25,6 +25,7 @@ class _Pause:
 
 
 _pauses: ContextVar[tuple[_Pause, ...]] = ContextVar("pauses", default=())
+open_pauses = _pauses.get  # if there are none, a hot path need not call `is_recording`
 
 
 def is_recording() -> bool:

@@ -17,6 +17,9 @@ from minigrad.engine.values import Value, enter, seal
 from minigrad.rules.primitive import plain
 from minigrad.rules.shapes import identity, wide_enough
 
+# Numbers without a pattern. A rule that checks its own rounding may see none in ones.
+_UNEVEN = 2 + np.cos(np.arange(251) ** 2.0)
+
 
 class Tape:
     """Runs `f(*args)`, with a fresh node for each leaf of `args`, whatever that leaf came from.
@@ -105,7 +108,7 @@ class Tape:
         """Return the tape of `pull`. That is linear, so pulling through it pushes tangents on."""
         faults, report = list[str](), self.report
         self.report = faults.append
-        anywhere = [_uneven(y.size).reshape(y.shape).astype(y.dtype) for y in self.outputs]
+        anywhere = [np.resize(_UNEVEN, y.shape).astype(y.dtype) for y in self.outputs]
         tape = Tape(
             lambda *cotangents: (self.pull(cotangents), None), anywhere, [""] * len(anywhere)
         )
@@ -113,11 +116,6 @@ class Tape:
         # The first sweep knows the user's op; the second would name one in its rule.
         tape.report = lambda fault: report(faults[0] if faults else fault)
         return tape
-
-
-def _uneven(size: int) -> Any:
-    """Return numbers without a pattern. A rule that checks its rounding may see none in ones."""
-    return 2 + np.cos(np.arange(size) ** 2.0)
 
 
 def _numbers(path: str, x: Any) -> Any:

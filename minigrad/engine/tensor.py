@@ -13,7 +13,7 @@ from minigrad.engine.dispatch import dispatch
 from minigrad.engine.graph import LITERAL, Constant, Node, maker_of, tick
 from minigrad.engine.leaf import PASSES, Leaf
 from minigrad.engine.nans import warn
-from minigrad.engine.recording import Recording, is_recording
+from minigrad.engine.recording import Recording, is_recording, open_pauses
 from minigrad.engine.running import differentiating
 from minigrad.engine.sweep import sweep
 from minigrad.engine.values import Value, enter, seal
@@ -66,7 +66,7 @@ class Tensor(Conversions):
         except (IndexError, ValueError, TypeError) as error:
             raise primitive.blame(error, values) from error
         value = seal(value)
-        if tracked and is_recording() and value.dtype.kind == "f":
+        if tracked and (not open_pauses() or is_recording()) and value.dtype.kind == "f":
             result = handle(Node(primitive, tuple(parents), tuple(values), params, value))
         else:
             result = handle(Constant(value, maker_of(primitive, parents)))
@@ -92,7 +92,7 @@ class Tensor(Conversions):
             value = seal(primitive.forward(x, y))
         except ValueError as error:
             raise primitive.blame(error, (x, y)) from error
-        if not is_recording():
+        if open_pauses() and not is_recording():
             return handle(Constant(value, primitive))
         return handle(Node(primitive, (a, b), (x, y), _NO_PARAMS, value))
 
@@ -110,7 +110,7 @@ class Tensor(Conversions):
                 "backward() has nothing to differentiate: this tensor was computed under no_grad, "
                 "or from no tensor with requires_grad=True"
             )
-        if differentiating(root) or _is_differentiated(seed):
+        if differentiating(root) or (seed is not None and _is_differentiated(seed)):
             raise TypeError(
                 "backward() leaves plain numbers in .grad, which would lose the derivative that a "
                 "transform is taking: use mg.grad here too, or .detach() the transform's argument"

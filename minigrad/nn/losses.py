@@ -83,7 +83,9 @@ def cross_entropy(
     >>> round(cross_entropy([[0.0, 0.0], [0.0, 800.0]], [0, 1]).item(), 4)
     0.3466
     """
-    z, labels = _logits("cross_entropy", logits), enter(plain(labels))
+    z = _logits("cross_entropy", logits)
+    if type(labels) is not np.ndarray or labels.dtype.kind != "i":
+        labels = enter(plain(labels))
     shape = z.shape
     if not shape or shape[-1] < 2 or 0 in shape:
         raise ValueError(

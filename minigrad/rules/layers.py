@@ -98,7 +98,8 @@ def mean_cross_entropy(logits: T, labels: Any) -> T:
     one_hot = _one_hot(flat, shape, z.dtype)
     # A maximum along short rows is slow, unless the columns are contiguous.
     z = z - np.maximum.reduce(z.copy("F") if classes < 16 else z, 1, keepdims=True)
-    z = z - np.log(_times(np.exp(z), _ones((classes, 1), z.dtype)))
+    e, ones = np.exp(z), _ones((classes, 1), z.dtype)
+    z = z - np.log(e.dot(ones) if classes <= LONG else steady_product(e, ones))
     return logits._apply(
         cross_entropy_op, (logits,), {"labels": flat, "one_hot": one_hot, "log": z}
     )

@@ -138,15 +138,17 @@ def ufunc(
 
 def as_array(x: Any) -> Any:
     """Return `x` with an array's attributes: boxed if any part of it was, otherwise an ndarray."""
-    if isinstance(x, Boxed):
+    if type(x) is np.ndarray or isinstance(x, Boxed):
         return x
     if isinstance(x, _SEQUENCES) and any(isinstance(item, Boxed) for item in unnest(x)):
         return np.stack([as_array(item) for item in x])
-    return x if type(x) is np.ndarray else asanyarray(x)  # a mask stays, to be refused
+    return asanyarray(x)  # a mask stays, to be refused
 
 
 def plain(x: Any) -> Any:
     """Return `x` with every boxed value in it, also in lists and tuples, replaced by its value."""
+    if type(x) is np.ndarray:
+        return x
     if isinstance(x, Boxed):
         return x._plain()
     if isinstance(x, _SEQUENCES):
