@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from minigrad import metrics, nn, optim
 from minigrad.engine.custom import primitive
 from minigrad.engine.recording import no_grad
 from minigrad.engine.tensor import Tensor, scalar
@@ -16,6 +15,9 @@ from minigrad.seeding import seed
 
 # These load on first use, so that a program that only computes starts about as fast as NumPy.
 _LAZY = {
+    "metrics": "metrics",
+    "nn": "nn",
+    "optim": "optim",
     "compile": "compiler.compile",
     "CompileError": "compiler.errors",
     "draw": "chain.draw",
@@ -29,6 +31,7 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
+    from minigrad import metrics, nn, optim
     from minigrad.chain.draw import draw
     from minigrad.chain.explain import explain
     from minigrad.check.gradcheck import gradcheck
@@ -43,7 +46,8 @@ else:
     def __getattr__(name):
         if name not in _LAZY:
             raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
-        found = getattr(import_module(f"minigrad.{_LAZY[name]}"), name)
+        home = import_module(f"minigrad.{_LAZY[name]}")
+        found = home if _LAZY[name] == name else getattr(home, name)
         _publish(__name__, [found])
         return found
 

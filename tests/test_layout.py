@@ -70,10 +70,20 @@ def test_rules_never_mention_tensor_and_nn_has_no_gradient_code():
 
 def test_importing_loads_numpy_alone():
     code = (
-        "import sys, numpy; before = set(sys.modules); import minigrad;"
+        "import sys, numpy; before = set(sys.modules); from minigrad import metrics, nn, optim;"
         "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["minigrad"]
+
+
+def test_networks_load_on_first_use():
+    code = (
+        "import sys, minigrad as mg; print('minigrad.state' in sys.modules, mg.optim.SGD.__name__)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
+        "False",
+        "SGD",
+    ]
 
 
 def test_every_public_name_exists():

@@ -36,6 +36,7 @@ NAMES = {
     ),
     "minigrad.nn.module": _in("minigrad.nn", "Module Parameter"),
     "minigrad.nn.recurrent": _in("minigrad.nn", "LSTMCell RNNCell"),
+    "minigrad.nn.unrolling": _in("minigrad.nn", "Unrolled"),
     "minigrad.rules.activations": _in(
         "minigrad", "log_softmax logsumexp relu sigmoid softmax softplus"
     ),

@@ -24,6 +24,7 @@ from minigrad.nn.losses import (
 )
 from minigrad.nn.module import Module, Parameter
 from minigrad.nn.recurrent import LSTMCell, RNNCell
+from minigrad.nn.unrolling import Unrolled
 
 __all__ = [
     "AvgPool2d",
@@ -45,6 +46,7 @@ __all__ = [
     "Sigmoid",
     "Softmax",
     "Tanh",
+    "Unrolled",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
     "hidden_sizes",

@@ -215,3 +215,12 @@ def test_what_is_stored_changes_only_with_the_format():
         assert keys(old.modules()) == keys(new.modules())
     for name, pair in load(folder, "training").items():
         assert keys(pair) == keys(models.in_training(name))
+
+
+def test_an_unrolled_network_is_pickled_by_a_public_name():
+    with mg.no_grad():
+        outputs = nn.BPNetwork([1, 1], rng=0).unroll([1])
+    content = pickle.dumps(outputs, 0)
+    assert b"cminigrad.nn\nUnrolled" in content
+    old = pickle.loads(content.replace(b"nn\nUnrolled", b"nn.unrolling\nUnrolled"))
+    assert (old[0].item(), [*old.weights]) == (outputs[0].item(), [*outputs.weights])
