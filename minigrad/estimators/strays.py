@@ -18,9 +18,10 @@ _THING = (
 _NUMBER = "no|nr|num|number|nummer|n[uú]m[eé]ro|nro|n°|#|code|key|names?"
 # These match a name in lower case, with single spaces between its words.
 _IDENTIFIER = re.compile(
-    rf"(.* )?(id|uid|idx)( .*)?|.*[^a-z]id|id[^a-z].*|({_THING})( ?id| ?({_NUMBER}|index))"
+    rf"(.* )?(id|[gu]?uid|pid|idx)( .*)?|.*[^a-z]id|id[^a-z].*|({_THING})( ?id| ?({_NUMBER}|index))"
     rf"|({_NUMBER}) (de |d['’] ?|da |di )?({_THING}|orden|ordre|s[eé]rie)|unnamed: \d+|level 0|#"
-    r"|index|rownames|nr|n°|nro|lp|stt|s/n|identifi(er|ant|cador)|sıra( no)?|sorszám|no urut"
+    r"|index|rownames|学籍|(matrikel|kunden|personal|patienten)(nr|nummer)"
+    r"|nr|n°|nro|lp|stt|s/n|identifi(er|ant|cador)|sıra( no)?|sorszám|no urut"
     r"|(no|номер)( ?п/? ?п| строки| образца)?|п/п|α/α|(ال)?رقم( .*)?|ردیف|ลำดับ(ที่)?|क्रमांक"
     r"|.*((?<!信)[号號]|编码|編碼|索引|連番|번호)|순번|연번"
 )
@@ -38,7 +39,9 @@ _TOTAL = re.compile(
     r"(grand |sub ?-?)?total[es]?( général| general| geral)?|sum(me|a)?|gesamt(summe)?|insgesamt"
     r"|totaal|toplam|razem|итого|всего|[合总總小共累] ?[计計]|总和|汇总|합계|총계"
 )
-_MEAN = re.compile(r"mean|average|avg|mittelwert|moyenne|promedio|平均值?|均值")
+_LAST = re.compile(
+    r"all|overall|全体|全部|总体|mean|average|avg|mittelwert|moyenne|promedio|平均值?|均值"
+)
 
 
 def refuse_strays(table: pd.DataFrame, y: pd.DataFrame, text: list[Any]) -> None:
@@ -121,9 +124,9 @@ def refuse_total_labels(table: pd.DataFrame, y: pd.DataFrame) -> None:
     for name, column in named:
         if column.dtype.kind not in "OU" or isinstance(column.dtype, pd.CategoricalDtype):
             continue
-        words = pd.Series(categories(column)).str.rstrip(": ")
+        words = pd.Series(categories(column)).str.replace(r" ?\(.*\)$|[: ]+$", "", regex=True)
         for row, word in words.drop_duplicates(keep=False).items() if len(words) > 5 else ():
-            if _TOTAL.fullmatch(word) or (_MEAN.fullmatch(word) and row >= max(10, len(words) - 2)):
+            if _TOTAL.fullmatch(word) or (_LAST.fullmatch(word) and row >= max(10, len(words) - 2)):
                 raise ValueError(
                     f"{name} has {column.iloc[row]!r} in row {row}, which looks like a total and "
                     f"not a sample: drop that row. {IF_CATEGORIES}"

@@ -371,7 +371,7 @@ def test_ordinary_new_rows_get_no_warning():
     fitted(sparse).predict(sparse.assign(visits=8))
 
 
-@pytest.mark.parametrize("word", ["Total", "合计", "Grand total:", "平均", "Summe"])
+@pytest.mark.parametrize("word", ["Total", "合计", "Grand total:", "平均", "Summe", "All"])
 def test_a_total_row_is_refused(word):
     last = Y.index == 39
     with pytest.raises(ValueError, match=f"column 'city' has '{word}' in row 39"):
@@ -381,6 +381,17 @@ def test_a_total_row_is_refused(word):
     with pytest.raises(ValueError, match=f"the index has '{word}' in row 39"):
         fitted(TABLE.rename(index={39: word}), Y.to_numpy())
     fitted(TABLE.assign(kind=np.where(ODD, word, "partial")))
+
+
+def test_a_total_row_may_have_a_note():
+    with pytest.raises(ValueError, match="looks like a total"):
+        fitted(TABLE.rename(index={39: "Total (n=39)"}), Y.to_numpy())
+
+
+@pytest.mark.parametrize("name", ["uuid", "pid", "学籍", "Matrikelnummer"])
+def test_more_names_of_identifiers(name):
+    with pytest.raises(ValueError, match="is an identifier"):
+        fitted(TABLE.assign(**{name: np.arange(40) + 1001}))
 
 
 def test_a_total_row_without_a_name_is_refused_wherever_it_is():
