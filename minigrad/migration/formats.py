@@ -61,6 +61,10 @@ class Stored:
                 object.__setattr__(self, name, x)
             else:
                 vars(self)[name] = x
+        self._after_unpickling()
+
+    def _after_unpickling(self) -> None:
+        """Runs when a copy or an unpickled object has got its attributes."""
 
 
 def merged(state: Any) -> dict[str, Any]:

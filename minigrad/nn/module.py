@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any, ClassVar, Self, cast
 
@@ -149,9 +150,22 @@ class Module(Holder):
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` here and in every submodule. Returns the module."""
-        for module in self.modules():
+        for module in self._trainees() if mode else self.modules():
             module.training = mode
         return self
+
+    def _trainees(self) -> list["Module"]:
+        """Return the modules, except frozen ones that only a function or class refers to."""
+        contents = self._contents()
+        places = [x for x in contents.places if isinstance(x.value, Module)]
+        borrowed = set(contents.borrowed)
+        resting = {
+            id(part)
+            for x in places
+            if x.path in borrowed and not any(p.requires_grad for p in x.value.parameters())
+            for part in x.value.modules()
+        }
+        return [x.value for x in places if x.is_direct or id(x.value) not in resting]
 
     def eval(self) -> Self:
         """Do `train(False)`."""
@@ -184,6 +198,10 @@ class Module(Holder):
             if name in self._buffers and isinstance(x, Tensor) and x.node.parents
         }
         return super()._to_store(attributes | computed)
+
+    def _after_unpickling(self) -> None:
+        with suppress(Exception):  # it may link to a half-made module
+            note_module(self, self._contents().weights())  # for an optimizer that comes along
 
     def _heading(self) -> str:
         """Return the call that would build this module, as far as its attributes tell."""

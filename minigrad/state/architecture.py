@@ -37,7 +37,7 @@ def _name(f: Any) -> str:
     used = mentions(f.__code__)
     called = [f.__globals__.get(name) for name in used.globals]
     names = {_short(x) for x in called if callable(x) and not isinstance(x, Holder | ModuleType)}
-    return f"a lambda with {sorted(names | used.reads) + sorted(used.floats)}"
+    return f"a lambda with {sorted(names | used.reads | used.operations) + sorted(used.floats)}"
 
 
 def _short(f: Any) -> str:

@@ -3,11 +3,13 @@
 import dis
 import sys
 from functools import cache, lru_cache
+from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 # The packages that define a kind of module. They are the user's own, also when installed.
 PACKAGES: set[str] = set()
+_READS, _ADDS = ("LOAD_ATTR", "LOAD_METHOD"), ("append", "extend")
 
 
 class Mentions(NamedTuple):
@@ -15,6 +17,7 @@ class Mentions(NamedTuple):
     reads: frozenset[str]  # attributes
     writes: frozenset[str]  # attributes that are assigned, or assigned into
     floats: frozenset[float]
+    operations: frozenset[str]  # such as "+", and "**2" if a whole number is on the right
 
 
 @cache
@@ -32,19 +35,26 @@ def mentions(code: CodeType) -> Mentions:
     codes = [code]
     for outer in codes:
         codes += [x for x in outer.co_consts if isinstance(x, CodeType)]
-    steps = [
-        (x.opname, x.argval, x.positions and x.positions.lineno)
-        for each in codes
-        for x in dis.get_instructions(each)
+    listing = [
+        x for each in codes for x in dis.get_instructions(each) if x.opname != "EXTENDED_ARG"
     ]
+    steps = [(x.opname, x.argval, x.positions and x.positions.lineno) for x in listing]
+    operations = set()
+    for i, (x, then) in enumerate(pairwise(listing)):
+        if x.opname == "LOAD_ATTR" and then.opname in _READS and then.argval in _ADDS:
+            steps[i] = "STORE_ATTR", *steps[i][1:]  # adding to a log is no use of it
+        if then.opname == "BINARY_OP" and then.argrepr != "[]":
+            is_whole = x.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(x.argval) is int
+            operations.add(then.argrepr + str(x.argval) * is_whole)
     storing = {line for op, _, line in steps if op in ("STORE_SUBSCR", "STORE_SLICE")}
-    reads = [(name, line) for op, name, line in steps if op in ("LOAD_ATTR", "LOAD_METHOD")]
+    reads = [(name, line) for op, name, line in steps if op in _READS]
     writes = [name for op, name, _ in steps if op == "STORE_ATTR"]
     return Mentions(
         tuple(dict.fromkeys(name for op, name, _ in steps if op == "LOAD_GLOBAL")),
         frozenset(name for name, _ in reads),
         frozenset(writes + [name for name, line in reads if line in storing]),
         frozenset(abs(x) for _, x, _ in steps if type(x) is float),
+        frozenset(operations),
     )
 
 

@@ -1,7 +1,7 @@
 """Keeps an optimizer up with a module whose layers are replaced."""
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
@@ -25,7 +25,9 @@ class _Record:
     owner: weakref.ref[Any]
     paths: dict[int, str] = field(default_factory=dict)
     since: int = field(default_factory=tick)
-    checked: dict[int, int] = field(default_factory=dict)
+    checked: dict[int, tuple[int, int]] = field(default_factory=dict)
+    steps: int = 0
+    wholes: set[int] = field(default_factory=set)  # the `since` of modules that it has held in full
 
 
 _modules: dict[int, _Record] = {}
@@ -48,6 +50,8 @@ def note_module(module: Holder, weights: Mapping[str, Tensor]) -> None:
 def note_optimizer(optimizer: Any) -> _Record:
     record = _record(_optimizers, optimizer)
     record.paths = {p.node.order: "" for p in optimizer.params}
+    homes = list(_modules.values())
+    record.wholes |= {home.since for home in homes if home.paths.keys() == record.paths.keys()}
     return record
 
 
@@ -59,15 +63,17 @@ def follow_modules(optimizer: Any) -> None:
 def replacements(optimizer: Any, updates: int) -> dict[int, Tensor] | None:
     """Return the parameters that have taken the places of the optimizer's own.
 
-    It looks only if a module has changed, or a step makes a new number of `updates`.
+    It looks if a module has changed, or a step makes a new number of `updates`. Since a list does
+    not report its changes, it also looks whenever the number of steps has doubled.
     """
     record = _optimizers.get(id(optimizer)) or note_optimizer(optimizer)
-    if record.checked.get(updates) == (latest := CHANGES.latest) and not current_trace():
+    record.steps += 1
+    latest = CHANGES.latest, record.steps.bit_length()
+    if record.checked.get(updates) == latest and not current_trace():
         return None
     heirs: dict[int, Tensor] = {}
-    for home in list(_modules.values()):
-        if not record.paths.keys().isdisjoint(home.paths) and (module := home.owner()) is not None:
-            heirs |= _heirs(record, home, module)
+    for home, module in _homes(record.paths):
+        heirs |= _heirs(record, home, module)
     if not heirs:
         record.checked[updates] = latest
     elif trace := current_trace():
@@ -75,10 +81,25 @@ def replacements(optimizer: Any, updates: int) -> dict[int, Tensor] | None:
     return heirs
 
 
+def _homes(orders: Mapping[int, Any]) -> Iterator[tuple[_Record, Holder]]:
+    """Yield the live modules that have had any of these parameters."""
+    for home in list(_modules.values()):
+        if not orders.keys().isdisjoint(home.paths) and (module := home.owner()) is not None:
+            yield home, module
+
+
 def adopt(optimizer: Any, heirs: dict[int, Tensor]) -> None:
+    """Give the optimizer these heirs. An old parameter stays if another of its models has it."""
+    gone, staying = set(heirs), {p.node.order for p in optimizer.params} - heirs.keys()
+    for _, module in _homes(heirs):
+        held = {p.node.order for p in Contents(module).weights().values()}
+        gone -= held if held & staying else set()
     states: dict[Tensor, Any] = {}
     for p, state in zip(optimizer.params, optimizer.state, strict=True):
-        states |= {heirs[p.node.order]: {}} if p.node.order in heirs else {p: state}
+        if p.node.order not in gone:
+            states[p] = state
+        if p.node.order in heirs:
+            states[heirs[p.node.order]] = {}
     write_all(
         [
             partial(setattr, optimizer, "params", tuple(states)),
@@ -94,17 +115,21 @@ def _heirs(record: _Record, home: _Record, module: Holder) -> dict[int, Tensor]:
     note_module(module, weights)
     present = {p.node.order for p in weights.values()}
     lost = {path: n for n, path in home.paths.items() if n in record.paths and n not in present}
-    unheld = {
-        path: p
-        for path, p in weights.items()
-        if not any(p.node.order in other.paths for other in list(_optimizers.values()))
-    }
-    heirs = {lost[path]: p for path, p in unheld.items() if path in lost}
+    others = [x for x in list(_optimizers.values()) if not present.isdisjoint(x.paths)]
+    held = {n for other in others for n in other.paths}
+    # An earlier optimizer may have done its work, as in pretraining, or may still be at it.
+    held_since = {n for other in others if other.since >= record.since for n in other.paths}
+    heirs = {lost[k]: p for k, p in weights.items() if k in lost and p.node.order not in held}
+    for orders in held, held_since:
+        orders.update(p.node.order for p in heirs.values())
     strays = [
         path
-        for path, p in unheld.items()
-        if p.requires_grad and p.node.grad is not None and id(p) not in map(id, heirs.values())
-        if p.node.order > record.since or any(_are_kin(path, other) for other in lost)
+        for path, p in weights.items()
+        if p.requires_grad and p._leaf("train").has_grad_to_apply()
+        if (n := p.node.order) not in held or (path in lost and n not in held_since)
+        if n > record.since
+        or home.since in record.wholes
+        or any(_are_kin(path, other) for other in lost)
     ]
     if strays:
         warn(

@@ -5,11 +5,13 @@ import hashlib
 import inspect
 import io
 import pickle
+from array import array
 from collections import deque
 from collections.abc import Callable, MutableMapping
 from contextlib import suppress
 from enum import Enum
 from functools import lru_cache, partial
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -192,7 +194,7 @@ def _is_foreign_data(x: Any) -> bool:
     """Tell whether `x` is such as a DataFrame, a sparse matrix or a fitted scaler."""
     marks = "__array__", "toarray", "get_params"
     is_marked = any(hasattr(type(x), mark) for mark in marks) and not hasattr(type(x), "backward")
-    return is_marked or isinstance(x, Enum)
+    return is_marked or isinstance(x, Enum | Number | array | bytearray)
 
 
 def _digest(x: Any) -> str:

@@ -53,7 +53,7 @@ class Trainer:
             raise ValueError("the optimizer holds no trainable parameter of this model")
         self.loss, self.optimizer, self.clip_norm = loss, optimizer, clip_norm
         self.model, self.modules = model, model.modules()
-        self.params = params
+        self.params, self.trainees = params, model._trainees()
         self.values = Values(model, with_buffers=True)
         # Unless the user's code assigns to attributes, the same objects hold the values throughout.
         code = self.values.contents
@@ -73,7 +73,7 @@ class Trainer:
         return all(home == "minigrad" or home.startswith(_OWN) for home in homes)
 
     def set_mode(self, training: bool) -> None:
-        for module in self.modules:
+        for module in self.trainees if training else self.modules:
             vars(module)["training"] = training
 
     def step(self, X: Any, y: Any, weights: Any, mean_weight: Any) -> None:

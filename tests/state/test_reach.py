@@ -210,6 +210,60 @@ def test_a_layer_that_replaces_none_is_pointed_out(train):
         train(model, optimizer)
 
 
+def steps(forward, optimizer, count=1):
+    for _ in range(count):
+        forward(X).sum().backward()
+        optimizer.step()
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copied_optimizer_follows_a_replacement_in_a_list(clone):
+    net = nn.BPNetwork([2, 2, 1], rng=0)
+    net, sgd = clone((net, optim.SGD(net.parameters(), 0.1)))
+    net.layers[1] = nn.Linear(2, 1, rng=0)
+    steps(net, sgd)
+    assert {*sgd.params} == {*net.parameters()}
+
+
+def test_a_replaced_layer_is_still_trained_for_another_model():
+    a = two_layers()
+    b = nn.Sequential(shared := a[0], nn.Linear(2, 1, rng=2))
+    sgd = optim.SGD(a.parameters() + b.parameters(), 0.1)
+    a[0], before = nn.Linear(2, 2, rng=3), shared.weight.tolist()
+    steps(lambda x: a(x) + b(x), sgd)
+    assert shared.weight.tolist() != before
+    assert {*sgd.params} == {*a.parameters(), *b.parameters()}
+
+
+def test_an_added_layer_that_is_older_than_the_optimizer_is_pointed_out():
+    model, extra = two_layers(), nn.Linear(1, 1, rng=2)
+    steps(model, sgd := optim.SGD(model.parameters(), 0.01), 5)
+    model.layers.append(extra)
+    with pytest.warns(match="2.weight"):
+        steps(model, sgd, 5)
+
+
+def test_a_replacement_that_an_earlier_optimizer_holds_is_pointed_out():
+    model, pretrained = two_layers(), nn.Linear(2, 2, rng=2)
+    steps(pretrained, earlier := optim.SGD(pretrained.parameters(), 0.1))
+    sgd = optim.SGD(model.parameters(), 0.1)
+    model[0] = pretrained
+    with pytest.warns(match="0.weight"):
+        steps(model, sgd)
+    assert {*earlier.params}.isdisjoint(sgd.params)
+
+
+@pytest.mark.parametrize("is_frozen", [True, False])
+def test_a_frozen_network_that_is_only_used_stays_in_eval_mode(is_frozen):
+    used, modes = nn.Sequential(nn.Linear(2, 2, rng=0), nn.Dropout()), set()
+    used.eval().requires_grad_(not is_frozen)
+    model = nn.Sequential(lambda x: modes.add(used[1].training) or used(x), nn.Linear(2, 1, rng=0))
+    assert model.train().training
+    assert used[1].training != is_frozen
+    fit(model, optim.SGD(model.parameters(), 0.1))
+    assert (True in modes) != is_frozen
+
+
 def test_training_a_part_on_purpose_is_quiet():
     model = two_layers()
     first = optim.SGD(model.parameters()[:2], 0.1)

@@ -3,7 +3,9 @@
 import copy
 import pickle
 import random
+from array import array
 from collections import defaultdict, deque
+from fractions import Fraction
 from functools import partial
 from types import SimpleNamespace
 
@@ -287,3 +289,36 @@ def test_a_buffer_that_was_computed_in_a_graph_is_stored_by_its_value():
 def test_a_bad_buffer_names_its_cause(name, value, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         nn.Linear(1, 1).register_buffer(name, value)
+
+
+class Logging(nn.Module):
+    def __init__(self, offset=0.0):
+        self.layer, self.log, self.offset = nn.Linear(1, 1, rng=0), [], offset
+
+    def forward(self, x):
+        self.log.append(np.mean(x))
+        return self.layer(x) + float(abs(np.sum(self.offset)))
+
+
+def test_a_log_is_not_rolled_back():
+    model = Logging()
+    state = model.state_dict()
+    model(np.ones(1))
+    model.load_state_dict(state)
+    assert model.log == [1]
+
+
+@pytest.mark.parametrize("kind", [Fraction, complex, lambda n: array("d", [n]), bytearray])
+def test_other_kinds_of_numbers_are_compared(kind):
+    state = Logging(kind(1)).state_dict()
+    Logging(kind(1)).load_state_dict(state)
+    with pytest.warns(match="offset"):
+        Logging(kind(2)).load_state_dict(state)
+
+
+@pytest.mark.parametrize("other", [lambda x: x**3, lambda x: x * 2])
+def test_lambdas_differ_by_their_arithmetic(other, tmp_path):
+    mg.save(path := tmp_path / "m.npz", nn.Sequential(nn.Linear(1, 1), lambda x: x**2))
+    mg.load(path, nn.Sequential(nn.Linear(1, 1), lambda z: z**2))
+    with pytest.raises(ValueError, match="another architecture"):
+        mg.load(path, nn.Sequential(nn.Linear(1, 1), other))
