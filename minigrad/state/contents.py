@@ -27,6 +27,7 @@ _WEIGHTLESS = ATOMS | {ModuleType, type, np.ufunc, Primitive}
 _CONTAINERS = frozenset({list, tuple, deque, dict, set})
 _CALLS = frozenset({"forward", "logits", "__call__", "__getitem__", "__iter__"})
 _LONG = 1000  # items; a longer container that is not the module's own is taken for a data set
+_HEAP_TYPE = 1 << 9  # the flag that Python's own types, such as list, lack
 Names = frozenset[str]
 
 
@@ -221,7 +222,9 @@ def _is_open(kind: type) -> bool:
     if issubclass(kind, type | Stored):
         return False
     is_namespace = issubclass(kind, SimpleNamespace) or kind.__name__ == "Namespace"  # argparse's
-    return is_namespace or is_users(kind.__module__) or is_dataclass(kind)
+    # A class that `exec` has made claims the module "builtins" too.
+    is_own = is_users(kind.__module__) and bool(kind.__flags__ & _HEAP_TYPE)
+    return is_namespace or is_own or is_dataclass(kind)
 
 
 def _attributes(x: Any) -> dict[str, Any]:

@@ -286,3 +286,9 @@ def test_loading_a_value_that_is_being_differentiated_is_refused():
     with pytest.raises(TypeError, match="would lose the derivative"):
         mg.grad(loss)(np.ones((1, 1)))
     assert loss(nn.Parameter([[3.0]])).item() == 3
+
+
+def test_a_module_class_made_by_exec_hides_no_weights():
+    exec("class Own(Module): pass", {"Module": nn.Module})
+    with pytest.warns(match="copy and pickle leave out the weights"):
+        copy.deepcopy(build("closure", 0)[0])
