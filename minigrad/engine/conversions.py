@@ -24,7 +24,7 @@ class Conversions(Operators):
         number = self._number()
         if not (call := differentiating(self.node)):
             return number
-        call.numbers.append(tracked := self.reshape(()).astype(np.float64))
+        call.numbers.append(tracked := self.reshape(()))
         return tracked
 
     def tolist(self) -> Any:

@@ -3,15 +3,18 @@
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from minigrad.engine.saved import LATEST, reaches_state, recall, refuse_if_saved
+from minigrad.engine.saved import outer_state, recall, refuse_if_saved
 from minigrad.engine.tensor import Tensor, is_tracked
 from minigrad.engine.values import enter, seal
 from minigrad.rules.primitive import Boxed, Primitive, Reach, Rule, plain, unnest
 from minigrad.tracing import atomic
+
+_USE = "this use"  # a keyword that the user's functions never see
 
 
 class Custom(Primitive):
@@ -45,14 +48,25 @@ class Custom(Primitive):
         for key, x in params.items():
             if any(map(is_tracked, unnest([x]))):
                 raise TypeError(f"{self.name}: {key}= gets no gradient; pass it by position")
-        return super().__call__(*args, **{key: _frozen(x) for key, x in params.items()})
+        params = {key: _frozen(x) for key, x in params.items()}
+        return super().__call__(*args, **params, **{_USE: SimpleNamespace(state=None)})
 
     def _forward(self, forward: Callable[..., Any], /, *args: Any, **params: Any) -> Any:
+        use = params.pop(_USE)
         out = forward(*args, **params)
         if isinstance(out, tuple) or is_tracked(out):
             raise TypeError("its forward must compute one plain array from its arguments alone")
-        LATEST.out = out = np.array(enter(out))[()]
-        return out
+        use.state = outer_state([*self._parts[1], *params.values()])
+        return np.array(enter(out))[()]
+
+    def _prepare(self, rule: Rule, out: Any, args: Any, params: Any, is_lifted: bool) -> bool:
+        """Let what the rule reads from outside be as this use of the op has left it."""
+        params, (forward, rules, *_) = dict(params), self._parts
+        if (state := params.pop(_USE).state) != outer_state([*rules, *params.values()]):
+            recall(forward, out, args, params)
+        if state and is_lifted:
+            refuse_if_saved(forward, rule, out, args, params)
+        return True
 
     def _share(
         self, i: int, rule: Rule | None, g: Any, out: Any, /, *args: Any, **params: Any
@@ -62,10 +76,8 @@ class Custom(Primitive):
             raise TypeError(f"{where} is None, but a gradient flows there: .detach() that input")
         is_lifted = isinstance(g, Boxed) or isinstance(out, Boxed)
         try:
-            if reaches_state(rule, params):
-                recall(self.forward, plain(out), plain(args), params)
-                if isinstance(out, Boxed):
-                    refuse_if_saved(self.forward, rule, plain(out), plain(args), params)
+            atomic(self._prepare)(rule, plain(out), plain(args), params, isinstance(out, Boxed))
+            del params[_USE]
             share: Any = rule(_harmless(g), out, *args, **params)
             share = share if is_lifted and isinstance(share, Boxed) else enter(plain(share))
         except Exception as error:

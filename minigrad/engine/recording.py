@@ -11,8 +11,6 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_ENTERING = "__enter__", "__aenter__", "enter_context", "enter_async_context"
-
 
 class _Pause:
     """One stay in a `no_grad` block. In a generator, it holds only while that is running."""
@@ -90,14 +88,16 @@ def _stack() -> Iterator[FrameType]:
 
 
 def _entering_generator() -> FrameType | None:
-    """Return the frame of the `with` statement, if it is a generator's.
+    """Return the frame of the nearest running generator, whose `yield` suspends the block.
 
-    A context manager of the user's own, also one made by `contextmanager`, enters for its caller.
+    One that `contextmanager` runs, or any other context manager, enters for its caller.
     """
-    frame = sys._getframe(1)
-    while caller := frame.f_back:
-        is_generator = frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR)
-        if (caller if is_generator else frame).f_code.co_name not in _ENTERING:
-            return frame if is_generator else None
-        frame = caller
-    return None
+    found, is_driven = None, False
+    for frame in _stack():
+        if frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR):
+            found, is_driven = found or frame, True
+        elif is_driven and frame.f_code.co_name not in ("__enter__", "__aenter__"):
+            return found
+        else:
+            found, is_driven = None, False
+    return found

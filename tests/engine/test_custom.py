@@ -149,3 +149,45 @@ def test_the_forward_of_a_rule_that_reads_only_its_arguments_runs_once():
     op = mg.primitive(lambda x: calls.append(x) or np.sin(x), lambda g, out, x: g * np.cos(x))
     mg.hessian(lambda x: op(op(x)))(1.0)
     assert len(calls) == 2
+
+
+def test_a_saved_value_is_noticed_whatever_its_symmetry_or_its_place():
+    saved = {}
+
+    def softmax(x):
+        saved["y"] = np.exp(x) / np.exp(x).sum()
+        return saved["y"]
+
+    def square(x, ctx):
+        ctx["x"] = x
+        return x * x
+
+    op = mg.primitive(softmax, lambda g, out, x: saved["y"] * (g - np.sum(g * saved["y"])))
+    by_keyword = mg.primitive(square, lambda g, out, x, ctx: 2 * g * ctx["x"])
+    for f in op, lambda x: by_keyword(x, ctx={}):
+        with pytest.raises(TypeError, match="reads what its forward saved"):
+            mg.hessian(lambda x, f=f: f(x)[0])(np.array([0.3, 1.2]))
+
+
+def test_a_rule_notices_any_change_to_what_it_reads():
+    buffer, setting = np.zeros(1), [2.0]
+
+    def sine(x):
+        buffer[:] = np.cos(x)
+        return np.sin(x)
+
+    x = mg.scalar(1.0)
+    y = mg.primitive(sine, lambda g, out, x: g * buffer[0])(x)
+    z = mg.primitive(lambda x: setting[0] * x, lambda g, out, x: g * setting[0])(x)
+    sine(2.0)
+    setting[0] = 5.0
+    y.backward()
+    assert x.grad == np.cos(1)
+    with pytest.raises(ValueError, match="reads from outside has changed"):
+        z.backward()
+
+
+def test_a_random_op_whose_rule_reads_a_setting_runs_once():
+    rng, slope = np.random.default_rng(0), 0.5
+    noisy = mg.primitive(lambda x: x + rng.random(), lambda g, out, x: g * slope)
+    assert mg.grad(lambda x: noisy(x) + noisy(x))(1.0) == 1

@@ -88,3 +88,30 @@ def test_a_block_reaches_neither_an_async_generators_caller_nor_a_later_task():
         return [(inside, is_recorded()) async for inside in stream()], await task
 
     assert asyncio.run(main()) == ([(False, True)], True)
+
+
+def test_a_context_manager_may_enter_through_helpers():
+    class Quiet:
+        def start(self):
+            self.block = mg.no_grad()
+            self.block.__enter__()
+
+        def __enter__(self):
+            self.start()
+
+        def __exit__(self, *error):
+            self.block.__exit__(*error)
+
+    def paused(block):
+        with block():
+            yield
+
+    @contextmanager
+    def delegating():
+        yield from paused(mg.no_grad)
+
+    w, suspended = mg.scalar(1.0), paused(Quiet)
+    next(suspended)
+    assert (w * 2).requires_grad
+    with delegating():
+        assert not (w * 2).requires_grad

@@ -234,3 +234,7 @@ def test_backward_cannot_take_a_value_out_of_a_transform(backward):
     with pytest.raises(TypeError, match=r"use mg\.grad here too"):
         mg.grad(f)(3.0, lambda x: x)
     assert mg.grad(f)(3.0, mg.Tensor.detach) == 6
+
+
+def test_item_keeps_float32():
+    assert mg.jvp(lambda x: x / x.max().item(), *[(np.ones(2, "f"),)] * 2)[0].dtype == np.float32
