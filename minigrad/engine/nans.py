@@ -47,7 +47,7 @@ def find_fault(
     began = []
     for node in sorted(nodes, key=attrgetter("order")):
         inputs = [i for i, parent in enumerate(node.parents) if parent in spoiled]
-        if not inputs:
+        if not inputs or node not in grads:  # a cusp under a square is no step of its own
             continue
         g = plain(grads[node])
         if not (finite := np.isfinite(g).all()):

@@ -1,41 +1,50 @@
 """The steps of a sweep whose result will be differentiated again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
 from minigrad.engine.graph import Node
-from minigrad.engine.masks import masked_share
+from minigrad.engine.nearby import Nearby
 from minigrad.rules.arithmetic import multiply, power
 from minigrad.rules.elementary import square
-from minigrad.rules.kinks import HALF_SQUARES, power_share, spoil_at_cusps
+from minigrad.rules.kinks import CUSPS, HALF_SQUARES, STEADY, power_share
+from minigrad.rules.primitive import Boxed
 
 # Boxes a node's saved output and inputs. The rules then record a graph of their own.
 Lift = Callable[[Node], tuple[Any, Sequence[Any]]]
+Step = tuple[Node, Any, Sequence[Any]]
 
 
 class Nested:
-    def __init__(self, lift: Lift, masks: dict[Node, Any], overflows: set[Node]) -> None:
-        self._lift, self._masks = lift, masks
+    def __init__(self, root: Node, paths: Container[Node], lift: Lift) -> None:
+        self._nearby, self._paths, self._lift = Nearby(root), paths, lift
+        self.twins: dict[Node, Node] = {}
         self._exponents: dict[Node, Any] = {}
-        self.share = masked_share(masks, overflows, self._pull)
 
-    def step(self, node: Node) -> tuple[Node, Any, Sequence[Any]]:
-        """Return the node to pull through, with boxed values. `abs(x) ** 2` is one step."""
+    def plain_step(self, node: Node) -> Step:
+        """Return the node to pull through, with its values. `abs(x) ** 2` is one step."""
         base = node.parents[0]
-        has_rule = base.parents and base.primitive in HALF_SQUARES and base in self._masks
-        if has_rule and (exponent := _exponent(node)):
+        has_rule = base.parents and base.primitive in HALF_SQUARES and base in self._paths
+        if has_rule and node not in self.twins and (exponent := _exponent(node)):
             twin = Node(base.primitive, base.parents, base.args, base.params, base.value)
-            self._masks[twin], self._exponents[twin] = self._masks[node], exponent
-            node = twin
+            self.twins[node], self._exponents[twin] = twin, exponent
+        node = self.twins.get(node, node)
+        return node, node.value, node.args
+
+    def step(self, node: Node) -> Step:
+        node = self.plain_step(node)[0]
         return node, *self._lift(node)
 
-    def _pull(self, node: Node, i: int, g: Any, out: Any, args: Sequence[Any]) -> Any:
+    def pull(self, node: Node, i: int, g: Any, out: Any, args: Sequence[Any]) -> Any:
         op, params = node.primitive, node.params
         if node in self._exponents:
             return power_share(op, self._exponents[node], i, g, out, args, params)
-        return op.pull(i, spoil_at_cusps(op, g, out, args, params), out, args, params)
+        has_cusps = op in CUSPS and (op is not power or all(isinstance(x, Boxed) for x in args))
+        if has_cusps and np.any(is_cusp := self._nearby.passing(CUSPS[op], node)):
+            g = g * STEADY[op](out, is_cusp=is_cusp)
+        return op.pull(i, g, out, args, params)
 
 
 def _exponent(node: Node) -> Any:

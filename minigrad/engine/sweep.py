@@ -56,12 +56,16 @@ def sweep(
     paths = paths or set(history(root))
     live = np.ones(seed.shape, bool) if isinstance(seed, Boxed) else seed != 0
     live = array(live, root.value.dtype)[()]
-    masks = _propagate(root, live, paths, paths, None, reached_entries)
+    nested = Nested(root, paths, lift) if lift else None
+    masks = _propagate(
+        root, live, paths, paths, nested.plain_step if nested else None, reached_entries
+    )
     overflows = set() if current_trace() else unfelt_overflows(root, paths)
     share = masked_share(masks, overflows, rule_share)
-    if lift:
-        nested = Nested(lift, masks, overflows)
-        masked = _propagate(root, seed, paths, paths, nested.step, nested.share)
+    if nested:
+        masks |= {twin: masks[node] for node, twin in nested.twins.items()}
+        pull = masked_share(masks, overflows, nested.pull)
+        masked = _propagate(root, seed, paths, paths, nested.step, pull)
     else:
         masked = _propagate(root, seed, paths, paths, None, share)
     grads = {

@@ -1,6 +1,7 @@
 """One recorded call of a function, and its derivative as a linear map. Transforms build on it."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from minigrad.engine.graph import LITERAL, Constant, Node, between, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.nans import warn
+from minigrad.engine.nearby import Nearby
 from minigrad.engine.recording import Recording, is_recording
 from minigrad.engine.running import Call
 from minigrad.engine.sweep import sweep
@@ -96,13 +98,27 @@ class Tape:
         seed = joined(list(cotangents))
         lifted = self.is_nested and is_recording()
         seed = seed if is_tracked(seed) else plain(seed)
-        grads = sweep(
-            self.root, seed, self.inputs, lift if lifted else None, self.report, self.paths
-        )
+        if lifted:
+            grads = self._lifted_sweep(seed)
+        else:
+            grads = sweep(self.root, seed, self.inputs, None, self.report, self.paths)
         shares = [grads[x] if x in grads else np.zeros_like(x.value)[()] for x in self.inputs]
         if lifted or is_tracked(seed):
             return [x.copy() if isinstance(x, Tensor) else Tensor(x) for x in shares]
         return [_own(x) for x in shares]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _untied(self) -> Node:
+        return Nearby(self.root).without_ties(self.paths)
+
+    def _lifted_sweep(self, seed: Any) -> dict[Node, Any]:
+        if self._untied is self.root:
+            return sweep(self.root, seed, self.inputs, lift, self.report, self.paths)
+        # Three entries that tie still share the gradient evenly, though only two sides are tried.
+        sided = sweep(self._untied, seed, self.inputs, lift, self.report)
+        even = sweep(self.root, plain(seed), self.inputs, None, lambda fault: None, self.paths)
+        return {x: g + (even[x] - plain(g)) for x, g in sided.items()}
 
     def transposed(self) -> "Tape":
         """Return the tape of `pull`. That is linear, so pulling through it pushes tangents on."""

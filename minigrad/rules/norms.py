@@ -32,13 +32,16 @@ def _p_norm(x: Any, axis: Axis, keepdims: bool, p: float = 2) -> Any:
 
 def _p_norm_rule(g: Any, out: Any, x: Any, axis: Axis, keepdims: bool, p: float = 2) -> Any:
     given = x
+    if p > 2:  # from the powers, since they would amplify the rounding of `out`
+        x = x / unit_of(plain(x), axis, p)
+        powers = x ** (p - 1) if p % 2 == 0 else np.sign(x) * abs(x) ** (p - 1)
+        total = steady_sum(powers * x, axis, keepdims=True)
+        return unreduce(g, x, axis) * ratio(powers, total ** (1 - 1 / p))
     if not surely_all(is_normal(out)):  # it is out of range, but its slope need not be
         x = x / unit_of(plain(x), axis, p)
         out = vector_norm(x, axis=axis, keepdims=True, ord=p)
     slope = ratio(x, unreduce(out, x, axis))
-    if p > 2:
-        slope = slope * abs(slope) ** (p - 2)
-    elif p < 2:
+    if p < 2:
         is_flat = (given == 0) | (unreduce(out, x, axis) == 0)
         size = abs(np.where(is_flat, 1, slope))
         size = np.where(size < np.finfo(x.dtype).tiny, 0, size)  # a root would show its lost digits

@@ -36,6 +36,22 @@ SMOOTH = {
         lambda x: x.max() + np.log(np.exp(x - x.max()).sum()),
         EYE / 2 - 0.25,
     ),
+    "a function of a sort": (lambda x: np.exp(np.sort(x)).sum(), EYE),
+    "a sort of ones, cubed": (lambda x: np.sum(np.sort(x + 1) ** 3), 6 * EYE),
+    "two clips": (lambda x: np.sum(np.clip(x, 0, 5) ** 2 + np.clip(x, -5, 0) ** 2), 2 * EYE),
+    "the range": (lambda x: np.ptp(x) ** 2, [[2, -2], [-2, 2]]),
+    "max times min": (lambda x: x.max() * x.min(), 1 - EYE),
+    "softplus by maxima": (
+        lambda x: np.sum(mg.relu(x) + np.log1p(np.exp(-np.maximum(x, -x)))),
+        EYE / 4,
+    ),
+    "Huber's, from one abs": (lambda x: np.where((a := abs(x)) < 1, a**2 / 2, a - 0.5).sum(), EYE),
+    "a distance that stays 0": (
+        lambda x: np.exp(-abs(EYE[1] * (x + 1))).sum(),
+        EYE * [0, 1 / np.e],
+    ),
+    "a point and itself": (lambda x: norm(x - x) + x @ x, 2 * EYE),
+    "one zero in a 2.5-norm": (lambda x: norm(x + EYE[1], 2.5), 0 * EYE),
     "the spread of one entry": (lambda x: np.std(x[:1]), 0 * EYE),
     "one zero in a 3-norm": (lambda x: norm(x + EYE[1], 3), 0 * EYE),
 }
@@ -45,13 +61,13 @@ CUSPS = {
     "a smooth function of abs": lambda x: np.cosh(np.fabs(x)).sum(),
     "softplus in parts": lambda x: np.sum(mg.relu(x) + np.log1p(np.exp(-abs(x)))),
     "norm": norm,
+    "abs of a square": lambda x: abs(x * x).sum(),
     "a scaled norm": lambda x: (norm(x) / 2) ** 2,
     "a 3-norm": lambda x: norm(x, 3) ** 2,
     "one zero in a 1.5-norm": lambda x: norm(x + EYE[1], 1.5),
     "std": np.std,
     "hypot": lambda x: np.hypot(*x),
     "arctan2": lambda x: np.arctan2(*x),
-    "sort": lambda x: np.exp(np.sort(x)).sum(),
     "a power of zero": lambda x: x[0] ** (x[1] + 1),
 }
 
@@ -83,3 +99,13 @@ def test_higher_powers_are_right_to_their_order():
 @pytest.mark.parametrize("name", SMOOTH)
 def test_the_rules_of_the_squares_hold_elsewhere_too(name):
     mg.gradcheck(SMOOTH[name][0], np.array([0.3, -0.7]), order=3)
+
+
+def test_ties_share_a_gradient_evenly_also_if_it_is_differentiated_again():
+    w = mg.scalar(2.0)
+    slopes = mg.grad(lambda x: w * x.max())(np.ones(3))
+    np.testing.assert_allclose(slopes.data, 2 / 3)
+
+
+def test_a_high_norm_does_not_amplify_its_own_rounding():
+    np.testing.assert_allclose(mg.grad(norm)(np.float32([2, 2]), 1e7), 0.5, rtol=1e-6)
