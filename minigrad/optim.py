@@ -23,6 +23,7 @@ class Optimizer(Stored):
     """Updates each parameter from its gradient. A subclass supplies `change`."""
 
     _stored_as: ClassVar = {"_lr": "lr"}
+    scheduled = ("_lr",)
 
     def __init__(self, params: Iterable[Tensor], lr: float) -> None:
         if isinstance(params, Tensor) or not isinstance(params, Iterable):
@@ -32,7 +33,7 @@ class Optimizer(Stored):
             )
         params = list(params)
         for i, p in enumerate(params):
-            if not isinstance(p, Tensor) or not p._is_weight():
+            if not isinstance(p, Tensor) or not p.is_weight():
                 raise TypeError(
                     f"params[{i}] cannot be trained: it must be a Parameter, or a leaf made with "
                     f"requires_grad=True, but it is {p!r:.80}"
@@ -238,7 +239,7 @@ def clip_grad_value_(params: Iterable[Tensor], clip_value: float) -> None:
 
 def _with_gradients(params: Iterable[Tensor]) -> list[Leaf]:
     params = [params] if isinstance(params, Tensor) else params
-    leaves = dict.fromkeys(p._leaf("clip the gradient of") for p in params)
+    leaves = dict.fromkeys(p.as_leaf("clip the gradient of") for p in params)
     if not leaves and isinstance(params, Iterator):
         raise ValueError("params is an iterator that is empty or used up: pass a list")
     return [leaf for leaf in leaves if leaf.has_grad_to_apply()]

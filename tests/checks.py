@@ -1,8 +1,12 @@
 """The checks that every op must pass, and finite differences that owe nothing to the engine."""
 
+import sys
+from unittest import mock
+
 import numpy as np
 
 import minigrad as mg
+from minigrad.core.arrays import unnest
 
 
 def leaves(args, dtype=None):
@@ -128,15 +132,83 @@ def check_second_order(f, reference, args):
     assert_close_to_differences(slope, numeric[:, 0], 10 * np.max(np.abs(value), initial=0))
 
 
-def check_copies(f, reference, args):
-    """Where NumPy returns new memory, the result can be assigned into, and the inputs stay."""
-    expected = reference(*args)
-    if not isinstance(expected, np.ndarray) or not expected.flags.owndata:
-        return
-    tensors = [t * 1 for t in leaves(args)]
-    if not any(expected is arg for arg in args):
-        f(*tensors)[...] = 0
-        assert all(np.array_equal(t.data, arg) for t, arg in zip(tensors, args, strict=True))
+LAYOUTS = np.array, lambda x: np.array(x, order="F"), lambda x: np.stack([x, x], -1)[..., 0]
+
+
+class _Number:
+    def __init__(self, x):
+        self.x = x
+
+    def __eq__(self, expected):
+        is_array = isinstance(self.x, mg.Tensor) and not self.x.is_number()
+        return not is_array or isinstance(expected.x, np.ndarray)
+
+
+def memory_of(result, inputs):
+    """Say what a write to `result`, or to a reshape of it, would reach."""
+    if isinstance(result, list | tuple):
+        return [memory_of(part, inputs) for part in result]
+    if np.size(result) < 2:  # `+=` must not write into what is a number in NumPy
+        return np.shape(result) or _Number(result)
+    value = result.plain() if isinstance(result, mg.Tensor) else result
+    try:
+        result[...] = np.copy(result)
+    except (ValueError, DeprecationWarning):  # NumPy is closing `broadcast_arrays` to writes
+        is_writable = False
+    else:
+        is_writable = True
+    return {
+        "is": [result is x for x in inputs],
+        "views": [np.shares_memory(result, x) for x in inputs],
+        "writable": is_writable,
+        "order": np.argsort(
+            [abs(k) for k, n in zip(value.strides, value.shape, strict=True) if n > 1]
+        ).tolist(),
+        "contiguous": value.flags.forc,
+    }
+
+
+def assert_aliases_alike(f, reference, args):
+    for layout in LAYOUTS:
+        arrays = [layout(arg) if np.ndim(arg) else arg[()] for arg in args]
+        found = []
+        mg.vjp(lambda *xs, found=found: found.append(memory_of(f(*xs), xs)) or 0.0, *arrays)
+        expected = memory_of(reference(*arrays), arrays)
+        assert found[0] == expected, f"{f} for strides {[np.asarray(x).strides for x in arrays]}"
+
+
+def check_aliasing(f, reference, args):
+    """Results are views, read-only or new as in NumPy. So are those of its np.* calls."""
+    calls, dispatch = [], mg.Tensor.__array_function__
+
+    def spy(self, function, types, given, options):
+        if (
+            sys._getframe(1 + isinstance(function, np.ufunc))
+            .f_globals["__name__"]
+            .startswith("tests")
+        ):
+            calls.append((function, given, options))
+        return dispatch(self, function, types, given, options)
+
+    with mock.patch.object(mg.Tensor, "__array_function__", spy):
+        f(*leaves(args))
+    for function, given, options in calls if f is reference else []:
+        tensors = [x for x in unnest([given, *options.values()]) if isinstance(x, mg.Tensor)]
+
+        def call(*xs, function=function, given=given, options=options):
+            xs = iter(xs)
+
+            def filled(x):
+                if isinstance(x, list | tuple):
+                    return type(x)(map(filled, x))
+                return next(xs) if isinstance(x, mg.Tensor) else x
+
+            return function(*filled(given), **{key: filled(x) for key, x in options.items()})
+
+        call.__qualname__ = function.__name__
+        assert_aliases_alike(call, call, [np.array(x.data) for x in tensors])
+    if f is reference:
+        assert_aliases_alike(f, reference, args)
 
 
 CHECKS = [
@@ -147,5 +219,4 @@ CHECKS = [
     check_plain_operands,
     check_jvp_against_vjp,
     check_second_order,
-    check_copies,
 ]

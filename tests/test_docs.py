@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import scipy.special
 
+from minigrad.core.primitive import NUMPY
 from minigrad.engine.dispatch import FLAT
-from minigrad.rules.primitive import NUMPY
 from minigrad.rules.special import SCIPY
 
 ROOT = Path(__file__).parent.parent

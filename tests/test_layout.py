@@ -10,7 +10,7 @@ import minigrad
 
 ROOT = Path(minigrad.__file__).parent
 FLOORS = [
-    {"tracing", "limits", "migration", "pairing"},
+    {"core", "limits", "migration", "pairing"},
     {"rules", "files", "seeding", "extras", "metrics"},
     {"engine", "plots"},
     {"state"},

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from minigrad.core.primitive import Kind
 from minigrad.engine.graph import Node
 from minigrad.rules.activations import layer_relu, relu, sigmoid, softmax_op, softplus
 from minigrad.rules.arithmetic import multiply
 from minigrad.rules.elementary import tanh
 from minigrad.rules.layers import linear
-from minigrad.rules.primitive import Reach
 from minigrad.rules.products import matmul
 
 ACTIVATIONS = {sigmoid, tanh, relu, layer_relu, softplus, softmax_op}
@@ -26,7 +26,7 @@ def find_layers(nodes: Sequence[Node]) -> dict[Node, int]:
     weights = {node for node in nodes if not node.parents}
     layers: dict[Node, int] = {}
     for node in ops:
-        if node.primitive.reach is Reach.VIEW and node.parents[0] in weights:
+        if node.primitive.kind is Kind.VIEW and node.parents[0] in weights:
             weights.add(node)
             continue
         is_product = node.primitive in PRODUCTS or node.primitive is multiply

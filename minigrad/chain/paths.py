@@ -10,10 +10,10 @@ import numpy as np
 from minigrad.chain.names import Names, Speller, printable
 from minigrad.chain.symbols import share_formula
 from minigrad.chain.terms import ONE, ZERO, Term, partial, plus, times, words
+from minigrad.core.primitive import Kind
 from minigrad.engine.graph import Node, between, history
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor
-from minigrad.rules.primitive import Reach
 
 MOST_NODES = 5000  # of a larger graph, only both ends are written out
 _END = 30  # nodes at each of those ends
@@ -186,7 +186,7 @@ class Paths:
             g = ONE if node is self.root and not node.value.ndim else self.gradient_of(user)
             return Slope(share_formula(node, i, g, out, args))
         value = float(node.primitive.pull(i, np.float64(1), node.value, node.args, node.params))
-        is_cut = value == 0 and node.primitive.reach is Reach.SELECT
+        is_cut = value == 0 and node.primitive.kind in (Kind.SELECT, Kind.REDUCE)
         return Slope(share_formula(node, i, ONE, out, args), value, is_cut)
 
     def _find(self, wrt: Any) -> Node:
@@ -205,7 +205,7 @@ class Paths:
             raise ValueError(f"{name} is a constant: make it with mg.scalar or requires_grad=True")
         if not between(self.root, [node]):
             advice = ""
-            if node.parents and node.primitive.reach is Reach.VIEW:
+            if node.parents and node.primitive.kind is Kind.VIEW:
                 advice = ". A slice is a new tensor; for one weight of a network, use net.unroll(x)"
             raise ValueError(
                 f"{out} does not depend on {name}: no recorded path joins them{advice}"

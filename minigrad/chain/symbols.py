@@ -24,6 +24,8 @@ from minigrad.chain.terms import (
     times,
     words,
 )
+from minigrad.core.arrays import plain
+from minigrad.core.primitive import Kind, Params, Primitive
 from minigrad.engine.graph import Node
 from minigrad.rules import (
     arithmetic,
@@ -35,14 +37,13 @@ from minigrad.rules import (
     shapes,
     special,
 )
-from minigrad.rules.operators import Operators
-from minigrad.rules.primitive import Params, Primitive, Reach, plain
+from minigrad.rules.methods import Methods
 from minigrad.rules.registry import differentiable
 
 _LONGEST = 40  # parts; a longer formula says less than f′(x)
 
 
-class Symbol(Operators):
+class Symbol(Methods):
     """A value together with its formula."""
 
     def __init__(self, term: Term, value: Any) -> None:
@@ -56,17 +57,13 @@ class Symbol(Operators):
     def dtype(self) -> np.dtype[Any]:
         return np.result_type(self.value)
 
-    def _plain(self) -> Any:
+    def plain(self) -> Any:
         return self.value
 
-    def _apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> "Symbol":
+    def apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> "Symbol":
         values = plain(args)
         value = primitive.forward(*values, **{key: plain(x) for key, x in params.items()})
         return Symbol(spell(primitive, [_term(arg) for arg in args], values, params), value)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        function = ufunc if method == "__call__" else getattr(ufunc, method)
-        return self.__array_function__(function, (), args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if implementation := differentiable(function):
@@ -106,9 +103,9 @@ def spell(
             return minus(first)
         case arithmetic.power:
             return power(first, last)
-        case arithmetic.positive | shapes.identity | shapes.convert:
+        case arithmetic.positive | shapes.identity | shapes.copied | shapes.convert:
             return first
-        case indexing.getitem | shapes.reshaped if first.kind == "number":
+        case indexing.getitem | shapes.reshaped | shapes.raveled if first.kind == "number":
             return first
         case shapes.reshaped if values[0].reshape(params["shape"]).shape == values[0].shape:
             return first
@@ -177,6 +174,5 @@ def share_formula(node: Node, i: int, g: Term, out: Term, args: Sequence[Term]) 
     slope = call(name, *(args if len(args) <= 4 else [dots()]), *_options(node.params))
     if g == ONE:
         return slope
-    is_entrywise = primitive.reach in (Reach.ENTRYWISE, Reach.SELECT) and shape == node.value.shape
-    is_entrywise &= "axis" not in params  # a sort keeps the shape, but moves the entries
+    is_entrywise = primitive.kind in (Kind.MAP, Kind.SELECT) and shape == node.value.shape
     return infix(" ⊙ " if is_entrywise and shape else "·", g, slope)

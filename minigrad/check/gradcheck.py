@@ -20,11 +20,11 @@ from minigrad.check.comparison import (
 from minigrad.check.differences import noise, slopes
 from minigrad.check.report import GradientError, Report, failure, some
 from minigrad.check.subject import Subject, is_module, line, moved
+from minigrad.core.arrays import plain
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.recording import Recording
 from minigrad.engine.trees import walk
 from minigrad.engine.values import enter
-from minigrad.rules.primitive import plain
 
 Function = Callable[..., Any]
 _FEW = 3

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import as_array, plain
 from minigrad.engine.graph import history, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.sweep import sweep
@@ -13,7 +14,6 @@ from minigrad.engine.tape import lift
 from minigrad.engine.tensor import Tensor, handle, is_tracked
 from minigrad.engine.trees import argument_name, joined, leaves, walk
 from minigrad.engine.values import enter
-from minigrad.rules.primitive import as_array, plain
 
 
 def is_module(x: Any) -> bool:

@@ -1,126 +1,151 @@
-"""Decides which attributes a step may read: those that its running code mentions."""
+"""The attributes of one twin. Each is copied and guarded when the step first reads it."""
 
-from collections import deque
-from collections.abc import Callable, Iterable
-from types import FunctionType, MemberDescriptorType, ModuleType
+from contextlib import suppress
+from functools import lru_cache
+from types import FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 from minigrad.compiler.errors import is_library
-from minigrad.compiler.guards import Guards
-from minigrad.compiler.places import Holder, is_data
+from minigrad.compiler.purity import is_librarys
+from minigrad.compiler.sandbox import MISSING, Sandbox, Space
+from minigrad.compiler.tracer import Tracer
+from minigrad.engine.graph import Node
+from minigrad.engine.leaf import Leaf
 from minigrad.engine.tensor import Tensor
 
-# Mentioned by code that computes a name, as getattr may, and by code that asks which names exist.
-ANY_NAME, NEW_NAMES = "*", "?"
+_WHOLE = "__dict__", "__reduce_ex__", "__getstate__"  # these read all attributes at once
+_ALIASES = "source", "views"
+
+
+@lru_cache(256)
+def _slots(cls: Any) -> tuple[str, ...]:
+    members = {k: x for base in reversed(cls.__mro__) for k, x in vars(base).items()}
+    return tuple(k for k, x in members.items() if type(x) is MemberDescriptorType and k[:2] != "__")
+
+
+def _dict(x: Any) -> dict[str, Any]:
+    with suppress(AttributeError):
+        return object.__getattribute__(x, "__dict__")  # type: ignore[no-any-return]
+    return {}
+
+
+def attributes(x: Any) -> dict[str, Any]:
+    """Return what an object holds now, past any code of its class."""
+    found = dict(_dict(x))
+    for name in _slots(type(x)):
+        with suppress(AttributeError):
+            found[name] = object.__getattribute__(x, name)
+    return found
+
+
+def attribute_code(cls: type, code: str, name: str) -> str:
+    """Return the source for an attribute. Assigning to it runs no `__setattr__`, but on a slot."""
+    return f"{code}.{name}" if name in _slots(cls) else f"{code}.__dict__[{name!r}]"
 
 
 class Attributes:
     def __init__(
-        self,
-        guards: Guards,
-        watch: Callable[[Holder, str], None],
-        visit: Callable[[Any, str, str], Any],
+        self, box: Sandbox, x: Any, twin: Any, code: str, path: str, is_given: bool
     ) -> None:
-        self._guards, self._watch, self._visit = guards, watch, visit
-        self._holders: list[Holder] = []
-        self._names = {"forward", "_parts", "__wrapped__"}
+        self.box, self.x, self.twin, self.code, self.path = box, x, twin, code, path
+        self.is_given = is_given and isinstance(x, Tensor | Node)
+        self.seen, self.before = set[str](), dict[str, Any]()
+        box.spaces.append(Space(x, code, path, self.before, self._now, self._code))
+        if isinstance(x, Tensor):
+            self.seen.update(_ALIASES)
+            twin.views = {0: lambda: SimpleNamespace(expire=self._require_no_views)}
+        elif isinstance(x, Leaf):  # it takes in what has been written to `.data`
+            x.current()
+            box.guards.lines[f"if {code}.loan is not None: {code}.current()"] = None
 
-    def learn(self, names: Iterable[str]) -> None:
-        """Watch these attributes too, on every object met so far."""
-        if new := sorted(set(names) - self._names):
-            self._names.update(new)
-            for holder in list(self._holders):
-                self._watch_names(holder, new)
+    def _require_no_views(self) -> None:
+        """It is called as if it were a view, when the step writes to a tensor."""
+        if _has_views(self.x):
+            self.box.trace.fail(f"writes to {self.path}, which shares memory with another tensor")
+        self.box.guards.require(f"not {self.box.guards.call(_has_views, self.code)}")
 
-    def add(self, holder: Holder) -> None:
-        """Watch an object's weights, and its attributes that have been mentioned so far."""
-        for cls in _classes(holder.target):
-            if not is_library(cls.__module__):
-                self._visit(cls, self._guards.const(cls), cls.__name__)
-        self._holders.append(holder)
-        names = sorted(self._names)
-        if hasattr(type(holder.target), "parameters"):
-            weights = [name for name, x in holder.members().items() if _holds_weights(x)]
-            names = list(dict.fromkeys(weights + names))
-        self._watch_names(holder, names)
+    def _now(self) -> dict[str, Any]:
+        if isinstance(self.x, Leaf) and attributes(self.twin).get("loan") is not None:
+            self.twin.current()
+        found = attributes(self.twin)
+        return {k: x for k, x in found.items() if k != "views" or not isinstance(self.x, Tensor)}
 
-    def _watch_names(self, holder: Holder, names: list[str]) -> None:
-        x, members = holder.target, holder.members()
-        lists_parameters = "_contents" in names and hasattr(type(x), "_contents")
-        if lists_parameters or NEW_NAMES in names:
-            keys = self._guards.const(set(members))
-            self._guards.require(f"getattr({holder.code}, '__dict__', {{}}).keys() == {keys}")
-        if lists_parameters:  # a parameter may be put in an empty place
-            names = [*names, *(name for name, member in members.items() if _is_empty(member))]
-        if ANY_NAME in names:
-            names = [*names, *_settings(holder)]
-        inherited = {} if isinstance(x, ModuleType) else _owners(x)
-        for name in names:
-            if name in members and isinstance(x, type):
-                self._watch_class_member(holder, name)
-            elif _is_special(name):
-                continue
-            elif name in members:
-                self._watch(holder, name)
-            elif name in inherited:
-                self._watch_inherited(holder, name, inherited[name])
+    def _code(self, name: str) -> str:
+        if name in _slots(type(self.x)):
+            return f"{self.code}.{name}"
+        return f"{self.box.guards.local(f'{self.code}.__dict__')}[{name!r}]"
 
-    def _watch_class_member(self, cls: Holder, name: str) -> None:
-        member, const = cls.members()[name], self._guards.const
-        if not hasattr(type(member), "__get__"):
-            if not _is_special(name):
-                self._watch(cls, name)
-        elif not _is_special(name) or isinstance(member, FunctionType):
-            path = f"{cls.path}.{name}"
-            self._visit(member, f"{const(cls.members())}[{const(name)}]", path)
-            for wrapped in "__func__", "fget", "fset", "func":  # of a classmethod, a property, ...
-                if isinstance(function := getattr(member, wrapped, None), FunctionType):
-                    self._visit(function, const(function), path)
+    def load(self, name: str) -> None:
+        if name in self.seen:
+            return
+        self.seen.add(name)
+        x, guards, own = self.x, self.box.guards, _dict(self.twin)
+        if name in _WHOLE:
+            guards.require(
+                f"[*getattr({self.code}, '__dict__', ())] == {guards.const([*_dict(x)])}"
+            )
+            for key in () if isinstance(x, Tensor | Node) else attributes(x):
+                self.load(key)
+            own.update(
+                {
+                    key: own.pop(key)
+                    for key in [
+                        *(k for k in _dict(x) if k in own),
+                        *(k for k in own if k not in _dict(x)),
+                    ]
+                }
+            )
+        elif name[:2] == "__" and name not in _dict(x):
+            return
+        elif name in own or (name in _slots(type(x)) and name in attributes(self.twin)):
+            return  # the step has set it
+        elif (value := self._real(name)) is MISSING:
+            self._require_absent(name)
+        else:
+            self.before[name] = value = self._visit(name, value)
+            if name in _slots(type(self.twin)):
+                object.__setattr__(self.twin, name, value)
+            else:
+                own[name] = value
 
-    def _watch_inherited(self, holder: Holder, name: str, owner: type) -> None:
-        """Watch it in the class that defines it, and require that nothing has come to hide it."""
-        member, const = vars(owner)[name], self._guards.const
-        found = f"{holder.code}.{name}" if name.isidentifier() else None
-        is_librarys = is_library(owner.__module__)
-        if isinstance(member, MemberDescriptorType) and not isinstance(holder.target, type):
-            self._watch(holder, name)
-        elif not hasattr(type(member), "__get__"):
-            self._watch(Holder(owner, const(owner), owner.__name__), name)
-            if found:
-                self._guards.require(f"{found} is {const(owner)}.{name}")
-        elif isinstance(member, FunctionType) and found and (name == "forward" or not is_librarys):
-            self._visit(member, f"getattr({found}, '__func__', {found})", f"{holder.path}.{name}")
+    def _real(self, name: str) -> Any:
+        is_slot = name in _slots(type(self.x))
+        return getattr(self.x, name, MISSING) if is_slot else _dict(self.x).get(name, MISSING)
 
+    def _visit(self, name: str, value: Any) -> Any:
+        x, box, code, path = self.x, self.box, self._code(name), f"{self.path}.{name}"
+        if type(value) in (int, float) and name in getattr(type(x), "scheduled", ()):
+            return box.input(value, code, path, is_varying=False)
+        if isinstance(x, Tensor) and name == "node":
+            is_fixed = x.is_weight() and self.code in box.guards.constants
+            return box.visit(
+                value, box.guards.const(value) if is_fixed else code, self.path, self.is_given
+            )
+        if isinstance(x, Node) and name == "order":  # all that counts is that it is in the past
+            return value
+        if not (isinstance(x, Node) and name in ("value", "grad")):
+            return box.visit(value, code, path)
+        label = x.name if x.name and not self.path.endswith(f".{x.name}") else self.path
+        is_varying = self.is_given or getattr(x, "trainable", False)
+        twin = box.visit(value, code, label if name == "value" else f"{label}.grad", is_varying)
+        if name == "value" and type(twin) is Tracer:
+            box.sealed.add(twin.variable)
+        return twin
 
-def _classes(x: Any) -> tuple[type, ...]:
-    """Return the classes that `x` inherits from, nearest first, but for `object`."""
-    return x.__mro__[1:-1] if isinstance(x, type) else type(x).__mro__[:-1]
-
-
-def _owners(x: Any) -> dict[str, type]:
-    return {name: cls for cls in reversed(_classes(x)) for name in vars(cls)}
-
-
-def _settings(holder: Holder) -> list[str]:
-    """Return the attributes that a computed name may stand for."""
-    members = holder.members()
-    if isinstance(holder.target, ModuleType):
-        return [name for name, x in members.items() if is_data(x) or type(x) is np.ndarray]
-    is_compiled_step = type(holder.target).__module__.startswith("minigrad.compiler")
-    return [] if is_compiled_step else list(members)
-
-
-def _is_special(name: str) -> bool:
-    return name.startswith("__") and name != "__wrapped__"
-
-
-def _is_empty(x: Any) -> bool:
-    return x is None or (isinstance(x, (list, tuple, deque, dict)) and not x)
+    def _require_absent(self, name: str) -> None:
+        kind, guards = type(self.x), self.box.guards
+        if name in _slots(kind) and not is_librarys(kind):
+            guards.require(f"not hasattr({self.code}, {name!r})")
+        if not hasattr(self.x, "__dict__"):
+            return
+        guards.require(f"{name!r} not in {guards.local(f'{self.code}.__dict__')}")
+        owner = next((base for base in kind.__mro__ if name in vars(base)), None)
+        member = vars(owner)[name] if owner and is_librarys(owner) else MISSING
+        if type(member) is FunctionType and not is_library(member.__globals__.get("__name__")):
+            self.box.trace.fail(f"calls {kind.__name__}.{name}, which has been patched")
+        if name in ("forward", "training") and member is not MISSING:
+            guards.require_same(f"{guards.const(kind)}.{name}", getattr(kind, name))
 
 
-def _holds_weights(x: Any) -> bool:
-    if isinstance(x, (list, tuple, deque, dict)):
-        return any(map(_holds_weights, x.values() if isinstance(x, dict) else x))
-    return (isinstance(x, Tensor) and x._is_weight()) or hasattr(type(x), "named_parameters")
+def _has_views(x: Tensor) -> bool:
+    return any(getattr(x, name, None) for name in _ALIASES)

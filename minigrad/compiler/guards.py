@@ -1,59 +1,69 @@
 """The source that a replay starts with: it fetches the inputs, and tests that it still applies."""
 
-import re
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+import operator
+from collections.abc import Sequence
+from typing import Any
 
-
-class _Line(NamedTuple):
-    code: str
-    is_condition: bool
+import numpy as np
 
 
 class Guards:
     def __init__(self) -> None:
         self.constants: dict[str, Any] = {}
-        self._names_by_id: dict[int, str] = {}
-        self._lines: list[_Line] = []
-        self._waived: set[int] = set()
-
-    def __len__(self) -> int:
-        return len(self._lines)
+        self.lines: dict[str, None] = {}
+        self._names: dict[int | str, str] = {}
 
     def const(self, x: Any) -> str:
-        """Return the name by which a replay knows the object `x`."""
-        name = self._names_by_id.setdefault(id(x), f"k{len(self.constants)}")
+        """Return the source by which a replay knows the object `x`."""
+        if x is None or type(x) is bool:
+            return repr(x)
+        name = self._names.setdefault(id(x), f"k{len(self.constants)}")
         self.constants[name] = x
         return name
-
-    def constants_in(self, code: str) -> list[Any]:
-        return [self.constants[name] for name in re.findall(r"\bk\d+\b", code)]
-
-    def execute(self, statement: str) -> None:
-        self._lines.append(_Line(statement, is_condition=False))
 
     def local(self, code: str) -> str:
         """Return a variable that holds the value of `code`."""
         if code.isidentifier():
             return code
-        name = f"g{len(self)}"
-        self.execute(f"{name} = {code}")
+        name = self._names.setdefault(code, f"g{len(self.lines)}")
+        self.lines[f"{name} = {code}"] = None
         return name
 
     def require(self, condition: str) -> None:
-        is_trivial = re.fullmatch(r"(\w+) (is|==) \1", condition)
-        if not is_trivial:
-            self._lines.append(_Line(condition, is_condition=True))
+        self.lines[f"if not ({condition}): return Retrace"] = None
 
-    def waive(self, line_numbers: Iterable[int]) -> None:
-        """Drop the conditions among these lines."""
-        self._waived.update(line_numbers)
+    def call(self, function: Any, *codes: str) -> str:
+        return f"{self.const(function)}({', '.join(codes)})"
 
-    def source(self) -> list[str]:
-        lines = []
-        for number, line in enumerate(self._lines):
-            if not line.is_condition:
-                lines.append(line.code)
-            elif number not in self._waived:
-                lines.append(f"if not ({line.code}): return Retrace")
-        return lines
+    def require_same(self, code: str, x: Any) -> str:
+        """Require this very object, or an equal number or text. Return its source."""
+        name = self.const(x)
+        if type(x) in (int, float, complex, str, bytes, range, slice) or isinstance(x, np.dtype):
+            self.require(f"{code} is {name} or {self.call(_is_equal, code, name)}")
+        elif code != name:
+            self.require(f"{code} is {name}")
+        return name
+
+
+def _is_equal(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and a == b and (a != 0 or repr(a) == repr(b))
+
+
+def are_identical(items: Any, others: Sequence[Any]) -> bool:
+    return len(items) == len(others) and all(map(operator.is_, items, others))
+
+
+def are_distinct(ids: frozenset[int], *objects: Any) -> bool:
+    found = set(map(id, objects))
+    return len(found) == len(objects) and found.isdisjoint(ids)
+
+
+def are_apart(count: int, *arrays: Any) -> bool:
+    """Tell whether none of the first few arrays shares memory with another one."""
+    owners = [x if x.base is None else x.base for x in arrays]
+    if all([type(x) is np.ndarray and x.flags.owndata for x in owners]):
+        ids = [*map(id, owners)]
+        if len({*ids[:count]} - {*ids[count:]}) == count:
+            return True
+    pairs = ((a, b) for i, a in enumerate(arrays[:count]) for b in arrays[i + 1 :])
+    return not any(np.shares_memory(a, b) for a, b in pairs)

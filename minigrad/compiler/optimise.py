@@ -1,142 +1,114 @@
-"""Passes that make a program shorter. None changes a result by more than the sign of a zero."""
+"""Passes that make a program shorter. None changes a result, a warning or an error."""
 
-import operator
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.program import Formula, Member, Var, key, mapped
-from minigrad.seeding import uniform
+from minigrad.compiler.program import Program, Var, key, mapped
+from minigrad.core.arrays import array
+from minigrad.core.primitive import Kind
+from minigrad.engine.values import identical
+from minigrad.rules import arithmetic, shapes
+from minigrad.rules.indexing import getitem
 
-_COPIES = {np.array, np.asanyarray, np.copy, np.positive, np.broadcast_to, np.reshape}
-_COPIES |= {Member(name) for name in ("astype", "view", "reshape", "ravel")}
-_NEVER_SHARED = {uniform, Member("T", False)}  # the second costs nothing, and reads better in place
-_NEUTRAL = {np.multiply: 1, np.divide: 1, np.power: 1, np.add: 0, np.subtract: 0}
+_SAME_IF_ALIKE = {array, shapes.convert, shapes.broadcast, shapes.reshaped, shapes.raveled}
+_NEUTRAL = {
+    arithmetic.multiply: 1,
+    arithmetic.divide: 1,
+    arithmetic.power: 1,
+    arithmetic.subtract: 0,
+}
 
 
-def has_effect(op: Var) -> bool:
-    return op.function is uniform or (
-        type(op.function) is Formula and op.function.check is not None
-    )
+def optimised(program: Program) -> Program:
+    return _live(_simplified(program))
 
 
-def live(ops: list[Var], outputs: list[Var]) -> list[Var]:
-    """Drop what neither an output nor a check depends on."""
-    needed, kept = set(outputs), []
-    for op in reversed(ops):
-        if op in needed or has_effect(op):
+def _live(program: Program) -> Program:
+    """Drop what can neither reach an output, nor have an effect, nor fail."""
+    needed, kept = set(program.outputs), []
+    for op in reversed(program.ops):
+        if op in needed or op.can_fail or op.has_effects:
             kept.append(op)
-            needed.update(op.operands())
-    return kept[::-1]
+            needed.update(op.operands)
+    return Program([x for x in program.inputs if x in needed], kept[::-1], program.outputs)
 
 
-def simplified(ops: list[Var]) -> tuple[list[Var], dict[Var, Var]]:
-    """Drop steps that do nothing or repeat an earlier one. Also return what replaces them."""
+def _simplified(program: Program) -> Program:
+    """Drop steps that do nothing, or repeat an earlier one."""
     replaced: dict[Var, Var] = {}
     earlier: dict[Hashable, Var] = {}
-    kept = []
+    kept, truths = [], set[Var]()
 
     def current(x: Any) -> Any:
         return replaced.get(x, x) if type(x) is Var else x
 
-    for op in ops:
-        op.args, op.kwargs = mapped(current, op.args), op.kwargs and mapped(current, op.kwargs)
-        _drop_broadcasts(op)
+    for op in program.ops:
+        if not replaced.keys().isdisjoint(op.operands):
+            op.take(mapped(current, op.args), mapped(current, op.params))
+        if op.primitive is identical and op.args[0] is op.args[1]:
+            truths.add(op)
+        if op in truths or (op.primitive.kind is Kind.CHECK and truths.issuperset(op.operands)):
+            continue
+        if op.shape:
+            _drop_broadcast(op)
         same = _unchanged(op) or op
-        if same is op and op.function not in _NEVER_SHARED:
-            same = earlier.setdefault((op.function, op.kind, key(op.args), key(op.kwargs)), op)
+        # A transpose costs nothing, and reads better in place.
+        if same is op and not op.has_effects and op.primitive is not shapes.transposed:
+            same = earlier.setdefault(
+                (op.primitive, *map(key, op.args), (op.params and key(op.params)) or None), op
+            )
+            same.can_fail |= op.can_fail
         if same is op:
             kept.append(op)
         else:
             replaced[op], same.name = same, same.name or op.name
-    return kept, replaced
+    return Program(program.inputs, kept, [replaced.get(x, x) for x in program.outputs])
 
 
 def _unchanged(op: Var) -> Var | None:
     """Return the earlier variable that `op` merely hands on, if there is one."""
-    function, (first, *rest) = op.function, op.args or [None]
-    found = None
-    is_copy = function in _COPIES or (
-        function in (Member("copy"), operator.getitem) and rest in ([], [()])
-    )
-    if is_copy and not (function == Member("view") and rest):
-        found = first
-    elif function in _NEUTRAL and not op.kwargs:
-        if _is_all(rest[0], _NEUTRAL[function]):
-            found = first
-        elif function in (np.add, np.multiply) and _is_all(first, _NEUTRAL[function]):
-            found = rest[0]
-    elif function in (Member("T", False), np.negative) and first.function == function:
-        found = first.args[0]
-    is_like = type(found) is Var and (found.kind, found.shape, found.dtype) == (
-        op.kind,
-        op.shape,
-        op.dtype,
-    )
-    return found if is_like else None
-
-
-def _is_all(x: Any, number: int) -> bool:
-    x = x.value if type(x) is Var else x
-    return x is not None and bool(np.all(x == number))
-
-
-def _drop_broadcasts(op: Var) -> None:
-    """A ufunc broadcasts by itself, as long as another operand has the full shape."""
-    if (
-        not op.shape
-        or not isinstance(op.function, np.ufunc)
-        or op.function.signature
-        or len(op.args) != 2
+    primitive, first, found = op.primitive, op.operands[0] if op.operands else op, None
+    if primitive in _NEUTRAL:
+        a, b = op.args
+        is_swapped = primitive is arithmetic.multiply and _is_all(a, 1)
+        found = a if _is_all(b, _NEUTRAL[primitive]) else b if is_swapped else None
+    elif primitive in _SAME_IF_ALIKE or (primitive is shapes.copied and op.params["order"] == "K"):
+        found = op.args[0]
+    elif primitive is getitem and len(op.operands) == 1 and op.args[0] is first:
+        index = op.params["index"]
+        if all(x is ... for x in index):  # as of a number that has been made an array
+            found = (
+                first.args[0] if first.primitive is array and op.type is not np.ndarray else first
+            )
+    elif first.primitive is primitive and (
+        primitive is arithmetic.negative or op.params == first.params == {"axes": (1, 0)}
     ):
+        found = first.args[0]
+    is_alike = type(found) is Var and found.type is op.type and found.dtype == op.dtype
+    return found if is_alike and (found.shape, found.strides) == (op.shape, op.strides) else None  # type: ignore[union-attr]
+
+
+def _is_all(x: Any, number: Any) -> bool:
+    if type(x) is Var or type(x) in (list, tuple):
+        return False
+    is_equal = x == number
+    return bool(is_equal.all() if type(x) is np.ndarray else is_equal) and (
+        number != 0 or bool(np.all(np.signbit(x) == np.signbit(number)))
+    )
+
+
+def _drop_broadcast(op: Var) -> None:
+    """A MAP broadcasts by itself, as long as another operand has the full shape."""
+    if op.primitive.kind is not Kind.MAP or len(op.args) != 2 or op.has_effects:
         return
     for i, (x, other) in enumerate([op.args, op.args[::-1]]):
-        if type(x) is type(other) is Var and x.shape and other.shape == op.shape:
-            if x.function is np.broadcast_to:
+        if type(other) is Var and (other.shape, other.strides) == (op.shape, op.strides):
+            if type(x) is Var and x.primitive is shapes.broadcast:
                 small = x.args[0]
-            elif x.value is not None and x.value.size and _is_all(x, x.value.flat[0]):
-                small = x.value.flat[0]
+            elif type(x) is np.ndarray and x.size and _is_all(x, x.flat[0]):
+                small = x.flat[0]
             else:
                 continue
-            op.args = (other, small) if i else (small, other)
-            return
-
-
-def with_array_scalars(ops: list[Var]) -> list[Var]:
-    """Give ufuncs their single numbers as 0-d arrays, which they take in half the time."""
-    made: dict[Hashable, Var] = {}
-    result = []
-
-    def as_array(x: Any, like: Var, op: Var) -> Any:
-        is_number = (
-            x.is_weak or x.dtype == like.dtype
-            if type(x) is Var
-            else type(x) in (int, float, like.dtype.type)
-        )
-        if not is_number or (op.function is np.subtract and x == 1):  # y * (1 - y) stays legible
-            return x
-        if (known := made.get(which := (key(x), like.dtype))) is None:
-            known = made[which] = Var(np.zeros((), like.dtype), np.asarray, (x, like.dtype))
-            known.phase = op.phase
-            if type(x) is Var:
-                result.append(known)
-            else:
-                with np.errstate(all="ignore"):
-                    known.function, known.value = None, np.array(x, like.dtype)
-        return known
-
-    for op in ops:
-        if (
-            isinstance(op.function, np.ufunc)
-            and op.function not in (np.power, np.ldexp)
-            and len(op.args) == 2
-        ):
-            a, b = op.args
-            is_array = [type(x) is Var and bool(x.shape) for x in op.args]
-            if is_array == [True, False] and a.dtype.kind == "f":
-                op.args = a, as_array(b, a, op)
-            elif is_array == [False, True] and b.dtype.kind == "f":
-                op.args = as_array(a, b, op), b
-        result.append(op)
-    return result
+            return op.take((other, small) if i else (small, other), op.params)

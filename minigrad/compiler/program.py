@@ -1,71 +1,83 @@
-"""A straight-line program: each variable is an input, a constant, or one call on earlier ones."""
+"""A straight-line program: each variable is an input, or one primitive of earlier variables."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.core.primitive import Kind, Params, Primitive
+
+WEAK = {kind: np.dtype(kind) for kind in (float, int, bool)}  # take the dtype of what they meet
+ATOM = 9  # how tightly a name, a call or a subscript holds together in source
+_NESTS = {tuple, list, dict, slice}
+
 
 class Var:
+    """`args` and `params` hold variables and constants. An input has no `primitive`."""
+
     __slots__ = (
-        "args",
-        "dtype",
-        "function",
-        "is_varying",
-        "kind",
-        "kwargs",
-        "name",
-        "phase",
-        "shape",
-        "value",
+        *("primitive", "args", "params", "operands", "type", "shape", "strides", "dtype"),
+        *("name", "phase", "is_varying", "can_fail"),
     )
 
-    def __init__(self, like: Any, function: Any = None, args: Any = (), kwargs: Any = None) -> None:
-        self.function, self.args, self.kwargs = function, args, kwargs or {}
-        self.kind: type = type(like)
+    def __init__(
+        self, like: Any, primitive: Any = None, args: Any = (), params: Any = None
+    ) -> None:
+        self.primitive, self.type = primitive, type(like)
+        self.take(args, params or {})
         self.shape: tuple[int, ...] = getattr(like, "shape", ())
-        self.dtype: Any = getattr(like, "dtype", _DTYPES.get(self.kind))
-        self.value: Any = None  # of a constant
+        self.strides = like.strides if self.shape else ()
+        self.dtype: Any = getattr(like, "dtype", None) if self.type not in WEAK else WEAK[self.type]
         self.name: str | None = None
         self.phase = ""
         self.is_varying = False  # whether it is expected to differ from call to call
+        self.can_fail = False  # whether it may warn or raise, and so must run even if unused
+
+    def take(self, args: tuple[Any, ...], params: Params) -> None:
+        self.args, self.params = args, params
+        self.operands: list[Var] = []
+        for x in (*args, params) if params else args:
+            if type(x) is Var:
+                self.operands.append(x)
+            elif type(x) in _NESTS:
+                mapped(lambda y: type(y) is Var and self.operands.append(y), x)  # type: ignore[func-returns-value]
 
     @property
-    def is_weak(self) -> bool:
-        """Tell whether it is a Python number, which takes the dtype of the array that it meets."""
-        return self.kind in _DTYPES
-
-    def operands(self) -> list["Var"]:
-        return variables((self.args, self.kwargs) if self.kwargs else self.args)
+    def has_effects(self) -> bool:
+        return bool(self.primitive.has_effects or self.primitive.kind is Kind.RANDOM)
 
 
-_DTYPES: dict[type, Any] = {kind: np.dtype(kind) for kind in (float, int, bool)}
+class Program(NamedTuple):
+    inputs: list[Var]
+    ops: list[Var]
+    outputs: list[Var]
 
 
-def constant(value: Any) -> Var:
-    var = Var(value)
-    var.value = value
-    return var
+class Method(Primitive):
+    """The method of this name, of the first input."""
+
+    def __init__(self, name: str, kind: Kind) -> None:
+        def call(x: Any, /, *args: Any, **params: Any) -> Any:
+            return getattr(x, name)(*args, **params)
+
+        super().__init__(call, kind=kind, name=name)
 
 
-class Member(NamedTuple):
-    """An attribute or a method of the first argument."""
+class Spelled(Primitive):
+    """Python source with a {} for each input, then one for each function that it `uses`."""
 
-    name: str
-    is_method: bool = True
-
-    def __call__(self, x: Any, /, *args: Any, **kwargs: Any) -> Any:
-        member = getattr(x, self.name)
-        return member(*args, **kwargs) if self.is_method else member
+    def __init__(self, text: str, binding: int, *uses: Any, kind: Kind = Kind.MAP) -> None:
+        super().__init__(text.format, kind=kind)
+        self.text, self.binding, self.uses = text, binding, uses
+        self.is_repeating = text.count("{0}") > 1 or " if " in text  # or skipping an input
 
 
-class Formula(NamedTuple):
-    """Python source with a {} for each argument. Those with a `check` have no result."""
+class Check(Spelled):
+    """A condition, and what a program raises if it is false."""
 
-    text: str
-    binding: int = 0  # how tightly it holds together, as in source.py
-    uses: tuple[Any, ...] = ()  # the functions that follow the arguments
-    check: type[Exception] | None = None  # what to raise unless it is true
+    def __init__(self, text: str, binding: int, error: type[Exception], *uses: Any) -> None:
+        super().__init__(text, binding, *uses, kind=Kind.CHECK)
+        self.error = error
 
 
 def mapped(f: Callable[[Any], Any], x: Any) -> Any:
@@ -78,27 +90,14 @@ def mapped(f: Callable[[Any], Any], x: Any) -> Any:
     return slice(f(x.start), f(x.stop), f(x.step)) if kind is slice else f(x)
 
 
-_NESTS = {tuple, list, dict, slice}
-
-
-def variables(x: Iterable[Any]) -> list[Var]:
-    found = []
-    for item in x:
-        if type(item) is Var:
-            found.append(item)
-        elif type(item) in (tuple, list, dict):
-            found += variables(item.values() if type(item) is dict else item)
-    return found
-
-
-def key(x: Any, of_var: Callable[[Var], Hashable] = id) -> Any:
+def key(x: Any) -> Hashable:
     """Return something hashable that is equal for arguments that mean the same."""
     kind = type(x)
     if kind is Var:
-        return of_var(x) if x.value is None else (x.dtype, x.shape, x.value.tobytes())
+        return x  # type: ignore[no-any-return]
     if kind in _NESTS:
         items = (x.start, x.stop, x.step) if kind is slice else x.items() if kind is dict else x
-        return kind, *[key(item, of_var) for item in items]
-    if isinstance(x, (float, np.floating)):
-        return kind, repr(x)  # tells 0.0 from -0.0, and NaN equals NaN
-    return kind, x if isinstance(x, Hashable) else repr(x)
+        return kind, *map(key, items)
+    if isinstance(x, np.ndarray | np.generic):
+        return kind, x.dtype, x.shape, x.strides, x.tobytes()
+    return kind, repr(x) if kind is float else x if isinstance(x, Hashable) else id(x)

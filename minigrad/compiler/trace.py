@@ -1,52 +1,77 @@
-"""The record of one run of a step on stand-ins."""
+"""The lowest level while a step is traced: it computes each primitive, and notes it down."""
 
-from __future__ import annotations
-
-import copy
-import math
 import operator
-from collections.abc import Callable, Collection
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable, Sequence
+from contextvars import Context, ContextVar
+from copy import copy
+from functools import lru_cache, partial
+from types import FunctionType
+from typing import Any, NoReturn
 
 import numpy as np
 
-from minigrad.compiler.errors import CompileError, Retrace, RunEagerly, minigrad_asks, users_line
-from minigrad.compiler.program import Formula, Var, constant, mapped
-from minigrad.compiler.tracer import Number, Tracer, value_of
-from minigrad.engine.graph import Node, history, tick
-from minigrad.engine.leaf import Leaf
-from minigrad.engine.values import identical, seal
-from minigrad.rules.primitive import plain
-from minigrad.seeding import generator, uniform
-from minigrad.tracing import current_trace
+from minigrad.compiler.errors import (
+    Abandon,
+    CompileError,
+    Retrace,
+    RunEagerly,
+    minigrad_asks,
+    users_line,
+)
+from minigrad.compiler.names import Observer
+from minigrad.compiler.program import ATOM, WEAK, Check, Var, mapped
+from minigrad.compiler.tracer import Tracer, is_varying, settled_count
+from minigrad.core.arrays import array, unnest
+from minigrad.core.primitive import Boxed, Kind, Params, Primitive
+from minigrad.engine.saved import outer_state
+from minigrad.engine.tensor import is_tracked
+from minigrad.engine.values import identical
+from minigrad.rules.indexing import getitem
 
-FINITE = Formula("", check=RunEagerly)  # source.py spells it, for any number of gradients
-_MOST_NAMED = 500  # nodes; a larger graph's source is not for reading
+# In this context any floating-point fault raises, so that the engine can deal with it instead.
+STRICT = Context()
+STRICT.run(np.seterr, all="raise", under="ignore")
+ERRSTATE: ContextVar[Any] = next(iter(STRICT))
 
 
-class OuterLeaf(NamedTuple):
-    """A leaf from outside the step: its fields as they were, and with their stand-ins."""
+@lru_cache(64)
+def faults_watched(errstate: Any) -> frozenset[str]:
+    """Return the faults that NumPy does not ignore. `errstate` is the present value of ERRSTATE."""
+    return frozenset(fault for fault, mode in np.geterr().items() if mode != "ignore")
 
-    code: str
-    before: dict[str, Any]
-    during: dict[str, Any]
+
+def _form(x: Any) -> Any:
+    if isinstance(x, tuple | list):
+        return [*map(_form, x)]
+    return type(x), getattr(x, "shape", ()), getattr(x, "dtype", None)
+
+
+def _is_still(x: Any, expected: Any) -> bool:
+    return bool(identical.forward(np.asarray(x), np.asarray(expected)))
+
+
+part_of = Primitive(operator.getitem, kind=Kind.VIEW, name="part")
+_PLAIN = {*WEAK, type(None), str, type(...), np.float64}
+_FIXED = np.generic, np.dtype, type, Primitive, np.ufunc, range, complex
+_MOVES = Kind.VIEW, Kind.COPY
+_POSITIONS = "index", "places", "route"  # in any other parameter, an integer may decide a shape
 
 
 class Trace:
-    def __init__(self) -> None:
-        self.start = tick()
+    def __init__(self, original: Callable[[Any], Any], twin: Callable[[Any], Any]) -> None:
         self.ops: list[Var] = []
-        self.phase, self.is_sweeping = "forward", False
+        self.original, self.twin, self.observer = original, twin, Observer()
         self.problem: Exception | None = None  # kept, since the step or NumPy may swallow it
-        self.leaves: dict[Leaf, OuterLeaf] = {}
-        self.has_read_gradients = False
-        self.overwritten: dict[Leaf, tuple[str, ...]] = {}  # fields whose old values play no part
-        self.generators: list[Any] = []
-        self.named: list[tuple[Node, Any, bool]] = []  # a node, its gradient, and if it is the root
+        self.is_closed = False
+        self.is_busy = False  # with computing a real value
+        self.uses_layouts = False
+        self.tests_identity = False  # then a computed truth must be the real True or False
+        lost = "writes to a view that np.einsum or the like has made, or to its base"
+        self.lost_way = Primitive(lambda x: self.fail(lost), fused=True), dict[str, Any]()
 
     def stop(self, problem: Exception) -> NoReturn:
         self.problem = self.problem or problem
-        raise problem
+        raise Abandon
 
     def fail(self, action: str) -> NoReturn:
         self.stop(CompileError(f"the step cannot be compiled, since it {action}{users_line()}"))
@@ -55,120 +80,178 @@ class Trace:
         """Leave this one call to the engine."""
         self.stop(RunEagerly(reason))
 
+    def close(self) -> None:
+        self.is_closed, self.observer = True, Observer()
+
+    def outside(self, function: Any, /, *args: Any, **options: Any) -> Any:
+        """Call a function on real things, untraced."""
+        return Context().run(function, *args, **options)
+
     def input(self, value: Any, name: str, is_varying: bool) -> Tracer:
         var = Var(value)
         var.name, var.is_varying = name, is_varying
-        value = seal(value.view()) if type(value) is np.ndarray else value
-        return (Number if var.is_weak else Tracer)(self, var, value)
+        if type(value) is not np.ndarray:
+            return Tracer(self, var, value)
+        tracer = Tracer(self, var, _sealed(value))
+        tracer.is_writable = value.flags.writeable
+        return tracer
 
-    def capture(self, x: Any) -> Any:
-        """Return the variable for a stand-in or an array, and anything else as it is."""
-        if isinstance(x, Tracer):
-            if x._trace is not self or current_trace() is not self:
-                raise CompileError("a traced value was kept after its step: return it instead")
-            if x._base and x._base[0]._var is not x._base[1]:
-                self.fail("uses a slice of an array that has been written to since")
-            return x._var
-        if type(x) is not np.ndarray:
-            return x
-        return constant(seal(x.copy("K"))) if x.ndim else x[()]
-
-    def record(self, function: Any, args: Any, kwargs: Any = None, evaluate: Any = None) -> Any:
-        """Call `function` on the real values, and return a stand-in for the result."""
-        traced: list[Tracer] = []
-
-        def real(x: Any) -> Any:
-            if not isinstance(x, Tracer):
-                return x
-            traced.append(x)
-            return x._value
-
-        values, options = mapped(real, args), mapped(real, kwargs) if kwargs else {}
-        if not traced:
-            return function(*args, **options)
-        args, kwargs = mapped(self.capture, args), kwargs and mapped(self.capture, kwargs)
+    def __call__(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        if self.is_busy or primitive.is_fused:
+            return primitive.forward(*args, **params)
+        args, params = tuple(args), params and self._with_fixed_shape(primitive, params)
+        tracers: list[Tracer] = []
+        real = partial(self._real, primitive, tracers)
+        values, options = mapped(real, args), params and mapped(real, params)
+        self.is_busy = True
         try:
-            result = (evaluate or function)(*values, **options)
+            result = primitive.forward(*values, **options)
         except Exception as error:
-            if not isinstance(error, TypeError):  # it may depend on values, and may be caught
+            if tracers and not isinstance(error, TypeError):  # the step may catch it
                 self.problem = self.problem or error
             raise
-        if traced[0]._value is result and type(result) is np.ndarray:
-            return traced[0]
-        return self._result(result, function, args, kwargs, traced)
+        finally:
+            self.is_busy = False
+        if primitive.kind is Kind.CHECK and not result:
+            self.give_up(f"{primitive.name} is false")
+        if not (tracers or primitive is array or primitive.has_effects):
+            return result
+        for x in tracers if type(result) is np.ndarray else ():
+            if x.known is result:
+                return x
+        held = partial(self._held, primitive)
+        var = Var(result, primitive, mapped(held, args), params and mapped(held, params))
+        return self._result(result, var, tracers, params)
 
-    def _result(
-        self, result: Any, function: Any, args: Any, kwargs: Any, traced: list[Tracer]
-    ) -> Any:
-        var = self._add(Var(result, function, args, kwargs))
-        var.is_varying = any(x._var.is_varying for x in traced)
-        if isinstance(result, (tuple, list)):
-            whole = Tracer(self, var, result)
+    def _with_fixed_shape(self, primitive: Primitive, params: Params) -> Params:
+        if primitive is getitem:
+            masks = [x for x in params["index"] if type(x) is Tracer and x.dtype == bool]
+            return {"index": mapped(self.shaping, params["index"])} if masks else params
+        if primitive.has_effects:
+            return params
+        return {k: x if k in _POSITIONS else mapped(settled_count, x) for k, x in params.items()}
+
+    def _real(self, primitive: Primitive, tracers: list[Tracer], x: Any) -> Any:
+        if type(x) is Tracer:
+            tracers.append(x)
+            return x.known
+        if type(x) in _PLAIN:
+            return x
+        if issubclass(type(x), Boxed):  # NumPy would take it for an array, or be refused
+            return np.asarray(x) if is_tracked(x) else self._real(primitive, tracers, x.plain())
+        return self.original(x) if primitive.has_effects else x
+
+    def _held(self, primitive: Primitive, x: Any) -> Any:
+        """Return `x` as a program holds it."""
+        kind = type(x)
+        if kind is Tracer:
+            return x.variable
+        if kind in _PLAIN or issubclass(kind, _FIXED):
+            return x
+        if kind is np.ndarray:
+            return _sealed(x.copy("K")) if x.flags.writeable else x
+        if issubclass(kind, Boxed):
+            return self._held(primitive, x.plain())
+        is_record = issubclass(kind, tuple) and Tracer not in map(type, unnest(x))
+        is_pure = kind is FunctionType and not outer_state([self.original(x)])
+        if not (is_record or is_pure or primitive.has_effects):
+            self.fail(f"passes a {x.__class__.__name__} to {primitive.name}")
+        return self.original(x)
+
+    def _result(self, result: Any, var: Var, tracers: list[Tracer], params: Params) -> Any:
+        primitive, kind = var.primitive, var.primitive.kind
+        is_computed = bool(var.operands) or primitive.has_effects
+        if is_computed:
+            self._add(var)
+        if kind is Kind.CHECK:
+            return True
+        if is_computed and _may_change_form(var):
+            form = _form(result)
+            check = Primitive(lambda x: _form(x) == form, kind=Kind.CHECK, name="has_its_form")
+            self._add(Var(True, check, (var,)))
+        if isinstance(result, tuple | list):
+            whole = var if is_computed else result
             parts = [
-                self._result(x, operator.getitem, (var, i), None, [whole, *traced])
+                self._result(x, Var(x, part_of, (whole, i)), tracers, {})
                 for i, x in enumerate(result)
             ]
             return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
-        if var.dtype is None or var.dtype.kind not in "biufc":
-            self.fail(
-                f"gets a {type(result).__name__} from {getattr(function, '__name__', function)}"
-            )
-        if type(result) is np.ndarray and not result.ndim:  # the engine keeps no 0-d arrays
-            return self._result(result[()], operator.getitem, (var, ()), None, traced)
-        tracer = (Number if var.is_weak else Tracer)(self, var, seal(result))
-        if var.shape and result.base is not None:
-            for x in traced:
-                if x._var.shape and np.may_share_memory(result, x._value):
-                    tracer._base = x._base or (x, x._var)
+        if (
+            var.dtype is None
+            or var.dtype.kind not in "biufc"
+            or (var.shape and var.type is not np.ndarray)
+        ):
+            self.fail(f"gets a {type(result).__name__} from {primitive.name}")
+        if var.type is not np.ndarray:
+            number = Tracer(self, var, result) if is_computed else result
+            if is_computed and self.tests_identity and var.dtype == bool:
+                return self.settle(number, "")
+            return number
+        tracer = Tracer(self, var if is_computed else _sealed(result), _sealed(result))
+        for x in tracers if result.base is not None and kind in (Kind.VIEW, Kind.OPAQUE) else ():
+            if np.may_share_memory(result, x.known):
+                is_known = kind is Kind.VIEW and primitive is not part_of
+                tracer.source = x.root, x, (primitive, params) if is_known else self.lost_way
+                tracer.is_writable = x.is_writable
+                tracer.watch()
+                break
         return tracer
 
-    def _add(self, var: Var) -> Var:
-        var.phase = self.phase
+    def _add(self, var: Var) -> None:
+        faults, kind = faults_watched(ERRSTATE.get(None)), var.primitive.kind
+        if "under" in faults:
+            self.fail("has NumPy report underflows")
+        var.phase = self.observer.look()
+        var.is_varying = kind is Kind.RANDOM or any([x.is_varying for x in var.operands])
+        if kind in _MOVES:  # with more operands there is an index, or a value to convert
+            var.can_fail = bool(faults) and (
+                len(var.operands) > 1 or var.dtype != var.operands[0].dtype
+            )
+        else:
+            var.can_fail = kind is Kind.CHECK or (bool(faults) and kind is not Kind.SELECT)
         self.ops.append(var)
-        return var
 
-    def settle(self, tracer: Tracer, action: str) -> Any:
-        """Return the real value, and make each replay check that it is still the same."""
-        var, value = self.capture(tracer), tracer._value
-        if var.is_varying and not minigrad_asks():
-            self.fail(action)
-        test = Formula("{2}({0}, {1})", 9, (identical,)) if var.shape else Formula("{} == {}", 1)
-        check = test._replace(check=RunEagerly if var.is_varying else Retrace)
-        self._add(Var(None, check, (var, self.capture(value))))
+    def settle(self, x: Tracer, action: str) -> Any:
+        """Return the real value, and make each replay check that it is still the same.
+
+        If that is unlikely, and the step's own code asks for it, that `action` ends the trace.
+        """
+        var, value = x.variable, x.known
+        if type(var) is not Var:
+            return value
+        if self.is_busy or (var.is_varying and action and not minigrad_asks()):
+            self.fail(action or "uses a traced value in a function that NumPy calls back")
+        error = RunEagerly if var.is_varying else Retrace
+        if var.shape or var.dtype.kind in "fc":
+            check, args = Check("{2}({0}, {1})", ATOM, error, _is_still), (var, copy(value))
+        elif var.dtype == bool:
+            check, args = Check("{}", ATOM, error) if value else Check("not {}", 0, error), (var,)  # type: ignore[assignment]
+        else:
+            check, args = Check("{} == {}", 1, error), (var, int(value))
+        self._add(Var(True, check, args))
         return value
 
-    def require_form(self, x: Any) -> None:
-        if isinstance(x, Tracer) and not x._var.is_weak:
-            check = Formula("{0}.shape == {1} and {0}.dtype == {2}", check=RunEagerly)
-            self._add(Var(None, check, (x._var, x.shape, x.dtype)))
+    def shaping(self, x: Any) -> Any:
+        if is_varying(x):
+            self.fail("makes an array whose shape depends on traced values: use np.where")
+        return self.settle(x, "") if type(x) is Tracer else x
 
-    def draw(self, rng: np.random.Generator | None, shape: tuple[int, ...]) -> Tracer:
-        """Record random numbers. Tracing leaves the generator as it was."""
-        self.generators.append(rng)
-        value = copy.deepcopy(generator(rng)).random(shape, np.float32)
-        var = self._add(Var(seal(value), uniform, (rng, shape)))
-        var.is_varying = True
-        return Tracer(self, var, seal(value))
+    def share_memory(self, a: Any, b: Any) -> bool:
+        if type(a) is not Tracer or type(b) is not Tracer:
+            return False
+        if a.root is not b.root and not minigrad_asks():
+            self.fail("asks whether two arrays share memory")
+        return a.root is b.root and bool(np.may_share_memory(a.known, b.known))
 
-    def swept(
-        self,
-        root: Node,
-        grads: dict[Node, Any],
-        targets: Collection[Node] | None,
-        gradients_at: Callable[[Any], dict[Node, Any]],
-    ) -> None:
-        """End a backward pass: a replay must find these gradients finite too."""
-        ends = {node: plain(g) for node, g in grads.items() if targets or not node.parents}
-        if any(type(x) is Leaf and x.order < self.start and x not in self.leaves for x in ends):
-            self.fail("reaches a parameter by a way that cannot be watched: pass it as an argument")
-        for g in map(value_of, ends.values()):
-            if not math.isfinite(np.vdot(g, g)):
-                self.stop(RunEagerly("a gradient was not finite"))
-        self._add(Var(None, FINITE, tuple(g._var for g in ends.values() if isinstance(g, Tracer))))
-        for leaf in () if targets or self.has_read_gradients else self.leaves.keys() & ends:
-            was_cleared = leaf.grad is None and self.leaves[leaf].before["grad"] is not None
-            self.overwritten.setdefault(leaf, ("_applied", *("grad", "stale") * was_cleared))
-        nodes = history(root)
-        found = gradients_at(set(nodes)) if len(nodes) <= _MOST_NAMED else ends
-        self.named += [(node, plain(found.get(node)), node is root) for node in reversed(nodes)]
-        self.phase, self.is_sweeping = "update", False
+
+def _may_change_form(var: Var) -> bool:
+    primitive = var.primitive
+    if var.type in WEAK and primitive.name == "power":  # (-1) ** 0.5, and 2 ** -1
+        return True
+    is_counted = primitive.kind is Kind.VIEW and primitive is not getitem and len(var.operands) > 1
+    return is_counted or primitive.kind in (Kind.OPAQUE, Kind.RANDOM) or primitive.has_effects  # type: ignore[no-any-return]
+
+
+def _sealed(x: np.ndarray) -> np.ndarray:
+    (view := x.view()).flags.writeable = False
+    return view

@@ -1,264 +1,240 @@
-"""The stand-in for an array or a number. It holds the real value, and records what is done."""
+"""The stand-in for an array or a number. It knows the real value, and records what is done."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.program import Member, Var, mapped
-from minigrad.engine.dispatch import FLAT
-from minigrad.rules.primitive import NUMPY, Boxed, unnest
-from minigrad.tracing import NUMBERS, Traced, array
+from minigrad.compiler.program import WEAK, Method, Var, mapped
+from minigrad.core.arrays import array, unnest
+from minigrad.core.primitive import NUMPY, Boxed, Kind, Params, Primitive, interpreter
+from minigrad.rules import shapes
+from minigrad.rules.aliasing import (
+    Mutable,
+    Route,
+    assigned,
+    follow,
+    in_place,
+    into,
+    is_whole,
+    replaces,
+)
+from minigrad.rules.indexing import Index
+from minigrad.rules.operators import binary, unary
+from minigrad.rules.selection import select
 
 _FORM_ONLY = {
     *(np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.isrealobj, np.iscomplexobj),
-    *(np.may_share_memory, np.shares_memory, np.tril_indices_from, np.triu_indices_from),
+    *(np.tril_indices_from, np.triu_indices_from),
 }
-_SHAPED_BY_SHAPES = {np.where, np.ravel_multi_index, np.take, np.take_along_axis, Member("take")}
-_SHAPED_BY_VALUES = {
-    *(np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.extract, np.compress, np.trim_zeros),
-    *(Member("nonzero"), Member("compress")),
+_SHAPED_BY_VALUES = {"nonzero", "flatnonzero", "argwhere", "unique", "extract", "compress"}
+# With up to this many arguments, minigrad's own form of these computes just what NumPy's does.
+_EXACT: dict[Any, int] = {
+    **dict.fromkeys([np.sum, np.mean, np.max, np.min, np.add.reduce, np.maximum.reduce], 2),
+    **dict.fromkeys([np.concatenate, np.stack, np.cumsum, np.copy, np.astype, np.broadcast_to], 2),
+    **dict.fromkeys([np.reshape, np.ravel, np.transpose, np.squeeze, np.expand_dims, np.flip], 2),
+    **dict.fromkeys([np.swapaxes, np.moveaxis, np.split, np.array_split, np.diagonal], 3),
+    **dict.fromkeys([np.fill_diagonal, np.copyto], 2),
+}
+_KINDS = {
+    **dict.fromkeys(["any", "all", "argmax", "argmin", "argsort"], Kind.REDUCE),
+    **dict.fromkeys(["take", "item", "flatten", "zeros_like", "ones_like"], Kind.COPY),
+    **dict.fromkeys(["ravel_multi_index", "clip"], Kind.MAP),
 }
 
 
-def _binary(ufunc: np.ufunc, python: Callable[..., Any], is_reflected: bool = False) -> Any:
-    def method(self: "Tracer", other: Any) -> Any:
-        if type(other) not in NUMBERS and not isinstance(other, (np.ndarray, np.generic)):
-            if not isinstance(other, (list, tuple)) or not isinstance(self._value, np.ndarray):
-                return NotImplemented
-            other = array(other)
-        args = (other, self) if is_reflected else (self, other)
-        return self._trace.record(ufunc, args, evaluate=python)
-
-    return method
-
-
-def _arithmetic(ufunc: np.ufunc, python: Callable[..., Any]) -> tuple[Any, Any, Any]:
-    forward = _binary(ufunc, python)
-
-    def in_place(self: "Tracer", other: Any) -> Any:
-        if not self._var.shape or isinstance(other, Boxed):
-            return NotImplemented if not self._var.shape else ufunc(self, other, out=self)
-        return self._write(forward(self, other))
-
-    return forward, _binary(ufunc, python, True), in_place
+@cache
+def primitive_for(function: Any) -> Primitive:
+    """Return any function of NumPy, or the method of that name, as a primitive without rules."""
+    if isinstance(function, str):
+        return Method(function, _KINDS.get(function, Kind.OPAQUE))
+    is_map = isinstance(function, np.ufunc) and function.nout == 1 and not function.signature
+    return Primitive(
+        function, kind=Kind.MAP if is_map else _KINDS.get(function.__name__, Kind.OPAQUE)
+    )
 
 
-def _unary(ufunc: np.ufunc, python: Callable[..., Any]) -> Any:
-    return lambda self: self._trace.record(ufunc, (self,), evaluate=python)
+def _bitwise(ufunc: np.ufunc, forward: Any) -> tuple[Any, Any, Any]:
+    return *binary(Primitive(ufunc, forward=forward)), in_place(forward)
 
 
-def assigned(x: Any, index: Any, value: Any) -> Any:
-    x = x.copy()
-    x[index] = value
-    return x
+class Tracer(Mutable):
+    """`variable` is a Var, or the value itself if that is a constant. A write gives it another."""
 
-
-class Tracer(Traced):
-    """A write gives it a new variable. `_base` is the tracer it views, and that one's variable."""
-
-    __slots__ = ("_base", "_loan", "_on_write", "_trace", "_value", "_var")
+    __slots__ = ("is_writable", "known", "recorder", "variable")
     __array_priority__ = 1.0
 
-    def __init__(self, trace: Any, var: Var, value: Any) -> None:
-        self._trace, self._var, self._value = trace, var, value
-        self._base: Any = None
-        self._loan: Any = None
-        self._on_write: Any = None
+    def __init__(self, recorder: Any, variable: Any, known: Any) -> None:
+        self.recorder, self.variable, self.known, self.is_writable = recorder, variable, known, True
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return self._var.kind
+    __class__ = property(lambda self: type(self.known))
+    shape = property(operator.attrgetter("known.shape"))
+    dtype = property(operator.attrgetter("known.dtype"))
 
-    __add__, __radd__, __iadd__ = _arithmetic(np.add, operator.add)
-    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract, operator.sub)
-    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply, operator.mul)
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide, operator.truediv)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide, operator.floordiv)
-    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder, operator.mod)
-    __pow__, __rpow__, __ipow__ = _arithmetic(np.power, operator.pow)
-    __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul, operator.matmul)
-    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and, operator.and_)
-    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or, operator.or_)
-    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor, operator.xor)
-    __eq__, __ne__ = _binary(np.equal, operator.eq), _binary(np.not_equal, operator.ne)
-    __lt__, __le__ = _binary(np.less, operator.lt), _binary(np.less_equal, operator.le)
-    __gt__, __ge__ = _binary(np.greater, operator.gt), _binary(np.greater_equal, operator.ge)
-    __neg__, __pos__ = _unary(np.negative, operator.neg), _unary(np.positive, operator.pos)
-    __abs__, __invert__ = _unary(np.absolute, abs), _unary(np.invert, operator.invert)
+    def apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        if interpreter() is not self.recorder or self.recorder.is_busy:
+            self.recorder.fail("uses a traced value in a function that NumPy calls back")
+        if type(self.known) in WEAK and any(type(x) in (list, tuple, str) for x in args):
+            return NotImplemented  # it repeats a sequence
+        return primitive(*args, **params)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if any(isinstance(x, Boxed) for x in args):
-            return NotImplemented
-        args = tuple(array(x) if isinstance(x, (list, tuple)) else x for x in args)
-        (out,) = kwargs.pop("out", (None,))
-        if method == "at" or (out is not None and (type(out) is not Tracer or "where" in kwargs)):
-            self._trace.fail(
-                "writes a traced value into a plain array: write `a = a + b`, not `+=`"
-            )
-        if method == "__call__":
-            result = self._trace.record(ufunc, args, kwargs)
-        else:
-            result = self._call(getattr(ufunc, method), args, kwargs)
-        return result if out is None else out._write(result)
+    def apply_flat(self, primitive: Primitive, args: Sequence[Any]) -> Any:
+        return self.apply(primitive, [x.plain() if isinstance(x, Boxed) else x for x in args], {})
+
+    __and__, __rand__, __iand__ = _bitwise(np.bitwise_and, operator.and_)
+    __or__, __ror__, __ior__ = _bitwise(np.bitwise_or, operator.or_)
+    __xor__, __rxor__, __ixor__ = _bitwise(np.bitwise_xor, operator.xor)
+    __lshift__, __rlshift__, __ilshift__ = _bitwise(np.left_shift, operator.lshift)
+    __rshift__, __rrshift__, __irshift__ = _bitwise(np.right_shift, operator.rshift)
+    __invert__ = unary(Primitive(np.invert, forward=operator.invert))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return self.apply(primitive_for(round), (self, digits), {})
+
+    def __copy__(self, memo: Any = None) -> Any:
+        return self if self.is_number() else array(self)
+
+    __deepcopy__ = __copy__
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if any(issubclass(kind, Boxed) for kind in types):
+        if any(isinstance(x, Boxed) for x in unnest([*args, *kwargs.values()])):
             return NotImplemented
+        outs = [x for x in unnest([kwargs.get("out")]) if x is not None]
+        if outs and all(type(x) is Tracer for x in outs):
+            return into(kwargs["out"], function, args, kwargs)
+        if outs or function.__name__ == "at":
+            self.recorder.fail(f"lets np.{function.__name__} write into a plain array")
         if function in _FORM_ONLY:
             return function(*mapped(value_of, args), **kwargs)
-        return self._call(function, args, kwargs)
+        if function in (np.shares_memory, np.may_share_memory):
+            return self.recorder.share_memory(*args)
+        if isinstance(function, np.ufunc):
+            is_weak = all(type(value_of(x)) in WEAK for x in args)  # then an operator is Python's
+            own = None if kwargs or is_weak else NUMPY.get(function)
+            return self.apply(
+                own if type(own) is Primitive else primitive_for(function), args, kwargs
+            )
+        if function is np.where and len(args) == 3:
+            return self.apply(select, args, {})
+        if function is np.dot and all(0 < np.ndim(x) < 3 for x in args) and not kwargs:
+            return np.matmul(*args)
+        return self._call(function, function, args, kwargs)
 
-    def _call(self, function: Any, args: Any, kwargs: Any) -> Any:
-        """Record a call whose result's shape might follow from more than its arguments' shapes."""
-        if kwargs.get("out") is not None:
-            self._trace.fail("passes out=: use the result that the function returns")
-        if function in _SHAPED_BY_VALUES or (function is np.where and len(args) == 1):
-            args = mapped(self._shaping, args)
-            return function(*args, **kwargs)
-        args, kwargs = mapped(self._settle_count, (args, kwargs))
-        result = self._trace.record(function, args, kwargs)
-        others = [x for x in unnest([*args[1:], *kwargs.values()]) if isinstance(x, Tracer)]
-        is_known = function in NUMPY or function in FLAT or type(function) is Member
-        is_fixed = is_known and all(x._var.dtype.kind == "f" for x in others)
-        if function not in _SHAPED_BY_SHAPES and not (is_fixed and isinstance(result, Tracer)):
-            for part in unnest([result]):
-                self._trace.require_form(part)
-        return result
+    def _call(self, function: Any, called: Any, args: Any, kwargs: Any) -> Any:
+        """Record `called`, which is NumPy's `function` or a method that does the same."""
+        if getattr(called, "__name__", called) in _SHAPED_BY_VALUES or function is np.where:
+            args = mapped(self.recorder.shaping, args)
+            return primitive_for(called).forward(*args, **kwargs)
+        args = args[0], *mapped(settled_count, tuple(args[1:]))
+        if len(args) <= _EXACT.get(function, 0) and kwargs.keys() <= {"axis", "keepdims", "order", "copy"}:
+            with suppress(TypeError, ValueError):  # NumPy's own may take more
+                return NUMPY[function](*args, **kwargs)
+        return self.apply(primitive_for(called), args, kwargs)
 
-    def _settle_count(self, x: Any) -> Any:
-        """A Python integer among a function's arguments may be an axis or a length."""
-        return (
-            x._settled("uses an axis or a length")
-            if type(x) is Number and x._var.kind is int
-            else x
+    def _method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if name in ("reshape", "transpose") and len(args) > 1:
+            args = (args,)
+        if name == "copy" and not args:
+            kwargs.setdefault("order", "C")
+        function = (
+            getattr(np, name, None) if isinstance(self.known, np.ndarray | np.generic) else None
         )
-
-    def _shaping(self, x: Any) -> Any:
-        if isinstance(x, Tracer) and x._var.is_varying:
-            self._trace.fail("makes an array whose shape depends on traced values: use np.where")
-        return x._settled("") if isinstance(x, Tracer) else x
+        if name == "dot" or (function and kwargs.get("out") is not None):
+            return self.__array_function__(function, (), (self, *args), kwargs)
+        return self._call(function, name, (self, *args), kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if name in ("variable", "known"):  # it is a view, and its root has been written to
+            now = follow(self.route(), self.root)
+            self.variable, self.known = now.variable, now.known
+            self.watch()
+            return getattr(self, name)
+        if name.startswith("_") or name in Mutable.__slots__:
             raise AttributeError(name)
-        member = getattr(self._value, name)
-        if name in ("shape", "dtype", "ndim", "size", "itemsize", "nbytes"):
-            return member
-        if name in ("T", "mT", "real", "imag"):
-            return self._trace.record(Member(name, False), (self,))
+        member = getattr(self.known, name)
         if callable(member):
-            return lambda *args, **kwargs: self._call(Member(name), (self, *args), kwargs)
-        return getattr(self._settled(f"reads .{name} of a traced value"), name)
+            return partial(self._method, name)
+        if name in ("T", "mT"):
+            return shapes.transpose(self) if name == "T" else shapes.swapaxes(self, -1, -2)
+        self.recorder.uses_layouts |= name == "strides"
+        if name in ("strides", "itemsize", "nbytes"):
+            return member
+        if name in ("real", "imag"):
+            return getattr(np, name)(self) if self.dtype.kind == "c" or name == "imag" else self
+        return self.recorder.fail(f"reads .{name} of an array")
 
-    def __getitem__(self, index: Any) -> Any:
-        def part(x: Any) -> Any:
-            if type(x) is slice:
-                return mapped(self._shaping, x)
-            x = array(x) if isinstance(x, (list, Boxed)) else x
-            return self._shaping(x) if isinstance(x, Tracer) and x._var.dtype == bool else x
+    # Writes and views.
 
-        index = tuple(map(part, index)) if type(index) is tuple else part(index)
-        return self._trace.record(operator.getitem, (self, index))
+    def is_number(self) -> bool:
+        return type(self.known) is not np.ndarray
+
+    def setflags(self, write: bool) -> None:
+        self.is_writable = write
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        value = np.asarray(value) if isinstance(value, Boxed) else value
-        self._write(self._trace.record(assigned, (self, index, value)))
+        if self.is_number() or not (self.is_writable and self.root.is_writable):
+            self.recorder.give_up("it writes to what is read-only")
+        super().__setitem__(index, value)
 
-    def _write(self, new: Any) -> "Tracer":
-        if self._base or self._var.function is None:
-            what = "a slice of another array" if self._base else "an array from outside the step"
-            self._trace.fail(f"writes into {what}: bind the name to a new array instead")
-        if new.shape != self._var.shape:
-            raise ValueError(f"cannot write shape {new.shape} into shape {self._var.shape}")
-        new = new.astype(self._var.dtype, casting="same_kind", copy=False)
-        self._var, self._value = new._var, new._value
-        if self._on_write:
-            self._on_write()
-        return self
+    def store(self, value: Any, route: Route, index: Index) -> None:
+        self.recorder.uses_layouts = True
+        if self.known.strides != np.empty_like(self.known).strides:
+            self.recorder.fail("writes to an array whose entries do not lie side by side")
+        if not (is_whole(route, index) and type(value) is Tracer and replaces(value, self)):
+            value = assigned.evaluate((self, value), {"route": route, "index": index})
+        if value.is_number():
+            value = array(value)
+        self.variable, self.known = value.variable, value.known
 
-    def _lend(self, on_write: Callable[[Any], None]) -> Any:
-        if not self._var.shape:
-            return self
-        if self._loan is None:
-            loan = self._loan = array(self)
-
-            def report() -> None:
-                if on_write.__self__.value._loan is loan:  # type: ignore[attr-defined]
-                    (value := array(loan))._loan = loan
-                    on_write(value)
-
-            loan._on_write = report
-        return self._loan
-
-    def __len__(self) -> int:
-        return len(self._value)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter([self[i] for i in range(len(self))])
-
-    def __contains__(self, other: Any) -> bool:
-        return bool(np.any(self == other))
-
-    def __copy__(self) -> Any:
-        return array(self) if self._var.shape else self
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self.__copy__()
+    def expire(self) -> None:
+        with suppress(AttributeError):
+            del self.variable, self.known
 
     # Each of these needs the value itself, which a replay would not look at again.
 
-    def _settled(self, action: str) -> Any:
-        return self._trace.settle(self, action)
-
     def __bool__(self) -> bool:
-        truth = self if self._var.dtype == bool else self != 0
-        return bool(truth._settled("branches on a traced value: use np.where"))
+        truth = self if np.result_type(self.known) == np.bool_ else self != 0
+        return bool(self.recorder.settle(truth, "branches on a traced value: use np.where"))
 
     def __index__(self) -> int:
-        operator.index(self._value)  # NumPy tries this on any index, and expects a TypeError
-        return int(self._settled("uses a traced value as a plain integer"))
+        operator.index(self.known)  # NumPy tries this on any index, and expects a TypeError
+        return int(self.recorder.settle(self, "uses a traced value as a length or a position"))
 
     def __int__(self) -> int:
-        return int(self._settled("turns a traced value into an int: use .astype(int)"))
+        return int(self.recorder.settle(self, "turns a traced value into an int"))
 
     def __float__(self) -> float:
-        return float(
-            self._settled("turns a traced value into a float: use .item(), and np.* for math.*")
-        )
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return self._trace.record(round, (self, digits))
+        return float(self.recorder.settle(self, "turns a traced value into a float"))
 
     def __hash__(self) -> int:
-        return hash(self._settled("uses a traced value as a key"))
+        return hash(self.recorder.settle(self, "uses a traced value as a key"))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        action = (
-            "turns a traced value into a plain array: leave out np.asarray, use np.stack for "
-            "np.array, and make a table that it indexes outside the step"
-        )
-        return np.array(self._settled(action), dtype)
+        value = self.recorder.settle(self, "hands a traced value to code that needs a plain array")
+        return np.array(value, dtype, copy=copy)
 
     def __format__(self, spec: str) -> str:
-        return format(self._settled("prints a traced value: return it, and print it outside"), spec)
+        return format(self.recorder.settle(self, "writes a traced value as text"), spec)
 
     def __str__(self) -> str:
         return format(self)
 
     def __repr__(self) -> str:
-        return f"<traced {self._var.dtype} of shape {self._var.shape}>"
-
-
-class Number(Tracer):
-    """The stand-in for a Python number."""
-
-    __slots__ = ()
-
-
-NUMBERS.add(Number)
+        return repr(self.recorder.settle(self, "writes a traced value as text"))
 
 
 def value_of(x: Any) -> Any:
-    return x._value if isinstance(x, Tracer) else x
+    return x.known if type(x) is Tracer else x
+
+
+def is_varying(x: Any) -> bool:
+    return type(x) is Tracer and type(x.variable) is Var and x.variable.is_varying
+
+
+def settled_count(x: Any) -> Any:
+    """A single integer among a function's arguments may be an axis or a length."""
+    is_count = type(x) is Tracer and isinstance(x.known, int | np.integer)
+    return x.recorder.settle(x, "") if is_count else x

@@ -1,20 +1,44 @@
-"""From a tensor to a number, an array or text. Losing a gradient unasked is an error."""
+"""From a tensor to a number, an array, text or a pickle. Losing a gradient is an error."""
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from minigrad.engine.graph import Node
+from minigrad.engine.leaf import Leaf
 from minigrad.engine.recording import is_recording
 from minigrad.engine.running import differentiating
-from minigrad.rules.operators import Operators
+from minigrad.migration.formats import opened, stamped
+from minigrad.rules.aliasing import Mutable
+from minigrad.rules.methods import Methods
+from minigrad.rules.shapes import identity
 
 
-class Conversions(Operators):
+class Conversions(Methods, Mutable):
     __slots__ = ("node",)
 
     node: Node
+    shape = cast(tuple[int, ...], property(operator.attrgetter("node.shape")))
+    dtype = cast(np.dtype[Any], property(operator.attrgetter("node.dtype")))
+
+    def plain(self) -> Any:
+        return self.node.current()
+
+    @property
+    def name(self) -> str | None:
+        return self.node.name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"a name must be text, not {name!r}")
+        self.node.name = name
+
+    def named(self, name: str) -> Self:
+        """Name this tensor, for pictures and messages, and return it."""
+        self.name = name
+        return self
 
     def item(self) -> Any:
         """Return the only entry as a Python number.
@@ -24,17 +48,17 @@ class Conversions(Operators):
         number = self._number()
         if not (call := differentiating(self.node)):
             return number
-        call.numbers.append(tracked := self.reshape(()))
+        call.numbers.append(tracked := identity(self.reshape(())))
         return tracked
 
     def tolist(self) -> Any:
         """Return the entries as nested lists of what `item` gives."""
         if not differentiating(self.node):
-            return self._plain().tolist()
+            return self.plain().tolist()
         return [part.tolist() for part in self] if self.shape else self.item()
 
     def _number(self) -> Any:
-        value = self._plain()
+        value = self.plain()
         if value.size != 1:
             raise ValueError(f"item() needs a single number, not shape {value.shape}: use .data")
         return value.item()
@@ -56,7 +80,7 @@ class Conversions(Operators):
         return int(self._number())
 
     def __index__(self) -> int:
-        return operator.index(self._plain())
+        return operator.index(self.plain())
 
     def __round__(self, digits: int | None = None) -> Any:
         return round(self._number(), digits)
@@ -65,16 +89,16 @@ class Conversions(Operators):
 
         def __array__(self, dtype=None, copy=None):
             self._refuse_if_tracked("an array")
-            return np.array(self._plain()[...], dtype, copy=copy is not False)
+            return np.array(self.plain()[...], dtype, copy=copy is not False)
 
     def __format__(self, spec: str) -> str:
         return (
-            format(self._number() if self.size == 1 else self._plain(), spec) if spec else str(self)
+            format(self._number() if self.size == 1 else self.plain(), spec) if spec else str(self)
         )
 
     def __repr__(self) -> str:
         prefix = f"{type(self).__name__}("
-        parts = [np.array2string(np.asarray(self._plain()), separator=", ", prefix=prefix)]
+        parts = [np.array2string(np.asarray(self.plain()), separator=", ", prefix=prefix)]
         if self.dtype not in (np.float64, np.int64, np.bool_):
             parts.append(f"dtype={self.dtype}")
         if self.node.tracked:
@@ -84,3 +108,18 @@ class Conversions(Operators):
         if self.node.name is not None:
             parts.append(f"name={self.node.name!r}")
         return prefix + ", ".join(parts) + ")"
+
+    def __getstate__(self) -> dict[str, Any]:
+        node = self.node
+        if node.parents:
+            raise TypeError(
+                "a tensor inside a graph cannot be copied or pickled: use .detach() or .data"
+            )
+        leaf = node if isinstance(node, Leaf) else Leaf(node.value, False, node.name)
+        return stamped(leaf.stored() | {"attributes": getattr(self, "__dict__", None)})
+
+    def __setstate__(self, state: Any) -> None:
+        self.node = leaf = object.__new__(Leaf)
+        leaf.restore(state := opened(type(self), state))
+        if attributes := state.get("attributes"):  # of a subclass
+            vars(self).update(attributes)

@@ -8,39 +8,43 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import plain, unnest
+from minigrad.core.primitive import Boxed, Kind, Primitive, Rule
 from minigrad.engine.saved import outer_state, recall, refuse_if_saved
 from minigrad.engine.tensor import Tensor, is_tracked
 from minigrad.engine.values import enter, seal
-from minigrad.rules.primitive import Boxed, Primitive, Reach, Rule, plain, unnest
-from minigrad.tracing import atomic
 
 _USE = "this use"  # a keyword that the user's functions never see
 
 
-class Custom(Primitive):
+class Foreign(Primitive):
+    """Runs the user's code, so each of its calls counts, and values may decide its shape."""
+
+    has_effects = True
+
+
+class Custom(Foreign):
     def __init__(
         self, forward: Callable[..., Any], rules: Sequence[Rule | None], name: str, entrywise: bool
     ) -> None:
-        self._parts = forward, rules, name, entrywise
+        self.parts = forward, rules, name, entrywise
         super().__init__(
-            name,
-            self._as_one_step(partial(self._forward, forward), name),
+            partial(self._forward, forward),
             *(self._rule(i, rule, name) for i, rule in enumerate(rules)),
-            reach=Reach.ENTRYWISE if entrywise else Reach.ALL,
+            kind=Kind.MAP if entrywise else Kind.OPAQUE,
+            name=name,
         )
 
-    @staticmethod
-    def _as_one_step(function: Any, name: str) -> Any:
-        function.__name__ = name
-        return atomic(function)
+    def on_tensors(self, rule: Rule) -> Rule:
+        """Return what to call for this rule when its result will be differentiated."""
+        return rule
 
     def _rule(self, i: int, rule: Rule | None, name: str) -> Rule:
-        on_boxes = partial(self._share, i, rule)
-        on_arrays = self._as_one_step(on_boxes, f"{name}_rule")
+        on_arrays = Foreign(partial(self._share, i, rule), name=f"{name}_rule")
 
         def share(g: Any, out: Any, /, *args: Any, **params: Any) -> Any:
             is_lifted = isinstance(g, Boxed) or isinstance(out, Boxed)
-            return (on_boxes if is_lifted else on_arrays)(g, out, *args, **params)
+            return (on_arrays.forward if is_lifted else on_arrays)(g, out, *args, **params)
 
         return share
 
@@ -56,12 +60,12 @@ class Custom(Primitive):
         out = forward(*args, **params)
         if isinstance(out, tuple) or is_tracked(out):
             raise TypeError("its forward must compute one plain array from its arguments alone")
-        use.state = outer_state([*self._parts[1], *params.values()])
+        use.state = outer_state([*self.parts[1], *params.values()])
         return np.array(enter(out))[()]
 
-    def _prepare(self, rule: Rule, out: Any, args: Any, params: Any, is_lifted: bool) -> bool:
+    def _prepare(self, rule: Rule, is_lifted: bool, out: Any, /, *args: Any, **params: Any) -> bool:
         """Let what the rule reads from outside be as this use of the op has left it."""
-        params, (forward, rules, *_) = dict(params), self._parts
+        forward, rules, *_ = self.parts
         if (state := params.pop(_USE).state) != outer_state([*rules, *params.values()]):
             recall(forward, out, args, params)
         if state and is_lifted:
@@ -76,9 +80,12 @@ class Custom(Primitive):
             raise TypeError(f"{where} is None, but a gradient flows there: .detach() that input")
         is_lifted = isinstance(g, Boxed) or isinstance(out, Boxed)
         try:
-            atomic(self._prepare)(rule, plain(out), plain(args), params, isinstance(out, Boxed))
+            prepare = Foreign(partial(self._prepare, rule, isinstance(out, Boxed)), name="prepare")
+            prepare(plain(out), *plain(args), **params)
             del params[_USE]
-            share: Any = rule(_harmless(g), out, *args, **params)
+            share: Any = (self.on_tensors(rule) if is_lifted else rule)(
+                _harmless(g), out, *args, **params
+            )
             share = share if is_lifted and isinstance(share, Boxed) else enter(plain(share))
         except Exception as error:
             error.add_note(f"in {where}")
@@ -93,7 +100,7 @@ class Custom(Primitive):
         return share.astype(out.dtype) if share.dtype.kind != "f" else share
 
     def __reduce__(self) -> Any:
-        forward, rules, name, entrywise = self._parts
+        forward, rules, name, entrywise = self.parts
         return partial(primitive, name=name, entrywise=entrywise), (forward, *rules)
 
 

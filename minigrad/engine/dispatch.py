@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import Boxed, Params, Primitive, as_array, plain, unnest
+from minigrad.core.arrays import as_array, plain, unnest
+from minigrad.core.primitive import Boxed, Params, Primitive
+from minigrad.rules.aliasing import Mutable, follow, into
 from minigrad.rules.registry import differentiable
+from minigrad.rules.shapes import hollow
 
 # Results that are not numbers, or are flat wherever they have a slope: plain NumPy is right.
 FLAT = {
@@ -15,11 +18,11 @@ FLAT = {
     *(np.logical_and, np.logical_or, np.logical_xor, np.logical_not, np.any, np.all),
     *(np.isnan, np.isinf, np.isfinite, np.isposinf, np.isneginf, np.signbit, np.isreal),
     *(np.iscomplex, np.isrealobj, np.iscomplexobj, np.isclose, np.allclose, np.isin),
-    *(np.array_equal, np.array_equiv, np.shares_memory, np.may_share_memory),
+    *(np.array_equal, np.array_equiv),
     *(np.sign, np.floor, np.ceil, np.trunc, np.rint, np.fix, np.round, np.around, np.floor_divide),
     *(np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.argpartition, np.argwhere),
     *(np.nonzero, np.flatnonzero, np.count_nonzero, np.searchsorted, np.digitize),
-    *(np.shape, np.ndim, np.size, np.result_type, np.array2string, np.array_str, np.array_repr),
+    *(np.result_type, np.array2string, np.array_str, np.array_repr),
     *(np.spacing, np.imag, np.tril_indices_from, np.triu_indices_from, np.diag_indices_from),
     np.linalg.matrix_rank,
 }
@@ -32,12 +35,19 @@ def dispatch(
     tracked: Callable[[Any], bool],
 ) -> Any:
     """Call the differentiable form of a NumPy function, or NumPy itself if no gradient is lost."""
+    if function in (np.shape, np.ndim, np.size) and args:  # an array that is being filled stays so
+        return function(hollow(args[0]), *args[1:], **kwargs)
+    if function in (np.shares_memory, np.may_share_memory):
+        roots = [x.root if isinstance(x, Mutable) else x for x in args[:2]]
+        return roots[0] is roots[1] and function(*(follow(x.route(), plain(x.root)) for x in args))
     implementation = differentiable(function)
     if kwargs:
         kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
     if implementation and isinstance(function, np.ufunc) and "dtype" in kwargs:
         dtype = (kwargs := dict(kwargs)).pop("dtype")
         args = args if dtype is None else [as_array(x).astype(dtype) for x in args]
+    if any(isinstance(x, Boxed) for x in unnest([kwargs.get("out")])):
+        return into(kwargs["out"], function, args, kwargs)
     misfit = None
     if implementation and "out" not in kwargs:
         if kwargs and isinstance(implementation, Primitive):
@@ -50,9 +60,11 @@ def dispatch(
                     raise
 
     name = _name(function)
-    if any(isinstance(x, Boxed) for x in unnest([kwargs.get("out")])):
-        raise TypeError(f"{name} cannot write into a tensor with out=: use the value it returns")
     is_flat = getattr(function, "__self__", function) in FLAT
+    if function == getattr(getattr(function, "__self__", None), "at", 0) and isinstance(
+        args[0], Boxed
+    ):
+        raise TypeError(f"{name} cannot write into a tensor")
     if is_flat or not any(map(tracked, unnest([*args, *kwargs.values()]))):
         return function(*plain(tuple(args)), **{key: plain(x) for key, x in kwargs.items()})
     if "out" in kwargs:
@@ -66,6 +78,15 @@ def dispatch(
         f"{name} has no gradient rule in minigrad. Give it one with mg.primitive, or call it on "
         ".data if no gradient should flow through it."
     )
+
+
+def blame(primitive: Primitive, error: Exception, args: Sequence[Any]) -> Exception:
+    """Return an error of the same kind as NumPy's, which also names the op and its shapes."""
+    kinds = np.exceptions.AxisError, np.linalg.LinAlgError, IndexError, ValueError, TypeError
+    kind = next(kind for kind in kinds if isinstance(error, kind))
+    shapes = [str(np.shape(arg)) for arg in args]
+    listed = " and ".join(shapes if len(shapes) <= 4 else dict.fromkeys(shapes))
+    return kind(f"{primitive.name} of shape{'s' * (len(shapes) > 1)} {listed}: {error}")
 
 
 def _misfit(implementation: Callable[..., Any], args: Sequence[Any], kwargs: Params) -> str | None:

@@ -5,8 +5,8 @@ from itertools import count
 from operator import attrgetter
 from typing import Any
 
+from minigrad.core.primitive import Kind, Params, Primitive
 from minigrad.engine.values import Value
-from minigrad.rules.primitive import Params, Primitive, Reach
 
 tick = count().__next__
 
@@ -87,16 +87,16 @@ class Constant(Node):
 LITERAL: Node = Constant(None)
 
 
-_MOVES = Reach.VIEW, Reach.COPY
+_MOVES = Kind.VIEW, Kind.COPY
 
 
 def maker_of(primitive: Primitive, parents: Sequence[Node]) -> Primitive | None:
     """Return the one op behind the entries of a result, looking through ops that only move them."""
-    if primitive.reach not in _MOVES:
+    if primitive.kind not in _MOVES:
         return primitive
     nodes, seen, makers = list(parents), set(parents), set()
     for node in nodes:
-        if node.parents and node.primitive.reach in _MOVES:
+        if node.parents and node.primitive.kind in _MOVES:
             nodes.extend(parent for parent in node.parents if parent not in seen)
             seen.update(node.parents)
         else:

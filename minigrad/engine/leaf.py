@@ -1,19 +1,19 @@
 """The one mutable thing in a graph: a leaf, which holds a weight and collects its gradient."""
 
 import weakref
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import array
+from minigrad.core.primitive import Kind, Primitive
+from minigrad.core.shared import shared
 from minigrad.engine.graph import Node, tick
 from minigrad.engine.values import Value, enter, identical, seal
 from minigrad.migration.formats import opened
-from minigrad.tracing import Traced
 
-# When any leaf last received a gradient. As an attribute of Leaf, each write would make CPython
-# forget how to look up that class's attributes quickly.
-PASSES = SimpleNamespace(latest=0)
+# Every view of an array over a memoryview keeps that array alive, and not only its memory.
+_window = Primitive(lambda x: np.asarray(x.data), kind=Kind.VIEW, name="window")
 
 
 class Leaf(Node):
@@ -22,6 +22,7 @@ class Leaf(Node):
     __slots__ = ("_applied", "_is_edited", "_window", "loan", "stale", "tracked", "trainable")
 
     parents = ()
+    scheduled = ("_applied",)
 
     def __init__(self, value: Value, tracked: bool, name: str | None = None) -> None:
         self.value = value
@@ -43,16 +44,15 @@ class Leaf(Node):
 
     def lend(self) -> Value:
         """Return the value as an array that the user may write to."""
-        if type(self.value) is not np.ndarray:
-            return self.value._lend(self.assign) if isinstance(self.value, Traced) else self.value
+        if not self.value.shape:
+            return self.value
         if self.loan is None:
-            self.loan, window = np.array(self.value), None
+            self.loan, window = array(self.value), None
         else:
             window = self._window()
         if window is None:
-            # Every view of an array over a memoryview keeps that array alive. So once the weak
-            # reference is dead, nobody can write to the loan and `current` can stop watching it.
-            window = np.asarray(self.loan.data)
+            # Once the weak reference is dead, nobody can write, and `current` can stop watching.
+            window = _window(self.loan)
             self._window: weakref.ref[np.ndarray] = weakref.ref(window)
         return window
 
@@ -61,7 +61,7 @@ class Leaf(Node):
             if self._window() is None:
                 self.loan = None
             if not identical(loan, self.value):
-                self.value, self.stale, self._is_edited = seal(np.array(loan)), True, True
+                self.value, self.stale, self._is_edited = seal(array(loan)), True, True
         return self.value
 
     def set_grad(self, grad: Value | None) -> None:
@@ -83,7 +83,7 @@ class Leaf(Node):
             if value is not None:
                 leaf.value, leaf.loan, leaf.stale = value, None, True
             if leaf._applied is None:
-                leaf._applied = PASSES.latest
+                leaf._applied = shared().passes
 
     def has_grad_to_apply(self) -> bool:
         """Tell whether an optimizer's step should move this leaf.
@@ -91,7 +91,8 @@ class Leaf(Node):
         A gradient is spent once a step has applied it and a later backward pass has missed this
         leaf. Otherwise a forgotten `zero_grad` would go on moving the weights of an unused branch.
         """
-        return self.tracked and self.grad is not None and self._applied in (None, PASSES.latest)
+        is_spent = self._applied is not None and self._applied != shared().passes
+        return self.tracked and self.grad is not None and not is_spent
 
     def stored(self) -> dict[str, Any]:
         """Return what a copy gets. A used gradient stays behind: it can give away the last rows."""
@@ -111,7 +112,7 @@ class Leaf(Node):
         self.set_grad(None if state["grad"] is None else enter(state["grad"]))
         self.trainable, self.stale, self._is_edited = state["trainable"], state["stale"], True
         if state.get("spent") or state.get("applied"):
-            self._applied = -1 if state["spent"] else PASSES.latest
+            self._applied = -1 if state["spent"] else shared().passes
 
     def __setstate__(self, state: Any) -> None:
         self.restore(opened(Leaf, state))

@@ -5,31 +5,32 @@ slope. The product is NaN, though the entry plays no part. A zero gradient alone
 in `sqrt(x)**2` at 0 the NaN is real. So a mask of the entries in use is propagated like a gradient.
 """
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import array, surely_all
+from minigrad.core.primitive import Kind
+from minigrad.engine.chain_rule import Pull
 from minigrad.engine.graph import Node
-from minigrad.rules.primitive import Reach
 from minigrad.rules.shapes import unbroadcast
-from minigrad.tracing import array, surely_all
 
-Pull = Callable[[Node, int, Any, Any, Sequence[Any]], Any]
+_MIXING = Kind.MIX, Kind.MATMUL
 
 
 def reached_entries(node: Node, i: int, mask: Any, out: Any, args: Sequence[Any]) -> Any:
     """Return 1 where input `i` feeds an output entry that `mask` marks, and 0 elsewhere."""
     primitive = node.primitive
-    if primitive.reach is Reach.ENTRYWISE:
+    if primitive.kind is Kind.MAP:
         reached = mask != 0
-    elif primitive.reach is Reach.ALL or (primitive.reach is Reach.MIX and surely_all(mask)):
+    elif primitive.kind is Kind.OPAQUE or (primitive.kind in _MIXING and surely_all(mask)):
         reached = np.broadcast_to(np.any(mask), np.shape(args[i]))
-    elif primitive.reach is Reach.MATRIX:
+    elif primitive.kind is Kind.MATRIX:
         stack = max(map(np.ndim, args)) - 2
         used = np.any(mask, tuple(range(stack, np.ndim(mask))))[..., None, None]
         reached = used & np.ones(np.shape(args[i]), bool)
-    elif primitive.reach is Reach.MIX:
+    elif primitive.kind in _MIXING:
         # A NaN survives any arithmetic, so on harmless inputs it marks what it was mixed into.
         ones = [np.ones(np.shape(arg), np.result_type(arg)) for arg in args]
         dye = np.where(mask, np.nan, 0)
@@ -57,7 +58,7 @@ def masked_share(masks: Mapping[Node, Any], overflows: Container[Node], pull: Pu
         def reached(j: int) -> Any:
             return reached_entries(node, j, mask, node.value, node.args) != 0
 
-        if node.primitive.reach is Reach.MIX:
+        if node.primitive.kind in _MIXING:
             # An operand's unused NaN would spoil the sums that make up the gradients.
             args = [
                 arg if np.isfinite(arg).all() else _keep(arg, reached(j))

@@ -5,24 +5,25 @@ import math
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from minigrad.core.arrays import plain
+from minigrad.core.primitive import Kind, Primitive
 from minigrad.engine.graph import LITERAL, Node, name_of
-from minigrad.rules.primitive import Boxed, Reach, plain
 
 
-def all_finite(values: Iterable[Any]) -> bool:
+@partial(Primitive, kind=Kind.CHECK)
+def all_finite(*values: Any) -> bool:
     """Tell quickly whether all is well. Entries too large to square are a false alarm."""
     for x in values:
         if type(x) is ndarray:
             x = x if x.ndim == 1 else x.ravel("K")
             x = x.dot(x)  # quicker than np.isfinite, and allocates nothing
-        elif isinstance(x, Boxed):
-            x = np.sum(plain(x))
         if not math.isfinite(x):
             return False
     return True
@@ -52,7 +53,7 @@ def find_fault(
         g = plain(grads[node])
         if not (finite := np.isfinite(g).all()):
             spoiled.add(node)
-        for i in () if node.primitive.reach is Reach.VIEW or has_nan(g) else inputs:
+        for i in () if node.primitive.kind is Kind.VIEW or has_nan(g) else inputs:
             result = share(node, i, g, node.value, node.args)
             if has_nan(result):
                 began.append((True, node.order, node, np.isnan(result)))
@@ -79,7 +80,7 @@ def _first_made(node: Node, where: Any) -> tuple[Node, Any]:
 
 def _at(arg: Any, node: Node, where: Any) -> Any:
     """Return the entry of `arg` behind the first one marked in `where`, or all if ops mix them."""
-    if node.primitive.reach is not Reach.ENTRYWISE:
+    if node.primitive.kind is not Kind.MAP:
         return arg
     return np.broadcast_to(arg, np.shape(where)).flat[np.argmax(where)]
 
@@ -87,7 +88,7 @@ def _at(arg: Any, node: Node, where: Any) -> Any:
 def _describe(node: Node, where: Any) -> str:
     inputs = ", ".join(_show(_at(arg, node, where)) for arg in node.args)
     text = f"it began in {node.primitive.name}({inputs})"
-    if node.primitive.reach is Reach.ENTRYWISE and np.size(where) > 1:
+    if node.primitive.kind is Kind.MAP and np.size(where) > 1:
         text += f", at index {np.argwhere(where)[0].tolist()}"
     queue, seen = deque([node]), {node}
     while queue:

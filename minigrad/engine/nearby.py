@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.primitive import Kind, Primitive
 from minigrad.engine.graph import Node, history
 from minigrad.rules.kinks import TIES
-from minigrad.rules.primitive import Primitive, Reach
 
 Side = dict[Node, tuple[Any, Sequence[Any]]]  # each node's output and inputs there
 _NUDGE = 1e-3  # well above the rounding of float32
 _HAIR = 1e-7  # of a nudge: it breaks ties in float64, and leaves the order of all else
-_MEAN = Primitive("mean", lambda a, b: a, *[lambda g, *_: g / 2] * 2, reach=Reach.ENTRYWISE)
+_MEAN = Primitive(lambda a, b: a, *[lambda g, *_: g / 2] * 2, kind=Kind.REDUCE, name="mean")
 
 
 class Nearby:
@@ -65,7 +65,7 @@ def _decided(node: Node, nudged: Sequence[Any]) -> Primitive:
     rules = [
         lambda g, *_, i=i, **params: op.pull(i, g, out, args, params) for i in range(len(args))
     ]
-    return Primitive(op.name, op.forward, *rules, reach=op.reach)
+    return Primitive(op.forward, *rules, kind=op.kind, name=op.name)
 
 
 def _nudged(root: Node, size: float) -> Side:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.primitive import Boxed
 from minigrad.engine.graph import Node
 from minigrad.engine.nearby import Nearby
 from minigrad.rules.arithmetic import multiply, power
 from minigrad.rules.elementary import square
 from minigrad.rules.kinks import CUSPS, HALF_SQUARES, STEADY, power_share
-from minigrad.rules.primitive import Boxed
 
 # Boxes a node's saved output and inputs. The rules then record a graph of their own.
 Lift = Callable[[Node], tuple[Any, Sequence[Any]]]

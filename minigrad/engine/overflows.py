@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import surely_all
 from minigrad.engine.graph import Node
 
 
@@ -20,7 +21,7 @@ def unfelt_overflows(root: Node, nodes: Iterable[Node]) -> set[Node]:
     """
     capped: dict[Node, Any] = {}
     for node in sorted(nodes, key=attrgetter("order")):
-        has_infinity = node.parents and np.isinf(node.value).any()
+        has_infinity = node.parents and surely_all(np.isinf(node.value).any())
         if not has_infinity and capped.keys().isdisjoint(node.parents):
             continue
         value, faults = _computed_again(node, capped)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
+from minigrad.core.primitive import Boxed
 from minigrad.engine.graph import Constant, Node
 from minigrad.engine.recording import is_recording
 
@@ -46,3 +47,11 @@ def differentiating(node: Node) -> Call | None:
     if not (_running and node.tracked and is_recording()):
         return None
     return next((call for call in tuple(_running) if call.reaches(node)), None)
+
+
+def refuse_if_differentiated(values: Iterable[Any], action: str, advice: str) -> None:
+    if _running and any(isinstance(x, Boxed) and differentiating(x.node) for x in values):  # type: ignore[attr-defined]
+        raise TypeError(
+            f"{action} would lose the derivative that a transform is taking: {advice}, "
+            "or take the value's .data if no derivative should flow"
+        )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import Params, Rule
+from minigrad.core.primitive import Params, Rule
 
 _LIBRARIES = {"numpy", "scipy", "minigrad", *sys.stdlib_module_names}
 _ADVICE = "compute what it needs from (g, out, *args), and pass settings as keyword arguments"

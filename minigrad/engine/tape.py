@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import plain
 from minigrad.engine.graph import LITERAL, Constant, Node, between, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.nans import warn
@@ -16,7 +17,7 @@ from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor, handle, is_tracked
 from minigrad.engine.trees import joined, walk
 from minigrad.engine.values import Value, enter, seal
-from minigrad.rules.primitive import plain
+from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import identity, wide_enough
 
 # Numbers without a pattern. A rule that checks its own rounding may see none in ones.
@@ -61,7 +62,7 @@ class Tape:
     def _output(self, path: str, y: Any) -> Tensor:
         is_computed = is_tracked(y) and y.node.parents
         if not is_computed:  # a leaf may change
-            y = _alias(y.node, y._plain()) if is_tracked(y) else handle(Constant(_numbers(path, y)))
+            y = _alias(y.node, y.plain()) if is_tracked(y) else handle(Constant(_numbers(path, y)))
         self.outputs.append(handle(y.node))
         return self.outputs[-1]
 
@@ -137,10 +138,11 @@ class Tape:
 def _numbers(path: str, x: Any) -> Any:
     """Return a tensor's floats, or a private copy of anything else's."""
     try:
-        value = x._plain() if isinstance(x, Tensor) else enter(x)
+        value = x.plain() if isinstance(x, Tensor) else enter(x)
     except TypeError as error:
         raise TypeError(f"{path}: {error}") from None
-    return value if wide_enough(value.dtype).kind == "f" else seal(value.astype(np.float64))
+    value = value if wide_enough(value.dtype).kind == "f" else seal(value.astype(np.float64))
+    return seal(laid_like(value, x)) if value.shape and hasattr(x, "strides") else value
 
 
 def _alias(parent: Node, value: Value) -> Tensor:
@@ -155,6 +157,8 @@ def _own(x: Any) -> Any:
 def lift(node: Node) -> tuple[Tensor, list[Any]]:
     """Box a node's saved output and inputs. A leaf may hold another value by now."""
     return handle(node), [
-        (_alias(parent, arg) if type(parent) is Leaf else handle(parent)) if parent.tracked else arg
+        (_alias(parent, arg) if isinstance(parent, Leaf) else handle(parent))
+        if parent.tracked
+        else arg
         for parent, arg in zip(node.parents, node.args, strict=True)
     ]

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import as_array, plain
+from minigrad.core.primitive import Params
 from minigrad.engine.tape import Tape
 from minigrad.engine.tensor import Tensor, is_tracked
 from minigrad.engine.trees import argument_name, leaves, rebuild, walk
 from minigrad.engine.values import enter
 from minigrad.limits import require_room
-from minigrad.rules.primitive import Params, as_array, plain
-from minigrad.rules.shapes import identity
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -206,7 +206,7 @@ def _rows(tape: Tape) -> list[list[Any]]:
 def _stacked(rows: list[Any], shape: tuple[int, ...], dtype: Any) -> Any:
     if not rows:
         return np.zeros(shape, dtype)
-    return rows[0] if rows[0].shape == shape else identity(np.stack(rows).reshape(shape))
+    return rows[0] if rows[0].shape == shape else np.stack(rows).reshape(shape)
 
 
 def _swapped(block: Any, last: int) -> Any:

@@ -1,5 +1,6 @@
 """How data enters a graph: as a read-only copy, so that no later write can change a gradient."""
 
+from functools import partial
 from itertools import islice
 from typing import Any
 from weakref import WeakValueDictionary
@@ -7,27 +8,23 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy import ndarray
 
-import minigrad.tracing as tracing
+from minigrad.core.arrays import array
+from minigrad.core.primitive import Kind, Primitive
 
 # A read-only ndarray, or a NumPy scalar in place of a 0-d array.
 Value = Any
 
 _REAL = int, float, np.bool_, np.integer, np.floating
-_set_writeable: Any = ndarray.setflags  # a third of the time of setflags(write=False)
 _LARGE = 4096  # entries; below this, looking for an earlier copy costs more than it saves
 _copies: WeakValueDictionary[int, Value] = WeakValueDictionary()
-
-# glibc hands freed memory back to the system once it exceeds twice the largest block freed so far.
-# Each training step would then fault its graph's pages in again, which can double its time.
-np.empty(30 << 20, np.uint8)
 
 
 def seal(value: Any) -> Value:
     """Make a value of an array or NumPy scalar that nobody else can write to."""
-    if type(value) is ndarray:
+    if isinstance(value, ndarray):
         if not value.ndim:
             return value[()]
-        _set_writeable(value, False)
+        value.setflags(False)  # type: ignore[call-arg]  # a third of the time of write=False
     return value
 
 
@@ -43,7 +40,7 @@ def enter(data: Any, dtype: Any = None) -> Value:
             f"`*` means something else for a {type(data).__name__}: "
             "pass np.asarray(matrix), or matrix.toarray() if it is sparse"
         )
-    copy = _real(tracing.array(data))
+    copy = _real(array(data))
     return seal(copy if dtype is None else _real(copy.astype(dtype, copy=False)))
 
 
@@ -55,18 +52,19 @@ def _enter_once(data: ndarray) -> Value:
     return copy
 
 
-def _real(array: ndarray) -> ndarray:
-    kind = array.dtype.kind
+def _real(data: ndarray) -> ndarray:
+    kind = data.dtype.kind
     if kind in "biuf":
-        return array
-    odd = [x for x in islice(array.flat, None if kind == "O" else 1) if not isinstance(x, _REAL)]
+        return data
+    odd = [x for x in islice(data.flat, None if kind == "O" else 1) if not isinstance(x, _REAL)]
     if kind == "O" and not odd:  # such as a table with columns of booleans and of floats
-        return array.astype(np.float64)
-    what = {"c": "complex", "U": "text", "S": "text", "T": "text"}.get(kind, str(array.dtype))
+        return data.astype(np.float64)
+    what = {"c": "complex", "U": "text", "S": "text", "T": "text"}.get(kind, str(data.dtype))
     example = f", such as {np.asarray(odd[0]).tolist()!r:.60}" if odd else ""
     raise TypeError(f"minigrad works on real numbers, but got {what} data{example}")
 
 
+@partial(Primitive, kind=Kind.REDUCE)
 def identical(a: ndarray, b: ndarray) -> bool:
     """Compare two arrays bit by bit, so that NaN equals NaN and 0.0 differs from -0.0."""
     if a.shape != b.shape or a.dtype != b.dtype or a.flat[:8].tobytes() != b.flat[:8].tobytes():

@@ -52,7 +52,7 @@ class Problem:
         ]
 
     def vector(self) -> np.ndarray:
-        return flatten(p._plain() for p in self.params)
+        return flatten(p.plain() for p in self.params)
 
     def unflatten(self, vector: Any) -> list[Any]:
         return [
@@ -63,7 +63,7 @@ class Problem:
     def assign(self, vector: np.ndarray) -> None:
         parts = self.unflatten(enter(vector, self.samples.X.dtype))
         for p, value in zip(self.params, parts, strict=True):
-            p._leaf("train").assign(value)
+            p.as_leaf("train").assign(value)
 
     def loss(self) -> float:
         with no_grad():

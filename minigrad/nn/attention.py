@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import as_array, plain
 from minigrad.engine.tensor import Tensor
 from minigrad.limits import require_room
 from minigrad.nn.arguments import misfit, probability, size
 from minigrad.nn.layers import Dropout, Linear, affine
 from minigrad.nn.module import Module, Parameter
 from minigrad.rules.activations import softmax
-from minigrad.rules.primitive import as_array, plain
 from minigrad.seeding import generator
 
 

@@ -119,7 +119,7 @@ class BPNetwork(Module):
         activations = [_BY_NAME[f] if isinstance(f, str) else f for f in state["activations"]]
         return super()._from_store(state) | {"activations": activations}
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         *hidden, output = (
             f
             if isinstance(f, str)

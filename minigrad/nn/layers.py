@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import as_array, plain
 from minigrad.engine.tensor import Tensor
 from minigrad.limits import require_room
 from minigrad.nn.arguments import misfit, one_array, probability, size
@@ -15,10 +16,9 @@ from minigrad.nn.module import Module, Parameter
 from minigrad.rules.activations import layer_relu, sigmoid, softmax
 from minigrad.rules.elementary import tanh
 from minigrad.rules.layers import linear
-from minigrad.rules.primitive import as_array, plain
 from minigrad.rules.products import matmul
 from minigrad.rules.shapes import floats
-from minigrad.seeding import generator, uniform
+from minigrad.seeding import generator
 
 
 class Linear(Module):
@@ -54,8 +54,8 @@ class Linear(Module):
 
 def affine(x: Any, weight: Tensor, bias: Tensor | None) -> Tensor:
     if bias is None:
-        return weight._apply(matmul, (x, weight.T), {})
-    return weight._apply(linear, (x, weight, bias), {})
+        return weight.apply(matmul, (x, weight.T), {})
+    return weight.apply(linear, (x, weight, bias), {})
 
 
 class Sigmoid(Module):
@@ -119,7 +119,7 @@ class Dropout(Module):
         x = floats(one_array(self, x))
         if not self.training or not self.p:
             return x
-        is_kept = uniform(self.rng, x.shape) >= self.p
+        is_kept = generator(self.rng).random(x.shape, np.float32) >= self.p
         return np.where(is_kept, x / ((1 - self.p) or 1), 0)
 
 
@@ -154,10 +154,10 @@ class Embedding(Module):
     def forward(self, x: Any) -> Any:
         x = as_array(plain(x))
         if x.dtype.kind not in "iu":
-            raise TypeError(f"{self._heading()} expects integer indices, but got {x.dtype}")
+            raise TypeError(f"{self.heading()} expects integer indices, but got {x.dtype}")
         if (is_outside := (x < 0) | (x >= self.num_embeddings)).any():
             raise IndexError(
-                f"{self._heading()} expects indices from 0 to {self.num_embeddings - 1}, "
+                f"{self.heading()} expects indices from 0 to {self.num_embeddings - 1}, "
                 f"but got {x[is_outside][0]}"
             )
         rows: Any = self.weight[x]
@@ -228,7 +228,7 @@ class Sequential(Module):
 
     def __setitem__(self, index: int, layer: Callable[[Any], Any]) -> None:
         if isinstance(index, int):
-            self._note_change(self.layers[index], str(index % len(self.layers)))
+            self.note_change(self.layers[index], str(index % len(self.layers)))
         self.layers[index] = Sequential(layer)[0]  # checked like any other
 
     def __iter__(self) -> Iterator[Any]:

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import as_array, plain, surely_all
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
 from minigrad.rules.activations import log_softmax, sigmoid, softmax_op, softplus
 from minigrad.rules.joining import stack
 from minigrad.rules.layers import mean_cross_entropy
-from minigrad.rules.primitive import as_array, plain
-from minigrad.tracing import surely_all
 
 
 def squared_error(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor:

@@ -62,10 +62,10 @@ class Module(Holder):
                 f"To give it new values, assign to {name}.data"
             )
         if value is not old and (isinstance(value, Module) or is_weight(value)):
-            self._note_change(old, name)
+            self.note_change(old, name)
         super().__setattr__(name, value)
 
-    def _note_change(self, old: Any, name: str) -> None:
+    def note_change(self, old: Any, name: str) -> None:
         """Let the optimizers find out whether they still hold the right parameters."""
         if isinstance(old, Module):
             note_module(self, {f"{name}.{path}": p for path, p in old.named_parameters()})
@@ -176,7 +176,7 @@ class Module(Holder):
         if wide_enough(np.dtype(dtype)).kind != "f":
             raise TypeError(f"parameters must be floating-point numbers, not {np.dtype(dtype)}")
         for p in self.parameters():
-            leaf = p._leaf("convert")
+            leaf = p.as_leaf("convert")
             leaf.assign(enter(leaf.current(), dtype))
             if leaf.grad is not None:
                 leaf.grad, leaf.grad_is_private = seal(leaf.grad.astype(dtype)), False
@@ -203,7 +203,7 @@ class Module(Holder):
         with suppress(Exception):  # it may link to a half-made module
             note_module(self, self._contents().weights())  # for an optimizer that comes along
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         """Return the call that would build this module, as far as its attributes tell."""
         settings = []
         for name, parameter in inspect.signature(type(self).__init__).parameters.items():
@@ -220,7 +220,7 @@ class Module(Holder):
             above = max((p for p in depths if f"{path}.".startswith(f"{p}.")), key=len, default="")
             depths[path] = depths[above] + bool(path)
             name = f"{path.removeprefix(above).removeprefix('.')}: " if path else ""
-            rows.append(("  " * depths[path] + name + x._heading(), _count(x.parameters())))
+            rows.append(("  " * depths[path] + name + x.heading(), _count(x.parameters())))
         width = max(len(text) for text, _ in rows)
         return "\n".join(f"{text:<{width}}  {count}".rstrip() for text, count in rows)
 

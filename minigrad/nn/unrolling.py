@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import plain
 from minigrad.engine.tensor import Tensor, scalar
 from minigrad.engine.values import enter
 from minigrad.nn.layers import Linear, Softmax
 from minigrad.rules.activations import softmax
 from minigrad.rules.joining import stack
-from minigrad.rules.primitive import plain
 
 MOST_WEIGHTS = 1_000_000
 

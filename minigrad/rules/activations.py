@@ -4,31 +4,28 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import B, Primitive, Reach, plain
+from minigrad.core.arrays import plain, surely_all
+from minigrad.core.primitive import B, Kind, Primitive
 from minigrad.rules.reductions import Axis, unreduce
 from minigrad.rules.shapes import steady_sum
-from minigrad.tracing import asanyarray, atomic, surely_all
 
 
 def _floats(x: Any) -> Any:
-    x = asanyarray(x)
+    x = np.asanyarray(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64, casting="safe")
 
 
-@atomic
 def _sigmoid(x: Any) -> Any:
     x = _floats(x)
     return np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))
 
 
-sigmoid = Primitive(
-    "sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)), reach=Reach.ENTRYWISE
-)
+sigmoid = Primitive(_sigmoid, lambda g, out, x: g * (out * (1 - out)), kind=Kind.MAP)
 softplus = Primitive(
-    "softplus",
     lambda x: np.logaddexp(0, _floats(x)),
     lambda g, out, x: g * sigmoid(x),
-    reach=Reach.ENTRYWISE,
+    kind=Kind.MAP,
+    name="softplus",
 )
 # A ufunc takes a 0-d array in half the time of a Python number.
 _ZEROS = {np.dtype(kind): np.zeros((), kind) for kind in (np.float32, np.float64)}
@@ -50,8 +47,10 @@ def _half_at_zero(g: Any, out: Any, x: Any) -> Any:
 
 # With the slope ½, a smooth formula that is built from relu comes out right at 0. The layers take
 # PyTorch's 0, so that a unit whose inputs are all 0 trains alike in both.
-relu = Primitive("relu", lambda x: np.maximum(x, _zero(x)), _half_at_zero, reach=Reach.SELECT)
-layer_relu = Primitive("relu", relu.forward, _flat_at_zero, reach=Reach.SELECT)
+relu = Primitive(
+    lambda x: np.maximum(x, _zero(x)), _half_at_zero, kind=Kind.SELECT, fused=True, name="relu"
+)
+layer_relu = Primitive(relu.forward, _flat_at_zero, kind=Kind.SELECT, fused=True, name="relu")
 
 
 def _shifted(x: Any, axis: Axis) -> Any:
@@ -59,19 +58,16 @@ def _shifted(x: Any, axis: Axis) -> Any:
     return x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
 
 
-@atomic
 def _softmax(x: Any, axis: Axis) -> Any:
     e = np.exp(_shifted(x, axis))
     return e / steady_sum(e, axis, keepdims=True)
 
 
-@atomic
 def _log_softmax(x: Any, axis: Axis) -> Any:
     z = _shifted(x, axis)
     return z - np.log(steady_sum(np.exp(z), axis, keepdims=True)) if z.size else z
 
 
-@atomic
 def _logsumexp(x: Any, axis: Axis, keepdims: bool) -> Any:
     x = _floats(x)
     top = np.max(x, axis, keepdims=keepdims, initial=-np.inf)
@@ -88,18 +84,16 @@ def _logsumexp_rule(g: Any, out: Any, x: Any, axis: Axis, keepdims: bool) -> Any
 
 
 softmax_op = Primitive(
-    "softmax",
     _softmax,
     lambda g, out, x, axis: out * (g - steady_sum(g * out, axis, keepdims=True)),
-    reach=Reach.MIX,
+    kind=Kind.MIX,
 )
 log_softmax_op = Primitive(
-    "log_softmax",
     _log_softmax,
     lambda g, out, x, axis: g - np.exp(out) * steady_sum(g, axis, keepdims=True),
-    reach=Reach.MIX,
+    kind=Kind.MIX,
 )
-logsumexp_op = Primitive("logsumexp", _logsumexp, _logsumexp_rule, reach=Reach.MIX)
+logsumexp_op = Primitive(_logsumexp, _logsumexp_rule, kind=Kind.MIX)
 
 
 def softmax(x: B, axis: Axis = -1) -> B:

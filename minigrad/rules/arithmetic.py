@@ -8,22 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import as_array, implements, plain, ufunc
+from minigrad.core.arrays import as_array, plain
+from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.shapes import astype
 
-add = ufunc(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
-subtract = ufunc(np.subtract, lambda g, out, a, b: g, lambda g, out, a, b: -g, forward=operator.sub)
-multiply = ufunc(
+add = Primitive(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
+subtract = Primitive(
+    np.subtract, lambda g, out, a, b: g, lambda g, out, a, b: -g, forward=operator.sub
+)
+multiply = Primitive(
     np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a, forward=operator.mul
 )
-divide = ufunc(
+divide = Primitive(
     np.divide,
     lambda g, out, a, b: g / b,
     lambda g, out, a, b: -g * out / b,
     forward=operator.truediv,
 )
-negative = ufunc(np.negative, lambda g, out, x: -g, forward=operator.neg)
-positive = ufunc(np.positive, lambda g, out, x: g, forward=operator.pos)
+negative = Primitive(np.negative, lambda g, out, x: -g, forward=operator.neg)
+positive = Primitive(np.positive, lambda g, out, x: g, forward=operator.pos)
 
 
 def _power_base(g: Any, out: Any, a: Any, b: Any) -> Any:
@@ -39,7 +42,7 @@ def _power_exponent(g: Any, out: Any, a: Any, b: Any) -> Any:
     return g * out * np.log(np.where(a == 0, 1, astype(as_array(a), out.dtype)))
 
 
-power = ufunc(np.power, _power_base, _power_exponent, forward=operator.pow)
+power = Primitive(np.power, _power_base, _power_exponent, forward=operator.pow)
 
 
 @implements(np.float_power)
@@ -48,8 +51,8 @@ def float_power(a: Any, b: Any) -> Any:
 
 
 _REMAINDER = (lambda g, out, a, b: g, lambda g, out, a, b: -g * np.rint((a - out) / b))
-remainder = ufunc(np.remainder, *_REMAINDER)
-fmod = ufunc(np.fmod, *_REMAINDER)
+remainder = Primitive(np.remainder, *_REMAINDER, forward=operator.mod)
+fmod = Primitive(np.fmod, *_REMAINDER)
 
 
 @implements(np.divmod)
@@ -62,7 +65,7 @@ def modf(x: Any) -> tuple[Any, Any]:
     return fmod(np.where(np.isinf(x), 0, x), 1), np.trunc(x)
 
 
-ldexp = ufunc(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
+ldexp = Primitive(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
 
 
 @implements(np.frexp)

@@ -5,41 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import Boxed, as_array, implements
-from minigrad.rules.shapes import astype, floats, hollow, identity
-
-
-@implements(np.full_like)
-def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
-) -> Any:
-    """Return a boxed array, which can take boxed entries; a plain one if it is not for floats."""
-    dtype = np.dtype(a.dtype if dtype is None else dtype)
-    shape = a.shape if shape is None else shape
-    if dtype.kind != "f":
-        return np.full_like(hollow(a), fill_value, dtype, shape=shape)
-    fill = astype(as_array(fill_value), dtype)
-    if isinstance(fill, Boxed):
-        return identity(np.broadcast_to(as_array(fill), shape))
-    return a._apply(identity, (np.full(shape, fill),), {})
+from minigrad.core.arrays import as_array
+from minigrad.core.primitive import StandIn, implements
+from minigrad.rules.layouts import blank, laid_out, steps_of
+from minigrad.rules.shapes import astype, floats, identity
 
 
 def _filled_like(
-    fill_value: int, a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
+    fill: Any, a: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None
 ) -> Any:
-    return full_like(a, fill_value, dtype, shape=shape)
+    """Return a boxed array, which can take boxed entries; a plain one if it is not for floats."""
+    new = np.empty_like(blank(a.shape, a.dtype, steps_of(a)), dtype, order, shape=shape)
+    if new.dtype.kind == "f" and isinstance(fill := as_array(fill), StandIn):
+        spread = np.broadcast_to(astype(as_array(fill), new.dtype), new.shape)
+        return a.apply(laid_out, (spread,), {"steps": steps_of(new)})
+    new[...] = fill
+    return a.apply(identity, (new,), {}) if new.dtype.kind == "f" else new
 
 
 implements(np.zeros_like, np.empty_like)(partial(_filled_like, 0))
 implements(np.ones_like)(partial(_filled_like, 1))
 
 
-@implements(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any) -> None:
-    if a.ndim < 2:
-        raise ValueError(f"fill_diagonal needs at least two axes, not shape {a.shape}")
-    n = min(a.shape)
-    a[(np.arange(n),) * a.ndim] = np.resize(as_array(val), n)
+@implements(np.full_like)
+def full_like(a: Any, fill_value: Any, *args: Any, **options: Any) -> Any:
+    return _filled_like(fill_value, a, *args, **options)
 
 
 @implements(np.linspace)
@@ -59,13 +49,14 @@ def linspace(
     if dtype is not None:
         points = (points if np.dtype(dtype).kind == "f" else np.floor(points)).astype(dtype)
     step = span / (num - endpoint) if num > endpoint else np.nan
-    return (identity(points), step) if retstep else identity(points)
+    return (points, step) if retstep else points
 
 
 @implements(np.meshgrid)
 def meshgrid(
     *xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy"
 ) -> tuple[Any, ...]:
-    lines = [as_array(x).reshape(-1) for x in xi]
-    places = np.meshgrid(*(np.arange(x.size) for x in lines), sparse=sparse, indexing=indexing)
-    return tuple(x[place] for x, place in zip(lines, places, strict=True))
+    grid = np.meshgrid(*(np.empty(np.size(x)) for x in xi), sparse=True, indexing=indexing)
+    lines = tuple(as_array(x).reshape(line.shape) for x, line in zip(xi, grid, strict=True))
+    lines = lines if sparse else np.broadcast_arrays(*lines)
+    return tuple(x.copy() for x in lines) if copy else lines

@@ -8,19 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import as_array, implements
-from minigrad.rules.shapes import identity
+from minigrad.core.arrays import as_array
+from minigrad.core.primitive import implements
+from minigrad.rules.layouts import ordered_like
+from minigrad.rules.rearranging import rearrangement
 
 # An operand is an array and a label for each axis: a letter, or a number for an axis of "...".
 Labels = list[str | int]
 Operand = tuple[Any, Labels]
 
 
+@rearrangement
+def _moved(x: Any, subscripts: str) -> Any:
+    return np.einsum(subscripts, x)
+
+
 @implements(np.einsum)
 def einsum(*args: Any, optimize: Any = False, dtype: Any = None) -> Any:
     subscripts, *arrays = args if isinstance(args[0], str) else _from_sublists(args)
     arrays = [as_array(a) if dtype is None else as_array(a).astype(dtype) for a in arrays]
-    np.einsum(subscripts, *(np.ones([1] * a.ndim) for a in arrays))  # NumPy checks the notation
+    small = [ordered_like(np.ones([min(n, 2) for n in a.shape]), a) for a in arrays]
+    model = np.einsum(subscripts, *small)  # NumPy checks the notation, and chooses the layout
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     operands = [(a, _labels(s, a.ndim)) for a, s in zip(arrays, inputs.split(","), strict=True)]
 
@@ -37,6 +45,8 @@ def einsum(*args: Any, optimize: Any = False, dtype: Any = None) -> Any:
     dots = sum(isinstance(label, int) for label in sizes)
     wanted = _labels(output, len(output.replace("...", "")) + dots)
 
+    if len(arrays) == 1 and len(wanted) == len(sizes):  # nothing is summed, so it is a view
+        return _moved(arrays[0], subscripts)
     operands = [_simplified(a, labels, sizes) for a, labels in operands]
     while len(operands) > 1:
         plans = []
@@ -47,7 +57,7 @@ def einsum(*args: Any, optimize: Any = False, dtype: Any = None) -> Any:
         _, i, j, rest, kept = min(plans, key=lambda plan: plan[0])  # the smallest result first
         operands = [*rest, _contracted(operands[i], operands[j], kept, sizes)]
     result = _arranged(operands[0], [[label] for label in wanted], sizes)
-    return result if len(arrays) == 1 else identity(result)  # NumPy's is a view of a lone operand
+    return ordered_like(result, model) if wanted else result[()]
 
 
 def _from_sublists(args: Any) -> list[Any]:
@@ -86,7 +96,6 @@ def _arranged(operand: Operand, groups: list[Labels], sizes: dict[str | int, int
         a, labels = a.sum(unused), [label for label in labels if label in order]
     if labels != order:
         a = a.transpose([labels.index(label) for label in order])
-        a = identity(a) if unused else a
     shape = tuple(math.prod(sizes[label] for label in group) for group in groups)
     return a if a.shape == shape else a.reshape(shape)
 

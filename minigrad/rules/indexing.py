@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from minigrad.rules.primitive import Boxed, Params, Primitive, Reach, as_array, implements, plain
-from minigrad.rules.shapes import LONG, identity
-from minigrad.tracing import array, atomic
+from minigrad.core.arrays import as_array, asanyarray, plain
+from minigrad.core.primitive import Boxed, Kind, Params, Primitive, implements
+from minigrad.rules.shapes import LONG
 
 Index = tuple[Any, ...]
 _FIXED = {int, type(None), type(...)}
 
 
-class Join(Primitive):
-    """A primitive of any number of inputs, where input `i` lands in `out[places[i]]`."""
-
-    def pull(self, i: int, g: Any, out: Any, args: Sequence[Any], params: Params) -> Any:
-        return getitem(g, index=params["places"][i])
+def at_its_place(i: int, g: Any, out: Any, args: Sequence[Any], params: Params) -> Any:
+    """The rule for any number of inputs, of which input `i` lands in `out[places[i]]`."""
+    return getitem(g, index=params["places"][i])
 
 
 def own_index(index: Any) -> Index:
@@ -38,20 +36,29 @@ def _own_part(part: Any) -> Any:
         return slice(*(None if bound is None else operator.index(bound) for bound in bounds))
     if isinstance(part, Boxed) and as_array(part).dtype.kind == "f":
         raise IndexError("an index must hold integers or booleans, not a tensor of floats")
-    part = array(plain(part))
-    return part.astype(np.intp) if part.size == 0 and part.dtype != bool else part[()]
+    own = asanyarray(part := plain(part)).copy("K")
+    if own.size == 0 and own.dtype != bool:
+        return own.astype(np.intp)
+    return own if isinstance(part, np.ndarray) else own[()]  # even a 0-d array gives a copy
 
 
-def _most_repeats(index: Index) -> int:
+def most_repeats(index: Index) -> int:
     """Return a bound on how often `index` names one entry."""
-    if np.ndarray not in map(type, index):
-        return 1
-    return math.prod(x.size for x in index if type(x) is np.ndarray and x.dtype != bool)
+    arrays = [x for x in index if type(x) not in _FIXED and type(x) is not slice]
+    return math.prod([x.size for x in arrays if x.dtype != bool]) if arrays else 1
 
 
-@atomic
+@Primitive
+def last_naming(shape: tuple[int, ...], index: Index) -> Any:
+    """Number the entries that `index` names. Give each the last number that names its place."""
+    places = np.empty(shape, np.intp)  # mostly untouched, so that only the index's size counts
+    named = places[index]
+    places[index] = np.arange(named.size).reshape(named.shape)
+    return places[index]
+
+
 def _scatter_add(*pieces: Any, places: Sequence[Index], shape: tuple[int, ...]) -> Any:
-    dtype, repeats = pieces[0].dtype, list(map(_most_repeats, places))
+    dtype, repeats = pieces[0].dtype, list(map(most_repeats, places))
     out = np.zeros(shape, np.float64 if dtype == np.float32 and sum(repeats) > LONG else dtype)
     for piece, place, most in zip(pieces, places, repeats, strict=True):
         if most > 1:  # `+=` would count a repeated index once
@@ -61,12 +68,12 @@ def _scatter_add(*pieces: Any, places: Sequence[Index], shape: tuple[int, ...]) 
     return out.astype(dtype, copy=False)[()]
 
 
-scatter_add = Join("scatter_add", _scatter_add, reach=Reach.SELECT)
+scatter_add = Primitive(_scatter_add, each=at_its_place, kind=Kind.SCATTER)
 getitem = Primitive(
-    "getitem",
     lambda x, index: x[index],
     lambda g, out, x, index: scatter_add(g, places=[index], shape=x.shape),
-    reach=Reach.VIEW,
+    kind=Kind.VIEW,
+    name="getitem",
 )
 
 
@@ -82,12 +89,15 @@ def one_axis(a: Any, axis: int | None) -> tuple[Any, int]:
     return a, normalize_axis_index(axis or 0, a.ndim)
 
 
+def within(n: int, indices: Any, mode: str) -> Any:
+    """Return indices for an axis of length `n`, as `take` and `put` read them."""
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    indices = own_index([indices])[0][0].astype(np.intp, casting="same_kind")
+    return indices % n if mode == "wrap" else indices.clip(0, n - 1) if mode == "clip" else indices
+
+
 @implements(np.take)
 def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
-    (a, axis), (indices,) = one_axis(a, axis), own_index([indices])
-    indices, n = indices[0].astype(np.intp, casting="same_kind"), a.shape[axis]
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    if mode != "raise":
-        indices = indices % n if mode == "wrap" else np.clip(indices, 0, n - 1)
-    return identity(a[along(axis, indices)])
+    a, axis = one_axis(a, axis)
+    return a[along(axis, within(a.shape[axis], indices, mode))].copy()

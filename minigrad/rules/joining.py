@@ -7,14 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from minigrad.rules.indexing import Join, along
-from minigrad.rules.primitive import Reach, as_array, implements, unnest
-from minigrad.rules.shapes import astype, identity
+from minigrad.core.arrays import as_array, unnest
+from minigrad.core.primitive import Kind, Primitive, implements
+from minigrad.rules.indexing import along, at_its_place
+from minigrad.rules.layouts import laid_like
+from minigrad.rules.shapes import astype
 
-concatenated = Join(
-    "concatenate", lambda *xs, axis, places: np.concatenate(xs, axis), reach=Reach.COPY
-)
-stacked = Join("stack", lambda *xs, axis, places: np.stack(xs, axis), reach=Reach.COPY)
+
+def _joined(join: Any) -> Primitive:
+    def forward(*parts: Any, axis: int, places: Any) -> Any:
+        return join(parts, axis)
+
+    return Primitive(forward, each=at_its_place, kind=Kind.COPY, name=join.__name__)
+
+
+concatenated, stacked = _joined(np.concatenate), _joined(np.stack)
 
 
 def _parts(arrays: Iterable[Any], dtype: Any) -> list[Any]:
@@ -79,7 +86,7 @@ def block(arrays: Any) -> Any:
     def renumber(x: Any) -> Any:
         return type(x)(map(renumber, x)) if isinstance(x, list | tuple) else next(numbers)
 
-    return identity(concatenate(parts, None)[np.block(renumber(arrays))])
+    return concatenate(parts, None)[np.block(renumber(arrays))]
 
 
 @implements(np.insert)
@@ -92,7 +99,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
 def _numbered(parts: list[Any]) -> list[Any]:
     """Number the entries of all parts in a row. Where NumPy puts a number, its entry belongs."""
     starts = accumulate((a.size for a in parts), initial=0)
-    return [n + np.arange(a.size).reshape(a.shape) for a, n in zip(parts, starts, strict=False)]
+    pairs = zip(parts, starts, strict=False)
+    return [laid_like(np.arange(n, n + a.size).reshape(a.shape), a) for a, n in pairs]
 
 
 def _split(function: Any, ary: Any, sections: Any, axis: int) -> list[Any]:

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.primitive import Kind, Params, Primitive
 from minigrad.rules.activations import relu
 from minigrad.rules.arithmetic import power
 from minigrad.rules.elementary import absolute, arctan2, fabs, hypot
 from minigrad.rules.norms import length, p_norm
 from minigrad.rules.ordering import in_order
-from minigrad.rules.primitive import Params, Primitive, Reach
 from minigrad.rules.reductions import largest, smallest, unreduce
 from minigrad.rules.selection import copysign, fmax, fmin, maximum, minimum
 
@@ -47,10 +47,10 @@ CUSPS: dict[Primitive, Callable[..., Any]] = {
 # For each of those, an op that is 1, and whose slope is NaN at the cusps.
 STEADY = {
     op: Primitive(
-        op.name,
         lambda out, is_cusp: np.ones_like(out),
         lambda g, one, out, is_cusp: g * np.where(is_cusp, np.nan, 0).astype(g.dtype),
-        reach=Reach.ENTRYWISE,
+        kind=Kind.MAP,
+        name=op.name,
     )
     for op in CUSPS
 }

@@ -4,20 +4,19 @@ On small arrays a NumPy call costs more than its arithmetic, and `dot` is the ch
 third of `sum`, and half of `@`.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy import ndarray
 
+from minigrad.core.primitive import Kind, Primitive
 from minigrad.rules.activations import softmax_op
-from minigrad.rules.operators import Operators
-from minigrad.rules.primitive import Primitive, Reach
+from minigrad.rules.methods import Methods
 from minigrad.rules.products import rows, steady_product
 from minigrad.rules.shapes import LONG
-from minigrad.tracing import atomic
 
-T = TypeVar("T", bound=Operators)
+T = TypeVar("T", bound=Methods)
 
 _SMALL = 1024  # entries; `dot` clears its output first, so `@` is quicker on large arrays
 
@@ -49,20 +48,21 @@ def _linear_bias(g: Any, out: Any, x: Any, weight: Any, bias: Any) -> Any:
 
 
 linear = Primitive(
-    "linear",
     _linear,
     lambda g, out, x, weight, bias: _times(g, weight),
     lambda g, out, x, weight, bias: _times(g.T, x) if g.ndim == 2 else _times(rows(g).T, rows(x)),
     _linear_bias,
-    reach=Reach.MIX,
+    kind=Kind.MATMUL,
+    fused=True,
 )
 
 # softmax(x), for a caller that has its logarithm already. It differentiates like any softmax.
 known_softmax = Primitive(
-    "softmax",
     lambda x, log: np.exp(log),
     lambda g, out, x, log: softmax_op.rules[0](g, out, x, -1),
-    reach=Reach.MIX,
+    kind=Kind.MIX,
+    fused=True,
+    name="softmax",
 )
 
 
@@ -72,15 +72,15 @@ def _cross_entropy(logits: Any, labels: Any, one_hot: Any, log: Any) -> Any:
 
 
 cross_entropy_op = Primitive(
-    "cross_entropy",
     _cross_entropy,
     lambda g, out, logits, labels, one_hot, log: (
         (known_softmax(logits, log=log) - one_hot) * (g / len(labels))
     ),
+    fused=True,
 )
 
 
-@atomic
+@partial(Primitive, kind=Kind.SCATTER)
 def _one_hot(places: Any, shape: tuple[int, int], dtype: np.dtype[Any]) -> ndarray:
     out = np.zeros(shape, dtype)
     out.put(places, 1)
@@ -92,7 +92,7 @@ def mean_cross_entropy(logits: T, labels: Any) -> T:
 
     Raises ValueError if a label is out of range.
     """
-    z = logits._plain()
+    z = logits.plain()
     samples, classes = shape = z.shape
     flat = np.ravel_multi_index((_row_numbers(samples), labels), shape)
     one_hot = _one_hot(flat, shape, z.dtype)
@@ -100,6 +100,4 @@ def mean_cross_entropy(logits: T, labels: Any) -> T:
     z = z - np.maximum.reduce(z.copy("F") if classes < 16 else z, 1, keepdims=True)
     e, ones = np.exp(z), _ones((classes, 1), z.dtype)
     z = z - np.log(e.dot(ones) if classes <= LONG else steady_product(e, ones))
-    return logits._apply(
-        cross_entropy_op, (logits,), {"labels": flat, "one_hot": one_hot, "log": z}
-    )
+    return logits.apply(cross_entropy_op, (logits,), {"labels": flat, "one_hot": one_hot, "log": z})

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import Boxed, Primitive, Reach, implements, plain
+from minigrad.core.arrays import plain
+from minigrad.core.primitive import Boxed, Kind, Primitive, implements
 from minigrad.rules.shapes import floats
 from minigrad.rules.spectral import finite, svdvals
-from minigrad.rules.ties import ROUNDING, Guard, is_nil, tolerance
-from minigrad.tracing import atomic
+from minigrad.rules.ties import ROUNDING, guard, is_nil, tolerance
 
 Factors = tuple[Any, Any, Any]  # u, a row w, and v, where A⁺ = (v * w) @ u.mT. Cut-off w are 0
 
@@ -27,7 +27,7 @@ def _scaled_factors(a: Any) -> Factors:
     return u, 1 / s[..., None, :], (vh / units).mT
 
 
-@atomic
+@Primitive
 def _factors(a: Any, rcond: float, rank: Any = None) -> tuple[Any, Factors]:
     """Return whether the cut-off drops too much to be differentiated, and the factors."""
     u, s, vh = np.linalg.svd(finite(a).astype(np.float64, copy=False), full_matrices=False)
@@ -43,7 +43,7 @@ def _factors(a: Any, rcond: float, rank: Any = None) -> tuple[Any, Factors]:
     return (is_real & ~kept).any((-2, -1), keepdims=True), (u * kept, w, v * kept)
 
 
-@atomic
+@Primitive
 def _unless_cut(is_cut: Any) -> Any:
     if is_cut.any():
         raise ValueError(
@@ -88,27 +88,27 @@ def _misfit_rule(g: Any, r: Any, a: Any, b: Any, *factors: Any) -> Any:
 
 
 fit: Primitive = Primitive(
-    "lstsq",
     _fit,
     _fit_rule,
     lambda g, x, a, b, *factors: fit(a.mT, g, *factors[::-1]),
     *[None] * 3,
-    reach=Reach.MATRIX,
+    kind=Kind.MATRIX,
+    name="lstsq",
 )
 misfit: Primitive = Primitive(
-    "residuals",
     _misfit,
     _misfit_rule,
     lambda g, r, a, b, *factors: misfit(a, g, *factors),
     *[None] * 3,
-    reach=Reach.MATRIX,
+    kind=Kind.MATRIX,
+    name="residuals",
 )
 # The nearest matrix of the same rank. The rules above hold only for changes that keep the rank.
-truncated = Primitive("rcond", lambda a, *_: a, _truncated_rule, *[None] * 4, reach=Reach.MATRIX)
-_rank_guard = Guard("rcond")
+truncated = Primitive(lambda a, *_: a, _truncated_rule, *[None] * 4, kind=Kind.MATRIX, name="rcond")
+_rank_guard = guard("rcond")
 # NumPy's own result, with the derivative of ours, which differs from it only by rounding.
 valued = Primitive(
-    "rounded", lambda x, value: value, lambda g, out, x, value: g, None, reach=Reach.ENTRYWISE
+    lambda x, value: value, lambda g, out, x, value: g, None, kind=Kind.MAP, name="rounded"
 )
 
 

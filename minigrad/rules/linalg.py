@@ -4,27 +4,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.rules.primitive import Primitive, Reach, as_array, implements, plain
-from minigrad.rules.shapes import identity
+from minigrad.core.arrays import as_array, plain
+from minigrad.core.primitive import Kind, Primitive, implements
 from minigrad.rules.spectral import square, symmetric
-from minigrad.tracing import atomic
 
-inv = Primitive("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, reach=Reach.MATRIX)
+inv = Primitive(np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, kind=Kind.MATRIX)
 implements(np.linalg.inv)(inv)
 
 solved: Primitive = Primitive(
-    "solve",
     np.linalg.solve,
     lambda g, out, a, b: -solved(a.mT, g) @ out.mT,
     lambda g, out, a, b: solved(a.mT, g),
-    reach=Reach.MATRIX,
+    kind=Kind.MATRIX,
 )
 
 
 @implements(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
     a, b = as_array(a), as_array(b)
-    return identity(solved(a, b[:, None])[..., 0]) if b.ndim == 1 else solved(a, b)
+    return solved(a, b[:, None])[..., 0] if b.ndim == 1 else solved(a, b)
 
 
 def _balanced(a: Any) -> tuple[Any, Any]:
@@ -36,7 +34,6 @@ def _balanced(a: Any) -> tuple[Any, Any]:
     return np.ldexp(mantissas, powers - lost), lost
 
 
-@atomic
 def _cofactors(a: Any) -> Any:
     """Return det(a)·inv(a)ᵀ in float64. It exists even if det(a) is 0, or out of range."""
     is_finite = np.isfinite(a).all((-2, -1), keepdims=True)
@@ -64,19 +61,19 @@ def _cofactors_rule(g: Any, out: Any, a: Any) -> Any:
     return np.where(is_row, 0, changed).sum(-3)
 
 
-cofactors: Primitive = Primitive("cofactors", _cofactors, _cofactors_rule, reach=Reach.MATRIX)
+cofactors: Primitive = Primitive(_cofactors, _cofactors_rule, kind=Kind.MATRIX)
 det = Primitive(
-    "det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a), reach=Reach.MATRIX
+    np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a), kind=Kind.MATRIX
 )
 implements(np.linalg.det)(det)
 
 log_det = Primitive(
-    "slogdet",
     lambda a: np.linalg.slogdet(a)[1],
     lambda g, out, a: (
         g[..., None, None] * inv(a + 0 * plain(out)[..., None, None]).mT  # NaN if it is singular
     ),
-    reach=Reach.MATRIX,
+    kind=Kind.MATRIX,
+    name="slogdet",
 )
 
 
@@ -99,7 +96,7 @@ def _cholesky_rule(g: Any, out: Any, a: Any, upper: bool) -> Any:
     return solved(factor, solved(factor, half).mT)
 
 
-factored = Primitive("cholesky", np.linalg.cholesky, _cholesky_rule, reach=Reach.MATRIX)
+factored = Primitive(np.linalg.cholesky, _cholesky_rule, kind=Kind.MATRIX)
 
 
 @implements(np.linalg.cholesky)

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import Primitive, Reach, implements, plain
+from minigrad.core.arrays import plain, surely_all
+from minigrad.core.primitive import Kind, Primitive, implements
 from minigrad.rules.reductions import Axis, axes_of, unreduce, with_dims
 from minigrad.rules.selection import is_normal, ratio
 from minigrad.rules.shapes import floats, steady_sum
 from minigrad.rules.spectral import svdvals
-from minigrad.tracing import atomic, surely_all
 
 
 def unit_of(x: Any, axis: Axis, p: float) -> Any:
@@ -21,7 +21,6 @@ def unit_of(x: Any, axis: Axis, p: float) -> Any:
     return np.where((unit == 0) | ~np.isfinite(unit), 1, unit)
 
 
-@atomic
 def _p_norm(x: Any, axis: Axis, keepdims: bool, p: float = 2) -> Any:
     unit = unit_of(x, axis, p)
     with np.errstate(divide="ignore", over="ignore"):  # such terms are ∞, or 0 under a negative p
@@ -49,8 +48,8 @@ def _p_norm_rule(g: Any, out: Any, x: Any, axis: Axis, keepdims: bool, p: float 
     return unreduce(g, x, axis) * slope
 
 
-length: Primitive = Primitive("norm", _p_norm, _p_norm_rule, reach=Reach.MIX)
-p_norm: Primitive = Primitive("norm", _p_norm, _p_norm_rule, reach=Reach.MIX)
+length: Primitive = Primitive(_p_norm, _p_norm_rule, kind=Kind.MIX, name="norm")
+p_norm: Primitive = Primitive(_p_norm, _p_norm_rule, kind=Kind.MIX, name="norm")
 
 
 @implements(np.linalg.vector_norm)

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import as_array, plain
+from minigrad.core.primitive import Kind, Primitive, implements
 from minigrad.rules.indexing import one_axis, scatter_add
-from minigrad.rules.primitive import Primitive, Reach, as_array, implements, plain
+from minigrad.rules.layouts import in_c_order
 from minigrad.rules.reductions import Axis, axes_of, lined_up, with_dims
-from minigrad.rules.shapes import floats, identity
+from minigrad.rules.shapes import floats
 
 
 def _unsort(g: Any, out: Any, x: Any, axis: int) -> Any:
@@ -21,7 +23,7 @@ def _unsort(g: Any, out: Any, x: Any, axis: int) -> Any:
     return np.swapaxes(totals[mine] / lengths[mine], axis, -1)
 
 
-in_order = Primitive("sort", np.sort, _unsort, reach=Reach.SELECT)
+in_order = Primitive(np.sort, _unsort, kind=Kind.REDUCE)
 
 
 @implements(np.sort)
@@ -55,9 +57,9 @@ def quantile(
     place = np.quantile(np.arange(len(rows), dtype=float), q, method=method)
     low, high = rows[np.floor(place).astype(int)], rows[np.ceil(place).astype(int)]
     fraction = np.reshape(place % 1, q.shape + (1,) * (rows.ndim - 1)).astype(rows.dtype)
-    result = low + fraction * (high - low)
+    result = in_c_order(low + fraction * (high - low))
     kept = [1 if i in axes_of(a, axis) else n for i, n in enumerate(a.shape)]
-    return identity(result.reshape([*q.shape, *kept])) if keepdims else result
+    return result.reshape([*q.shape, *kept]) if keepdims else result
 
 
 @implements(np.percentile)

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from minigrad.core.arrays import as_array
+from minigrad.core.primitive import Kind, Primitive, implements
 from minigrad.rules.indexing import along
-from minigrad.rules.primitive import Reach, as_array, implements, ufunc
+from minigrad.rules.layouts import in_c_order
 from minigrad.rules.reductions import lined_up
-from minigrad.rules.shapes import LONG, identity
+from minigrad.rules.shapes import LONG
 
 
 def rows(x: Any) -> Any:
@@ -51,13 +53,14 @@ def _matmul_right(g: Any, out: Any, a: Any, b: Any) -> Any:
     return steady_product(rows(a).T, rows(g)) if b.ndim == 2 else steady_product(a.mT, g)
 
 
-matmul = ufunc(np.matmul, _matmul_left, _matmul_right, reach=Reach.MIX)
+matmul = Primitive(np.matmul, _matmul_left, _matmul_right, kind=Kind.MATMUL)
 
 
 @implements(np.dot)
 def dot(a: Any, b: Any) -> Any:
     if np.ndim(a) == 0 or np.ndim(b) == 0:
-        return np.multiply(a, b)
+        product = np.multiply(a, b)
+        return in_c_order(product) if product.ndim == 2 else product
     a, b = as_array(a), as_array(b)
     if b.ndim > 2 and a.ndim > 1:  # every row of `a` meets every matrix of `b`
         return tensordot(a, b, (-1, -2))
@@ -81,12 +84,12 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
         raise ValueError(f"tensordot: axes {left} of {a.shape} do not match {right} of {b.shape}")
     a, b = lined_up(a, left), lined_up(b, right)
     product = rows(a) @ rows(b).T
-    return identity(product.reshape(a.shape[:-1] + b.shape[:-1]))
+    return product.reshape(a.shape[:-1] + b.shape[:-1])
 
 
 @implements(np.inner)
 def inner(a: Any, b: Any) -> Any:
-    return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else np.multiply(a, b)
+    return tensordot(a, b, (-1, -1))[()] if np.ndim(a) and np.ndim(b) else dot(a, b)
 
 
 @implements(np.outer, np.linalg.outer)
@@ -102,12 +105,12 @@ def vdot(a: Any, b: Any) -> Any:
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
     a, b = (np.moveaxis(as_array(x), axis, -1) for x in (x1, x2))
-    return identity((a[..., None, :] @ b[..., None])[..., 0, 0])
+    return (a[..., None, :] @ b[..., None])[..., 0, 0][()]
 
 
 @implements(np.matvec)
 def matvec(x1: Any, x2: Any) -> Any:
-    return identity((x1 @ as_array(x2)[..., None])[..., 0])
+    return (x1 @ as_array(x2)[..., None])[..., 0]
 
 
 @implements(np.vecmat)
@@ -121,7 +124,7 @@ def kron(a: Any, b: Any) -> Any:
     sides = list(zip_longest(a.shape[::-1], b.shape[::-1], fillvalue=1))[::-1]
     a = a.reshape([k for n, _ in sides for k in (n, 1)])
     b = b.reshape([k for _, m in sides for k in (1, m)])
-    return identity((a * b).reshape([n * m for n, m in sides]))
+    return (a * b).reshape([n * m for n, m in sides])
 
 
 @implements(np.cross)
@@ -137,7 +140,9 @@ def cross(
     z = ax * by - ay * bx
     if a.shape[-1] == b.shape[-1] == 2:
         return z
-    return np.stack([ay * bz - az * by, az * bx - ax * bz, z], axisc)
+    return np.moveaxis(
+        in_c_order(np.stack([ay * bz - az * by, az * bx - ax * bz, z], -1)), -1, axisc
+    )
 
 
 implements(np.linalg.cross)(cross)

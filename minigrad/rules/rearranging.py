@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from minigrad.core.arrays import as_array, plain
+from minigrad.core.primitive import Kind, Primitive, implements
 from minigrad.rules.indexing import scatter_add
-from minigrad.rules.primitive import Primitive, Reach, as_array, implements, plain
+from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import astype
 
 
-def _rearrangement(function: Callable[..., Any]) -> Callable[..., Any]:
+def rearrangement(function: Callable[..., Any]) -> Callable[..., Any]:
     def forward(x: Any, args: Any, options: Any) -> Any:
         return function(x, *args, **options)
 
@@ -24,14 +26,14 @@ def _rearrangement(function: Callable[..., Any]) -> Callable[..., Any]:
         origins = forward(np.arange(1, x.size + 1).reshape(x.shape), args, options)  # 0 is a gap
         return scatter_add(g, places=[(origins,)], shape=(x.size + 1,))[1:].reshape(x.shape)
 
-    primitive = Primitive(function.__name__, forward, rule, reach=Reach.VIEW)
+    primitive = Primitive(forward, rule, kind=Kind.VIEW, name=function.__name__.lstrip("_"))
 
     def rearrange(*args: Any, **options: Any) -> Any:
         x, *rest = args or [options.pop(next(iter(inspect.signature(function).parameters)))]
         rest, options = copy.deepcopy((plain(rest), {k: plain(v) for k, v in options.items()}))
         return primitive(x, args=rest, options=options)
 
-    return implements(function)(rearrange)
+    return rearrange
 
 
 for _function in (
@@ -39,9 +41,9 @@ for _function in (
     *(np.diag, np.diagflat, np.diagonal, np.linalg.diagonal, np.tril, np.triu),
     *(np.take_along_axis, sliding_window_view),
 ):
-    _rearrangement(_function)
+    implements(_function)(rearrangement(_function))
 
-_padded = _rearrangement(np.pad)
+_padded = rearrangement(np.pad)
 
 
 @implements(np.pad)
@@ -62,4 +64,4 @@ def pad(
     fill = astype(as_array(constant_values), array.dtype)
     numbers = np.arange(fill.size).reshape(fill.shape)
     which = np.pad(np.full(array.shape, -1), pad_width, mode, constant_values=numbers)  # type: ignore[call-overload]
-    return np.where(which < 0, padded, fill.reshape(-1)[which])
+    return laid_like(np.where(which < 0, padded, fill.reshape(-1)[which]), padded)

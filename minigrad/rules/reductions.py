@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from minigrad.rules.primitive import Primitive, Reach, as_array, implements
-from minigrad.rules.shapes import astype, floats, identity
+from minigrad.core.arrays import as_array
+from minigrad.core.primitive import Kind, Primitive, implements
+from minigrad.rules.layouts import ordered_like
+from minigrad.rules.shapes import astype, floats
 
 Axis = int | tuple[int, ...] | None
 
@@ -30,8 +32,8 @@ def unreduce(reduced: Any, x: Any, axis: Axis) -> Any:
 
 
 def with_dims(reduced: Any, x: Any, axis: Axis) -> Any:
-    """Return a reduction of `x` as a new array of the shape that `keepdims=True` gives."""
-    return identity(unreduce(reduced, x, axes_of(x, axis)))
+    """Return a reduction of `x` in the shape that `keepdims=True` gives."""
+    return unreduce(reduced, x, axes_of(x, axis))
 
 
 def lined_up(x: Any, axis: Axis) -> Any:
@@ -61,10 +63,10 @@ def _share_among_ties(g: Any, out: Any, x: Any, axis: Axis, keepdims: bool) -> A
     return winners * (unreduce(g, x, axis) / winners.sum(axis, keepdims=True))
 
 
-summed = Primitive("sum", np.add.reduce, _spread, reach=Reach.SELECT)
-averaged = Primitive("mean", np.mean, _spread_evenly, reach=Reach.SELECT)
-largest = Primitive("max", np.maximum.reduce, _share_among_ties, reach=Reach.SELECT)
-smallest = Primitive("min", np.minimum.reduce, _share_among_ties, reach=Reach.SELECT)
+summed = Primitive(np.add.reduce, _spread, kind=Kind.REDUCE, name="sum")
+averaged = Primitive(np.mean, _spread_evenly, kind=Kind.REDUCE)
+largest = Primitive(np.maximum.reduce, _share_among_ties, kind=Kind.REDUCE, name="max")
+smallest = Primitive(np.minimum.reduce, _share_among_ties, kind=Kind.REDUCE, name="min")
 
 
 def reduce(
@@ -89,7 +91,8 @@ def reduce(
     rows = lined_up(a, axis)
     first = np.broadcast_to(astype(as_array(initial), a.dtype), (*rows.shape[:-1], 1))
     result = op(np.concatenate([first, rows], -1), axis=-1, keepdims=False)
-    return with_dims(result, a, axis) if keepdims else result
+    result = ordered_like(with_dims(result, a, axis), a)
+    return result if keepdims else result.squeeze(axes_of(a, axis))[()]
 
 
 sum_ = implements(np.sum)(partial(reduce, summed, 0))

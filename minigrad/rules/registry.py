@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import as_array
+from minigrad.core.primitive import NUMPY, implements
 from minigrad.rules import (  # noqa: F401 (each registers its functions)
     arithmetic,
     creation,
@@ -20,10 +22,9 @@ from minigrad.rules import (  # noqa: F401 (each registers its functions)
     sampled,
     scans,
     statistics,
+    writing,
 )
 from minigrad.rules.activations import logsumexp
-from minigrad.rules.indexing import own_index, scatter_add
-from minigrad.rules.primitive import NUMPY, Boxed, as_array, implements
 from minigrad.rules.special import SCIPY, scipy_special
 
 
@@ -41,18 +42,6 @@ for _method, _function in {
     np.multiply.accumulate: np.cumprod,
 }.items():
     implements(_method)(partial(_along_first_axis, _function))  # type: ignore[arg-type]
-
-
-@implements(np.add.at)
-def add_at(a: Any, indices: Any, b: Any) -> None:
-    if not isinstance(a, Boxed):
-        raise TypeError("np.add.at would lose the gradient in a plain array: use np.zeros_like(t)")
-    array, place = as_array(a), own_index(indices)
-    pieces = np.broadcast_to(as_array(b), array[place].shape)
-    if any(map(np.ndim, place)):  # an array of indices may repeat one
-        array[...] = array + scatter_add(pieces, places=[place], shape=a.shape)
-    else:
-        array[place] += pieces
 
 
 def _outer(function: Any, a: Any, b: Any) -> Any:

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import as_array, plain
+from minigrad.core.primitive import Kind, Primitive, implements
 from minigrad.rules.indexing import along, one_axis
-from minigrad.rules.primitive import Primitive, Reach, as_array, implements, plain
+from minigrad.rules.layouts import ordered_like
 from minigrad.rules.reductions import Axis, axes_of
-from minigrad.rules.shapes import astype, floats, identity
+from minigrad.rules.shapes import astype, floats
 
 
 def _neighbours(a: Any, axis: int) -> tuple[Any, Any]:
@@ -58,14 +60,14 @@ def gradient(f: Any, *spacings: Any, axis: Axis = None, edge_order: int = 1) -> 
         if edge_order == 2:
             first, last = first - h[0] * bends[..., :1], last + h[-1] * bends[..., -1:]
         joined = np.concatenate([first, slopes[..., :-1] + h[:-1] * bends, last], -1)
-        results.append(identity(np.swapaxes(joined, i, -1)))
+        results.append(ordered_like(np.swapaxes(joined, i, -1), f))
     return results[0] if len(results) == 1 else tuple(results)
 
 
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     x = as_array(x)
-    y = np.zeros(x.shape, x.dtype)
+    y = ordered_like(np.zeros(x.shape, x.dtype), x)
     for coefficient in as_array(p):
         y = y * x + coefficient
     return y
@@ -108,11 +110,10 @@ def _convolution_rule(g: Any, mine: Any, other: Any, mode: str) -> Any:
 
 
 convolution = Primitive(
-    "convolve",
     np.convolve,
     lambda g, out, a, v, mode: _convolution_rule(g, a, v, mode),
     lambda g, out, a, v, mode: _convolution_rule(g, v, a, mode),
-    reach=Reach.MIX,
+    kind=Kind.MIX,
 )
 
 
@@ -124,10 +125,10 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
     if mode != "same":
         return convolution(a, v, mode=mode)
     short, long = sorted([len(a), len(v)])
-    return identity(convolution(a, v, mode="full")[(short - 1) // 2 :][:long])
+    return convolution(a, v, mode="full")[(short - 1) // 2 :][:long]
 
 
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     a, v = as_array(a), as_array(v)
-    return convolve(a, v[::-1], mode) if len(a) >= len(v) else identity(correlate(v, a, mode)[::-1])
+    return convolve(a, v[::-1], mode) if len(a) >= len(v) else correlate(v, a, mode)[::-1].copy()

@@ -6,35 +6,30 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.primitive import Kind, Params, Primitive, implements
 from minigrad.rules.indexing import along, one_axis
-from minigrad.rules.primitive import Params, Primitive, Reach, implements
 from minigrad.rules.recurrences import gradient, in_range, slopes
 from minigrad.rules.reductions import Axis, lined_up, reduce, with_dims
 from minigrad.rules.shapes import LONG, astype
-from minigrad.tracing import atomic
 
 
 def _backwards(x: Any, axis: int) -> Any:
     return x[along(axis, slice(None, None, -1))]
 
 
-class _Slopes(Primitive):
-    """`recurrences.slopes`. Its rule is one call, within which nothing leaves the float range."""
-
-    def pull(self, i: int, g: Any, out: Any, args: Sequence[Any], params: Params) -> Any:
-        return product_gradient(g, *_without(args, i, 1), **params)
+def _slopes_rule(i: int, g: Any, out: Any, args: Sequence[Any], params: Params) -> Any:
+    """It is one call, within which nothing leaves the range of floats."""
+    return product_gradient(g, *_without(args, i, 1), **params)
 
 
-class _Gradient(Primitive):
-    """`recurrences.gradient`. The gradient at its result is one more direction."""
-
-    def pull(self, i: int, g: Any, out: Any, args: Sequence[Any], params: Params) -> Any:
-        if i:
-            return product_gradient(*_without(args, i, 2), g, **params)
-        share, axis = product_slopes(*args[1:], g, **params), params["axis"]
-        if share.shape == args[0].shape:
-            return share
-        return share[along(axis, slice(-1, None))].sum(axis, keepdims=True)  # there may be none
+def _gradient_rule(i: int, g: Any, out: Any, args: Sequence[Any], params: Params) -> Any:
+    """The gradient at the result is one more direction."""
+    if i:
+        return product_gradient(*_without(args, i, 2), g, **params)
+    share, axis = product_slopes(*args[1:], g, **params), params["axis"]
+    if share.shape == args[0].shape:
+        return share
+    return share[along(axis, slice(-1, None))].sum(axis, keepdims=True)  # there may be none
 
 
 def _without(args: Sequence[Any], i: int, first: int) -> list[Any]:
@@ -47,30 +42,25 @@ def _running_sum_rule(g: Any, out: Any, x: Any, axis: int) -> Any:
     return _backwards(np.cumsum(_backwards(g, axis), axis, dtype), axis)
 
 
-@atomic
-def _slopes(*arrays: Any, axis: int) -> Any:
+def _product_slopes(*arrays: Any, axis: int) -> Any:
     return in_range(slopes, *(x.swapaxes(0, axis) for x in arrays)).swapaxes(0, axis)
 
 
-@atomic
-def _gradient(*arrays: Any, axis: int) -> Any:
+def _product_gradient(*arrays: Any, axis: int) -> Any:
     return in_range(gradient, *(x.swapaxes(0, axis) for x in arrays)).swapaxes(0, axis)
 
 
-product_slopes = _Slopes("product_slopes", _slopes, reach=Reach.MIX)
-product_gradient = _Gradient("product_gradient", _gradient, reach=Reach.MIX)
-running_sum = Primitive("cumsum", np.cumsum, _running_sum_rule, reach=Reach.SELECT)
+product_slopes = Primitive(_product_slopes, each=_slopes_rule, kind=Kind.MIX)
+product_gradient = Primitive(_product_gradient, each=_gradient_rule, kind=Kind.MIX)
+running_sum = Primitive(np.cumsum, _running_sum_rule, kind=Kind.REDUCE)
 running_product = Primitive(
-    "cumprod",
-    np.cumprod,
-    lambda g, out, x, axis: product_gradient(g, x, axis=axis),
-    reach=Reach.MIX,
+    np.cumprod, lambda g, out, x, axis: product_gradient(g, x, axis=axis), kind=Kind.MIX
 )
 product = Primitive(
-    "prod",
     lambda x: np.prod(x, -1),
     lambda g, out, x: product_gradient(g[..., None], x, axis=x.ndim - 1),
-    reach=Reach.MIX,
+    kind=Kind.MIX,
+    name="prod",
 )
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import Primitive, Reach, as_array, implements, plain, ufunc
-from minigrad.rules.shapes import identity
-from minigrad.tracing import surely_all
+from minigrad.core.arrays import as_array, plain, surely_all
+from minigrad.core.primitive import Kind, Primitive, implements
+from minigrad.rules.layouts import in_c_order
 
 
 def _chosen(x: Any, out: Any) -> Any:
@@ -19,29 +19,28 @@ def _share(g: Any, out: Any, mine: Any, other: Any) -> Any:
 
 
 _EXTREMUM = (lambda g, out, a, b: _share(g, out, a, b), lambda g, out, a, b: _share(g, out, b, a))
-maximum = ufunc(np.maximum, *_EXTREMUM, reach=Reach.SELECT)
-minimum = ufunc(np.minimum, *_EXTREMUM, reach=Reach.SELECT)
-fmax = ufunc(np.fmax, *_EXTREMUM, reach=Reach.SELECT)
-fmin = ufunc(np.fmin, *_EXTREMUM, reach=Reach.SELECT)
+maximum = Primitive(np.maximum, *_EXTREMUM, kind=Kind.SELECT)
+minimum = Primitive(np.minimum, *_EXTREMUM, kind=Kind.SELECT)
+fmax = Primitive(np.fmax, *_EXTREMUM, kind=Kind.SELECT)
+fmin = Primitive(np.fmin, *_EXTREMUM, kind=Kind.SELECT)
 
 
 def _flat(g: Any, *_: Any) -> Any:
     return np.where(False, g, 0)
 
 
-copysign = ufunc(np.copysign, lambda g, out, a, b: g * np.sign(a) * np.sign(out), _flat)
-nextafter = ufunc(np.nextafter, lambda g, out, a, b: g, _flat, reach=Reach.SELECT)
-heaviside = ufunc(
-    np.heaviside, _flat, lambda g, out, x, at_0: np.where(x == 0, g, 0), reach=Reach.SELECT
+copysign = Primitive(np.copysign, lambda g, out, a, b: g * np.sign(a) * np.sign(out), _flat)
+nextafter = Primitive(np.nextafter, lambda g, out, a, b: g, _flat, kind=Kind.SELECT)
+heaviside = Primitive(
+    np.heaviside, _flat, lambda g, out, x, at_0: np.where(x == 0, g, 0), kind=Kind.SELECT
 )
 
 select = Primitive(
-    "where",
     np.where,
     None,
     lambda g, out, condition, a, b: np.where(condition, g, 0),
     lambda g, out, condition, a, b: np.where(condition, 0, g),
-    reach=Reach.SELECT,
+    kind=Kind.SELECT,
 )
 
 
@@ -56,15 +55,16 @@ def where(condition: Any, *branches: Any) -> Any:
 def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = where(condition, choice, default)
-    return default
+    return in_c_order(default)
 
 
 @implements(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    raised = identity(a) if low is None else maximum(a, low)
-    clipped = raised if high is None else minimum(raised, high)
-    if low is None or high is None or surely_all(np.not_equal(low, high)):
+    if low is None:
+        return np.positive(a) if high is None else minimum(a, high)
+    clipped = maximum(a, low) if high is None else minimum(maximum(a, low), high)
+    if high is None or surely_all(np.not_equal(low, high)):
         return clipped
     return where(np.equal(low, high) & np.equal(a, high), high, clipped)  # flat on both sides
 
@@ -73,12 +73,11 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 def nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
-    if not copy:
-        raise TypeError("np.nan_to_num cannot write into a tensor: leave out copy=False")
     limits = np.finfo(x.dtype)
-    x = where(x == np.inf, limits.max if posinf is None else posinf, x)
-    x = where(x == -np.inf, limits.min if neginf is None else neginf, x)
-    return where(np.isnan(x), nan, x)
+    y = where(x == np.inf, limits.max if posinf is None else posinf, x)
+    y = where(x == -np.inf, limits.min if neginf is None else neginf, y)
+    y = where(np.isnan(x), nan, y)
+    return y if copy or not x.shape else np.positive(y, out=x)
 
 
 def ratio(top: Any, bottom: Any) -> Any:

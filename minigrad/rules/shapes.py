@@ -7,28 +7,39 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from minigrad.rules.primitive import B, Primitive, Reach, as_array, implements, plain
+from minigrad.core.arrays import as_array, plain
+from minigrad.core.primitive import B, Kind, Primitive, implements
 
 LONG = 4096  # terms; added one by one in float32, more than these lose a fifth digit
 
-# The sweep sums a share down to its input's shape and casts it, which is all that these three need.
-identity = Primitive("identity", lambda x: x, lambda g, out, x: g, reach=Reach.COPY)
-convert = Primitive(
-    "astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, reach=Reach.COPY
+# The sweep sums a share down to its input's shape and casts it, which is all that these four need.
+identity = Primitive(lambda x: x, lambda g, out, x: g, kind=Kind.COPY, name="identity")
+copied = Primitive(
+    lambda x, order: x.copy(order), lambda g, out, x, order: g, kind=Kind.COPY, name="copy"
 )
-broadcast = Primitive("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, reach=Reach.VIEW)
+convert = Primitive(
+    lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, kind=Kind.COPY, name="astype"
+)
+broadcast = Primitive(np.broadcast_to, lambda g, out, x, shape: g, kind=Kind.VIEW)
 
 reshaped = Primitive(
-    "reshape",
     lambda x, shape: x.reshape(shape),
     lambda g, out, x, shape: g.reshape(x.shape),
-    reach=Reach.VIEW,
+    kind=Kind.VIEW,
+    name="reshape",
+)
+# Unlike a reshape, it is a view only of contiguous memory.
+raveled = Primitive(
+    lambda x, order: x.ravel(order),
+    lambda g, out, x, order: g.reshape(x.shape),
+    kind=Kind.VIEW,
+    name="ravel",
 )
 transposed = Primitive(
-    "transpose",
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: g.transpose(sorted(range(len(axes)), key=axes.__getitem__)),
-    reach=Reach.VIEW,
+    kind=Kind.VIEW,
+    name="transpose",
 )
 
 
@@ -50,7 +61,7 @@ def floats(x: Any) -> Any:
 
 @implements(np.copy)
 def copy(a: B, order: str = "K") -> B:
-    return identity(a)
+    return copied(a, order=order)
 
 
 @implements(np.real)
@@ -73,7 +84,7 @@ def broadcast_to(array: Any, shape: Any) -> Any:
 def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
     arrays = [as_array(a) for a in args]
     shape = np.broadcast_shapes(*(a.shape for a in arrays))
-    return tuple(broadcast(a, shape=shape) for a in arrays)
+    return tuple(a if a.shape == shape else broadcast(a, shape=shape) for a in arrays)
 
 
 @implements(np.reshape)
@@ -87,12 +98,18 @@ def reshape(a: B, shape: Any, order: str = "C") -> B:
 
 @implements(np.ravel)
 def ravel(a: B, order: str = "C") -> B:
-    return reshape(transpose(a), -1) if order == "F" else reshape(a, -1, order)
+    if order not in ("C", "F"):
+        raise ValueError(f"ravel: order must be 'C' or 'F', not {order!r}")
+    return raveled(transpose(a) if order == "F" else a, order="C")
+
+
+def _with_shape(a: B, shape: tuple[int, ...]) -> B:
+    return a if a.shape == shape else reshaped(a, shape=shape)
 
 
 @implements(np.squeeze)
 def squeeze(a: B, axis: Any = None) -> B:
-    return reshape(a, np.squeeze(hollow(a), axis).shape)
+    return _with_shape(a, np.squeeze(hollow(a), axis).shape)
 
 
 @implements(np.expand_dims)
@@ -101,7 +118,7 @@ def expand_dims(a: B, axis: Any) -> B:
 
 
 def _at_least(function: Any, *arrays: Any) -> Any:
-    results = tuple(a.reshape(function(hollow(a)).shape) for a in map(as_array, arrays))
+    results = tuple(_with_shape(a, function(hollow(a)).shape) for a in map(as_array, arrays))
     return results[0] if len(results) == 1 else results
 
 

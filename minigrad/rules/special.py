@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.primitive import Kind, Primitive, Rule, implements
 from minigrad.rules.activations import sigmoid, softplus
-from minigrad.rules.primitive import Primitive, Reach, Rule, implements
-from minigrad.tracing import atomic
 
 
-@atomic
 def _sinc(x: Any, n: int = 0) -> Any:
     """Return the nth derivative of sinc."""
     value, u = np.sinc(x), np.pi * x
@@ -29,9 +27,7 @@ def _sinc(x: Any, n: int = 0) -> Any:
     return np.pi**n * np.where(is_small, series, value)
 
 
-sinc: Primitive = Primitive(
-    "sinc", _sinc, lambda g, out, x, n=0: g * sinc(x, n=n + 1), reach=Reach.ENTRYWISE
-)
+sinc: Primitive = Primitive(_sinc, lambda g, out, x, n=0: g * sinc(x, n=n + 1), kind=Kind.MAP)
 implements(np.sinc)(sinc)
 
 # The name of a ufunc in scipy.special -> what to call instead when an argument is boxed.
@@ -44,13 +40,10 @@ def scipy_special(name: str) -> Any:
 
 
 def _special(name: str, rule: Rule) -> Primitive:
-    SCIPY[name] = op = Primitive(
-        name, lambda x: scipy_special(name)(x), rule, reach=Reach.ENTRYWISE
-    )
+    SCIPY[name] = op = Primitive(lambda x: scipy_special(name)(x), rule, kind=Kind.MAP, name=name)
     return op
 
 
-@atomic
 def _polygamma(x: Any, n: int) -> Any:
     return scipy_special("polygamma")(n, x).astype(x.dtype)[()]
 
@@ -64,8 +57,5 @@ gamma = _special("gamma", lambda g, out, x: g * out * psi(x))
 gammaln = _special("gammaln", lambda g, out, x: g * psi(x))
 psi: Primitive = _special("psi", lambda g, out, x: g * polygamma(x, n=1))
 polygamma: Primitive = Primitive(
-    "polygamma",
-    _polygamma,
-    lambda g, out, x, n: g * polygamma(x, n=n + 1),
-    reach=Reach.ENTRYWISE,
+    _polygamma, lambda g, out, x, n: g * polygamma(x, n=n + 1), kind=Kind.MAP
 )

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.rules.primitive import Primitive, Reach, implements, plain
+from minigrad.core.arrays import plain
+from minigrad.core.primitive import Kind, Primitive, implements
 from minigrad.rules.shapes import astype, floats
-from minigrad.rules.ties import Guard, inverse, is_nil, shared, sound_orders, tied
-from minigrad.tracing import atomic
+from minigrad.rules.ties import guard, inverse, is_nil, limited, shared, sound_orders, tied
 
-_eigh_guard, _svd_guard = Guard("eigh_ties"), Guard("svd_ties")
+_eigh_guard, _svd_guard = guard("eigh_ties"), guard("svd_ties")
 
 
 def square(name: str, a: Any) -> Any:
@@ -37,7 +37,6 @@ def finite(a: Any) -> Any:
     return a
 
 
-@atomic
 def _eigh(a: Any, UPLO: Any) -> Any:
     values, vectors = np.linalg.eigh(a.astype(np.float64, copy=False), UPLO)
     return np.concatenate([values[..., None, :], vectors], -2)
@@ -48,7 +47,7 @@ def _eigh_rule(g: Any, out: Any, a: Any, UPLO: str) -> Any:
     j = v.mT @ gv
     core = gw * np.eye(a.shape[-1]) + (j - j.mT) * inverse(w - w.mT, w) / 2
     orders = sound_orders(plain(core), plain(w), plain(gv), None, a.dtype)
-    return _eigh_guard.limit(v, w, orders) @ core @ v.mT
+    return limited(_eigh_guard, v, w, orders) @ core @ v.mT
 
 
 def _eigvalsh_rule(g: Any, out: Any, a: Any, UPLO: str) -> Any:
@@ -56,7 +55,6 @@ def _eigvalsh_rule(g: Any, out: Any, a: Any, UPLO: str) -> Any:
     return (v * g[..., None, :]) @ v.mT
 
 
-@atomic
 def _svd(a: Any) -> Any:
     u, s, vh = np.linalg.svd(finite(a).astype(np.float64, copy=False), full_matrices=False)
     return np.concatenate([s[..., None, :], u, vh.mT], -2)
@@ -80,7 +78,7 @@ def _svd_rule(g: Any, out: Any, a: Any) -> Any:
     left = u @ core if outward is None else u @ core + outward
     sides = None if outward is None else plain((gu, outward))
     orders = sound_orders(plain(core), plain(s), plain(g)[..., 1:, :], sides, a.dtype)
-    share = left @ _svd_guard.limit(v, s, orders).mT
+    share = left @ limited(_svd_guard, v, s, orders).mT
     return share.mT if m < n else share
 
 
@@ -89,10 +87,10 @@ def _svdvals_rule(g: Any, out: Any, a: Any) -> Any:
     return (u * g[..., None, :]) @ v.mT
 
 
-eigensystem = Primitive("eigh", _eigh, _eigh_rule, reach=Reach.MATRIX)
-eigenvalues = Primitive("eigvalsh", np.linalg.eigvalsh, _eigvalsh_rule, reach=Reach.MATRIX)
-singular_system = Primitive("svd", _svd, _svd_rule, reach=Reach.MATRIX)
-singular_values = Primitive("svdvals", np.linalg.svdvals, _svdvals_rule, reach=Reach.MATRIX)
+eigensystem = Primitive(_eigh, _eigh_rule, kind=Kind.MATRIX)
+eigenvalues = Primitive(np.linalg.eigvalsh, _eigvalsh_rule, kind=Kind.MATRIX)
+singular_system = Primitive(_svd, _svd_rule, kind=Kind.MATRIX)
+singular_values = Primitive(np.linalg.svdvals, _svdvals_rule, kind=Kind.MATRIX)
 
 
 class EighResult(NamedTuple):
@@ -149,5 +147,5 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     return SVDResult(
         _svd_guard(u, short if m < n else long),
         _guarded_singular_values(s[..., 0, :]),
-        _svd_guard(v.mT, (long if m < n else short).mT),
+        _svd_guard(v.mT.copy(), (long if m < n else short).mT),
     )

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import as_array, plain
+from minigrad.core.primitive import implements
 from minigrad.rules.norms import length, unit_of
-from minigrad.rules.primitive import as_array, implements, plain
 from minigrad.rules.reductions import Axis, axes_of, count, unreduce
-from minigrad.rules.shapes import astype, floats, identity
+from minigrad.rules.shapes import astype, floats
 
 
 def _spread(
@@ -27,12 +28,12 @@ def _spread(
     a = a - np.max(plain(a), axis, keepdims=True, where=where, initial=-np.inf)
     deviations = a - np.mean(a, axis, keepdims=True, where=where)
     deviations = deviations if where is True else np.where(where, deviations, 0)
-    n = np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
+    n = count(a, axis)
+    n = n if where is True else np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
     freedom = np.maximum(n - (ddof if correction is None else correction), 0).astype(a.dtype)
     if is_root and count(a, axis) > 1:  # the norm comes last, so that its square is smooth at 0
-        return length(
-            deviations / unreduce(np.sqrt(freedom), a, axis), axis=axis, keepdims=keepdims
-        )
+        root = np.sqrt(freedom if where is True else unreduce(freedom, a, axis))
+        return length(deviations / root, axis=axis, keepdims=keepdims)
     return np.sum(deviations**2, axis, keepdims=keepdims) / freedom
 
 
@@ -69,7 +70,7 @@ def average(
     keepdims: bool = False,
 ) -> Any:
     a = floats(a)
-    weights = np.ones(a.shape, a.dtype) if weights is None else as_array(weights)
+    weights = np.ones_like(plain(a)) if weights is None else as_array(weights)
     if weights.shape != a.shape:
         axes = axes_of(a, axis)
         if axis is None or weights.shape != tuple(a.shape[i] for i in axes):
@@ -78,9 +79,11 @@ def average(
                 f"{a.shape} nor axis={axis}"
             )
         others = tuple(i for i in range(a.ndim) if i not in axes)
-        weights = np.broadcast_to(unreduce(weights.transpose(np.argsort(axes)), a, others), a.shape)
+        weights = unreduce(weights.transpose(np.argsort(axes)), a, others)
     total = np.sum(weights, axis, np.result_type(a, weights), keepdims=keepdims)
     result = np.sum(a * weights, axis, keepdims=keepdims) / total
+    if returned and total.shape != result.shape:
+        total = np.broadcast_to(total, result.shape).copy()
     return (result, total) if returned else result
 
 
@@ -103,4 +106,4 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     rows = _variables(x, y, rowvar)
     c = np.atleast_2d(cov(rows / unit_of(plain(rows), 1, 2)))
     spread = np.sqrt(np.diag(c))
-    return identity(np.squeeze(c / spread[:, None] / spread))
+    return np.squeeze(c / spread[:, None] / spread)[()]

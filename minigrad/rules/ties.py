@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.rules.primitive import Primitive, Reach, plain
-from minigrad.tracing import atomic
+from minigrad.core.arrays import plain
+from minigrad.core.primitive import Kind, Primitive
 
 EPS = float(np.finfo(np.float64).eps)
 ROUNDING = 8 * EPS  # of a decomposition, relative to the largest value. It hardly grows with n
@@ -32,7 +32,7 @@ def inverse(gaps: Any, values: Any) -> Any:
     return 1 / np.where(is_nil(gaps, values), np.inf, gaps)
 
 
-@atomic
+@Primitive
 def tied(values: Any) -> Any:
     """Mark the values that equal a neighbour, but for rounding."""
     gaps, is_tie = abs(values[..., 1:] - values[..., :-1]), np.zeros(values.shape, bool)
@@ -41,7 +41,7 @@ def tied(values: Any) -> Any:
     return is_tie
 
 
-@atomic
+@Primitive
 def _shares(values: Any) -> Any:
     # Any other split is a slope too, so in doubt values stay apart: small ones may be exact.
     runs = np.zeros(values.shape, int)
@@ -53,33 +53,35 @@ def _shares(values: Any) -> Any:
 
 # A copy, in which equal values share their gradients evenly.
 shared = Primitive(
-    "ties",
     lambda values: values,
     lambda g, out, values: (g[..., None, :] @ _shares(plain(values)))[..., 0, :],
-    reach=Reach.SELECT,
+    kind=Kind.REDUCE,
+    name="ties",
 )
 
 
-class Guard(Primitive):
-    """A copy of `x` with only as many derivatives as `orders` says, entry by entry. Then: NaN.
+def guard(name: str) -> Primitive:
+    """Return an op that copies `x` with only as many derivatives as `orders` says. Then: NaN.
 
     A rule cannot tell an unused vector from one whose gradient happens to be 0, as in
     `v * log(w) @ v.T` at the identity. This op is entrywise, so the masked sweep can.
     """
-
-    def __init__(self, name: str) -> None:
-        def forward(x: Any, orders: Any) -> Any:
-            return np.where(orders < 0, np.nan, x)
-
-        rules = lambda g, out, x, orders: self.limit(g, x, orders), None
-        super().__init__(name, forward, *rules, reach=Reach.ENTRYWISE)
-
-    def limit(self, share: Any, x: Any, orders: Any) -> Any:
-        """Return `share`, which is a first derivative for `x`, good for that many orders."""
-        return share * (1 + self(0 * x, orders - 1))
+    op: Primitive = Primitive(
+        lambda x, orders: np.where(orders < 0, np.nan, x),
+        lambda g, out, x, orders: limited(op, g, x, orders),
+        None,
+        kind=Kind.MAP,
+        name=name,
+    )
+    return op
 
 
-@atomic
+def limited(guard: Primitive, share: Any, x: Any, orders: Any) -> Any:
+    """Return `share`, which is a first derivative for `x`, good for that many orders."""
+    return share * (1 + guard(0 * x, orders - 1))
+
+
+@Primitive
 @np.errstate(all="ignore")
 def sound_orders(core: Any, values: Any, g: Any, sides: Any, dtype: Any) -> Any:
     """Return for each matrix how many orders of its derivative survive the division by gaps.

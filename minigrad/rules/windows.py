@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.rules.primitive import Primitive, Reach
-from minigrad.tracing import atomic
+from minigrad.core.primitive import Kind, Primitive
 
 Pair = tuple[int, int]
 
@@ -45,7 +44,6 @@ class Windows(NamedTuple):
         return [(i, j, rows[i], columns[j]) for i, j in product(*map(range, self.size))]
 
 
-@atomic
 def _unfold(x: Any, windows: Windows, fill: float) -> Any:
     """From (N, C, H, W) to (C, window height, window width, rows, columns, N)."""
     (batch, channels), image, x = x.shape[:2], x.shape[2:], x.transpose(1, 2, 3, 0)
@@ -60,7 +58,6 @@ def _unfold(x: Any, windows: Windows, fill: float) -> Any:
     return out
 
 
-@atomic
 def _fold(patches: Any, windows: Windows, image: Pair) -> Any:
     out = np.zeros((len(patches), *windows.padded(image), patches.shape[-1]), patches.dtype)
     for i, j, rows, columns in windows.taps(image):
@@ -69,14 +66,12 @@ def _fold(patches: Any, windows: Windows, image: Pair) -> Any:
 
 
 unfold: Primitive = Primitive(
-    "unfold",
     _unfold,
     lambda g, out, x, windows, fill: fold(g, windows=windows, image=x.shape[2:]),
-    reach=Reach.SELECT,
+    kind=Kind.COPY,
 )
 fold: Primitive = Primitive(
-    "fold",
     _fold,
     lambda g, out, patches, windows, image: unfold(g, windows=windows, fill=0),
-    reach=Reach.SELECT,
+    kind=Kind.SCATTER,
 )

@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.primitive import Primitive
 from minigrad.engine.tensor import Tensor
 from minigrad.migration.formats import Stored
-from minigrad.rules.primitive import Primitive
 from minigrad.state.code import PACKAGES, class_code, is_users, mentions
 
 ATOMS = frozenset({type(None), bool, int, float, str})
@@ -194,7 +194,7 @@ class Contents:
 
 
 def is_weight(x: Any) -> bool:
-    return isinstance(x, Tensor) and x._is_weight()
+    return isinstance(x, Tensor) and x.is_weight()
 
 
 def is_buffer(place: Place) -> bool:
@@ -214,7 +214,7 @@ def is_data(x: Any, depth: int = 20) -> bool:
         return True
     if kind is np.ndarray or issubclass(kind, np.generic):
         return x.dtype.kind in "biufcU"
-    return kind in ATOMS or (issubclass(kind, Tensor) and not x._is_weight())
+    return kind in ATOMS or (issubclass(kind, Tensor) and not x.is_weight())
 
 
 def _is_open(kind: type) -> bool:
@@ -285,7 +285,9 @@ def _variables(f: FunctionType) -> dict[str, Any]:
         for name in used.globals:
             found[name] = f.__globals__.get(name)
         for name, x in list(found.items()):  # a class or Python module that serves as a namespace
-            home = x.__name__ if type(x) is ModuleType else type(x) is type and x.__module__
+            home = (
+                x.__name__ if issubclass(type(x), ModuleType) else type(x) is type and x.__module__
+            )
             if home and name != "__class__" and is_users(home):
                 found |= {f"{name}.{key}": y for key, y in vars(x).items() if key in used.reads}
     return found

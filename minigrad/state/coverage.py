@@ -7,12 +7,12 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from minigrad.core.primitive import interpreter
 from minigrad.engine.graph import tick
 from minigrad.engine.nans import warn
 from minigrad.engine.tensor import Tensor
 from minigrad.state.contents import Contents, Holder
 from minigrad.state.values import write_all
-from minigrad.tracing import current_trace
 
 # When any module last got a layer or a parameter.
 CHANGES = SimpleNamespace(latest=0)
@@ -42,7 +42,7 @@ def _record(records: dict[int, _Record], owner: Any) -> _Record:
 
 def note_module(module: Holder, weights: Mapping[str, Tensor]) -> None:
     """Remember the parameters of a module, from which an optimizer may be made."""
-    paths = _record(_modules, module).paths
+    paths = _record(_modules, trace.original(module) if (trace := interpreter()) else module).paths
     for path, p in weights.items():
         paths[p.node.order] = path
 
@@ -66,18 +66,20 @@ def replacements(optimizer: Any, updates: int) -> dict[int, Tensor] | None:
     It looks if a module has changed, or a step makes a new number of `updates`. Since a list does
     not report its changes, it also looks whenever the number of steps has doubled.
     """
+    if trace := interpreter():
+        optimizer = trace.original(optimizer)
     record = _optimizers.get(id(optimizer)) or note_optimizer(optimizer)
     record.steps += 1
     latest = CHANGES.latest, record.steps.bit_length()
-    if record.checked.get(updates) == latest and not current_trace():
+    if record.checked.get(updates) == latest and not trace:
         return None
     heirs: dict[int, Tensor] = {}
     for home, module in _homes(record.paths):
         heirs |= _heirs(record, home, module)
-    if not heirs:
-        record.checked[updates] = latest
-    elif trace := current_trace():
+    if trace and heirs:
         trace.give_up("a layer has been replaced")
+    if not heirs and not trace:
+        record.checked[updates] = latest
     return heirs
 
 
@@ -125,7 +127,7 @@ def _heirs(record: _Record, home: _Record, module: Holder) -> dict[int, Tensor]:
     strays = [
         path
         for path, p in weights.items()
-        if p.requires_grad and p._leaf("train").has_grad_to_apply()
+        if p.requires_grad and _as_seen(p.node).has_grad_to_apply()
         if (n := p.node.order) not in held or (path in lost and n not in held_since)
         if n > record.since
         or home.since in record.wholes
@@ -137,6 +139,11 @@ def _heirs(record: _Record, home: _Record, module: Holder) -> dict[int, Tensor]:
             "Make a new optimizer, or freeze them with requires_grad_(False)"
         )
     return heirs
+
+
+def _as_seen(leaf: Any) -> Any:
+    """A step that is being traced has given its gradients to the leaves' twins."""
+    return trace.twin(leaf) if (trace := interpreter()) else leaf
 
 
 def _are_kin(path: str, other: str) -> bool:

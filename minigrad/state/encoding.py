@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import plain
 from minigrad.engine.tensor import Tensor
-from minigrad.rules.primitive import plain
 from minigrad.state.contents import ATOMS
 
 _BUILD: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "dict": dict}

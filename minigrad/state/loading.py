@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import plain, unnest
 from minigrad.engine.nans import warn
-from minigrad.engine.recording import is_recording
-from minigrad.engine.running import differentiating
+from minigrad.engine.running import refuse_if_differentiated
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
-from minigrad.rules.primitive import plain, unnest
 from minigrad.state.contents import Contents, Holder, Place
 from minigrad.state.values import Values, Write, put
 
@@ -78,15 +77,10 @@ def writes_for(module: Holder, state: Mapping[str, Any]) -> list[Write]:
 
 def _fitted(given: Any, old: Any, what: str) -> Any:
     """Return `given` in the form of the parameter or buffer `old`."""
-    parts = (x for x in unnest([given]) if isinstance(x, Tensor))
-    if is_recording() and any(differentiating(x.node) for x in parts):
-        raise TypeError(
-            f"loading {what} would lose the derivative that a transform is taking: compute with "
-            "that value itself, or load its .data if no derivative should flow"
-        )
+    refuse_if_differentiated(unnest([given]), f"loading {what}", "compute with that value itself")
     value = enter(np.asanyarray(plain(given)))
-    if isinstance(old, Tensor) and old._is_weight():
-        return old._like_self(value, what)
+    if isinstance(old, Tensor) and old.is_weight():
+        return old.conformed(value, what)
     if old is not None:
         like = np.asarray(plain(old))
         if value.shape != like.shape:

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from minigrad.core.arrays import plain
 from minigrad.engine.nans import warn
 from minigrad.files import write_atomically
 from minigrad.nn.module import Module
 from minigrad.optim import Optimizer
-from minigrad.rules.primitive import plain
 from minigrad.state.architecture import architecture, difference
 from minigrad.state.contents import Contents, is_weight
 from minigrad.state.coverage import follow_modules

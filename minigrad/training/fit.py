@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.compile import compile
-from minigrad.compiler.errors import CompileError
+from minigrad.compiler.compile import Compiled
 from minigrad.engine.nans import warn
 from minigrad.engine.recording import Recording
 from minigrad.nn.module import Module
@@ -80,8 +79,8 @@ def fit(
 
     run = _Run(trainer, train, held_out, batch_size or len(train), patience)
     history, fault, steps = run.history, None, epochs * math.ceil(len(train) / run.batch_size)
-    if steps >= _WORTH_COMPILING and trainer.is_all_library():
-        run.step = compile(trainer.step)
+    if steps >= _WORTH_COMPILING:
+        run.compiled = Compiled(trainer.step, report=lambda problem: None)
     with progress_bar(steps, progress) as bar:
         try:
             while history.reason == "running":
@@ -132,7 +131,7 @@ class _Run:
         self.trainer, self.train, self.held_out = trainer, train, held_out
         self.batch_size, self.keeps_best = batch_size, bool(patience)
         self.mean_weight = None if train.weights is None else train.weights.mean()
-        self.step: Callable[..., None] = trainer.step
+        self.compiled: Callable[..., None] = trainer.step
         self.history, self.best_epoch = History(), 0
         self.last = self.best = trainer.snapshot(self.keeps_best)
         try:  # this also finds a bad label or shape, before any weight has changed
@@ -156,7 +155,8 @@ class _Run:
         self.trainer.set_mode(True)
         with np.errstate(all="ignore"), Recording(True):
             for batch in self.train.batches(self.batch_size, order):
-                self._update(batch.X, batch.y, batch.weights, self.mean_weight)
+                step = self.trainer.step if self.trainer.is_unchecked else self.compiled
+                step(batch.X, batch.y, batch.weights, self.mean_weight)
                 if bar is not None:
                     bar.update()
         loss, held = self._measure()
@@ -169,13 +169,6 @@ class _Run:
         if bar is not None:
             text = f"epoch {self.history.epochs}, loss {loss:.4g}"
             bar.set_postfix_str(text + f", validation {held:.4g}" * bool(self.held_out), False)
-
-    def _update(self, *batch: Any) -> None:
-        try:
-            self.step(*batch)
-        except CompileError:  # as when another thread draws random numbers during the trace
-            self.step = self.trainer.step
-            self.step(*batch)
 
     def finish(self) -> None:
         self.trainer.set_mode(False)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.arrays import plain
 from minigrad.engine.values import enter
 from minigrad.nn.losses import listed_by_class
 from minigrad.pairing import check_row_order
-from minigrad.rules.primitive import plain
 
 _FEWEST_DISTINCT = 50  # rows; fewer are patterns, such as XOR's, which must all be learnt
 

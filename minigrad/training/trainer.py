@@ -12,16 +12,14 @@ import numpy as np
 from minigrad.engine.graph import history, tick
 from minigrad.engine.nans import warn
 from minigrad.engine.recording import no_grad
-from minigrad.engine.tensor import Tensor
+from minigrad.engine.tensor import Tensor, backward
 from minigrad.nn.losses import squared_error
 from minigrad.nn.module import Module
 from minigrad.optim import Optimizer, clip_grad_norm_
-from minigrad.rules.primitive import unnest
 from minigrad.state.coverage import follow_modules
 from minigrad.state.values import Values, Write, write_all
 from minigrad.training.samples import Samples
 
-_OWN = "minigrad.nn", "minigrad.optim", "minigrad.rules", "minigrad.estimators"
 _CHUNK = 512  # rows that are measured at a time, unless a batch has more
 
 
@@ -58,19 +56,11 @@ class Trainer:
         # Unless the user's code assigns to attributes, the same objects hold the values throughout.
         code = self.values.contents
         self.may_rebind = bool(code.writes or (has_callback and (code.reads or self.values.own)))
-        self.is_unchecked, self.start = not self.is_all_library(), tick()
+        self.is_unchecked, self.start = True, tick()
         self.forward: Callable[[Any], Any] = model
         with suppress(ValueError):  # not every callable has a signature
             if next(iter(inspect.signature(loss).parameters), None) == "logits":
                 self.forward = getattr(model, "logits", model)
-
-    def is_all_library(self) -> bool:
-        """Tell whether a step runs only minigrad's own code, which is known to compile soundly."""
-        parts = [self.loss, self.optimizer, *self.modules]
-        for holder in (self.optimizer, *self.modules):
-            parts += filter(callable, unnest(vars(holder).values()))  # such as activations
-        homes = {str(getattr(x, "__module__", None)) for x in parts}
-        return all(home == "minigrad" or home.startswith(_OWN) for home in homes)
 
     def set_mode(self, training: bool) -> None:
         for module in self.trainees if training else self.modules:
@@ -86,7 +76,7 @@ class Trainer:
         if weights is not None and self.loss is not squared_error:
             # A weighted mean forgets how much its batch weighs. In a batch of 1, nothing is left.
             error = error * (weights.mean() / mean_weight).astype(error.dtype)
-        error._backward(None, _refuse)
+        backward(error, None, _refuse)
         if self.clip_norm is not None:
             clip_grad_norm_(self.optimizer.params, self.clip_norm)
         self.optimizer.step()
@@ -120,12 +110,12 @@ class Trainer:
         return error
 
     def is_finite(self) -> bool:
-        return all(np.isfinite(p._plain()).all() for p in self.optimizer.params)
+        return all(np.isfinite(p.plain()).all() for p in self.optimizer.params)
 
     def snapshot(self, is_best: bool) -> Snapshot:
         states = [{key: copy.copy(x) for key, x in state.items()} for state in self.optimizer.state]
         values = (Values(self.model, True) if self.may_rebind else self.values).copy(is_best)
-        weights = {p: p._plain() for p in (*self.params, *self.optimizer.params)}
+        weights = {p: p.plain() for p in (*self.params, *self.optimizer.params)}
         return Snapshot(weights, dict(zip(self.optimizer.params, states, strict=True)), values)
 
     def restore(self, snapshot: Snapshot) -> None:

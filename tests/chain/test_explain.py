@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import minigrad as mg
 from minigrad import nn
 from minigrad.chain.notation import Text
-from minigrad.rules.primitive import NUMPY, Primitive
+from minigrad.core.primitive import NUMPY, Primitive
 from tests.chain.reading import HARD_NAMES, evaluate
 
 STEPS = [

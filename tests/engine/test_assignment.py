@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from tests.checks import gradient
+from minigrad.core.primitive import Kind, Primitive
+from tests.checks import LAYOUTS, gradient
 
 
 def test_the_last_of_repeated_writes_counts():
@@ -57,18 +58,121 @@ def test_a_trainable_leaf_changes_only_under_no_grad():
     assert (p.tolist(), p.grad.tolist(), s.item()) == ([5, 2], [2, 4], 7)
 
 
-@pytest.mark.parametrize("view", [lambda t: t[0], lambda t: t.T, np.ravel, np.flip, np.diagonal])
-@pytest.mark.parametrize("written", [False, True])
-def test_a_view_refuses_a_write_and_shows_one_to_its_base(view, written):
-    t = np.ones_like(mg.Tensor(np.eye(2)))
-    if written:
-        t[1] = 2
-    part = view(t)
-    with pytest.raises(RuntimeError, match="slice or reshape"):
-        part[0] = 5
-    t[0, 0] = mg.scalar(9.0)
-    np.testing.assert_array_equal(part.data, view(t.data))
-    assert part.requires_grad
+def test_an_update_through_a_view_reaches_the_base():
+    def f(x):
+        y = x * 1
+        v = y[1:]
+        v *= 2
+        return y.sum()
+
+    value, grad = mg.value_and_grad(f)(np.ones(3))
+    assert (value, grad.tolist()) == (5, [1, 2, 2])
+
+
+def test_a_caller_sees_an_update_of_its_argument_but_a_transforms_caller_does_not():
+    def add_spring(force, x):
+        force -= 4 * x
+
+    def f(x):
+        force = x * x
+        add_spring(force, x)
+        add_spring(x, force)
+        return x.sum()
+
+    x = np.ones(2)
+    value, grad = mg.value_and_grad(f)(x)
+    assert (value, grad.tolist(), x.tolist()) == (26, [9, 9], [1, 1])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("columns", [2, 400])
+@pytest.mark.parametrize(
+    "derive",
+    [
+        *(lambda a: a.conj(), lambda a: a[np.array(0)], lambda a: np.broadcast_arrays(a, a[0])[0]),
+        *(
+            lambda a: np.broadcast_arrays(a, a[0])[1],
+            lambda a: a.reshape(-1),
+            lambda a: a.T.ravel(),
+        ),
+        *(np.flip, np.diagonal, lambda a: a[:, 0].ravel(), lambda a: a[0, 0, ...][None]),
+    ],
+)
+def test_a_write_shows_where_it_does_in_numpy(derive, columns, layout):
+    def f(a):
+        a[1, 1] *= 2
+        b = derive(a)
+        a.sum()  # ends the piecewise filling of a large array
+        c = b.ravel()
+        a[0, 0] = 0
+        return np.sum(b * b) + np.sum(c)
+
+    x = np.arange(1.0, 1 + 2 * columns).reshape(2, columns)
+    assert mg.value_and_grad(f)(layout(x))[0] == f(layout(x))
+    mg.gradcheck(lambda a: f(a[:, :3] * 1), x)
+
+
+def test_numbers_rebind_but_a_view_of_one_entry_does_not():
+    def f(x):
+        first, view, item = x[0], x[..., 1], x[:1].item()
+        kept = first
+        first += 10
+        view *= 3
+        x[0] = 0
+        return np.stack([first, kept, x[1], item])
+
+    assert mg.jvp(f, [np.ones(2)], [np.ones(2)])[0].tolist() == [11, 1, 3, 1]
+
+
+@pytest.mark.parametrize("n", [2, 400])
+@pytest.mark.parametrize(
+    ("statement", "error"),
+    [
+        ("t += np.ones((3, *t.shape))", ValueError),
+        ("t @= np.ones((2, 1))", ValueError),
+        ("np.sum(t, 0, out=t)", ValueError),
+        ("np.diagonal(t)[0] = 1", ValueError),
+        ("np.broadcast_to(t, t.shape)[0] += 1", ValueError),
+        ("np.broadcast_to(t[0, 0], 2)[0] = 1", ValueError),
+        ("whole += t", TypeError),
+        ("np.copyto(whole, t)", TypeError),
+        ("t.flat[t.size] = 1", IndexError),
+        ("np.put(t, [-t.size - 1], 5)", IndexError),
+    ],
+)
+def test_what_numpy_refuses_is_refused(statement, error, n):
+    for make in np.array, mg.Tensor, lambda x: mg.Tensor(x, True) * 1:
+        t, whole = make(np.zeros((n, 2))), np.zeros((n, 2), int)
+        t[0, 0] = 0
+        with pytest.raises(error):
+            exec(
+                statement,
+                {"np": np, "t": t, "whole": whole if make is np.array else mg.Tensor(whole)},
+            )
+        assert not t.any()
+
+
+@pytest.mark.parametrize("write", ["copyto(a, t)", "put(a, [0, 1], t)", "add.at(a, ..., t)"])
+def test_a_plain_array_refuses_tracked_entries(write):
+    with pytest.raises(TypeError, match="lose its gradient"):
+        exec(f"np.{write}", {"np": np, "a": np.zeros(2), "t": mg.Tensor([1.0, 2], True)})
+
+
+@pytest.mark.parametrize("n", [2, 400])
+def test_the_views_of_a_leaf_follow_it_and_reach_it(n):
+    p = mg.Tensor(np.ones((n, 2)), requires_grad=True)
+    row = p[1]
+    with pytest.raises(RuntimeError, match="trainable tensor"):
+        row *= 2
+    with mg.no_grad():
+        row *= 2
+        p.T[0] += 1
+    assert row.tolist() == p.data[1].tolist() == [3, 2]
+    p.data[1, 0] = 4
+    assert row.tolist() == [4, 2]
+    p.data = p.data * 2
+    (row * row).sum().backward()
+    assert p.grad[:2].tolist() == [[0, 0], [16, 8]]
 
 
 def test_a_refused_write_changes_nothing():
@@ -81,21 +185,48 @@ def test_a_refused_write_changes_nothing():
         mg.Tensor([1, 2])[0] = t[0]
 
 
-def test_filling_an_array_takes_linear_memory():
-    def fill(x):
-        out = np.zeros_like(x)
-        for i in range(1, len(out)):
-            out[i] = out[i - 1] + x[i]
-        return out[-1] + out.sum()
+FILLS = [
+    "t[i] = np.sin(t[i - 1]) + v",
+    "t[i][1] = t[i - 1][1] + v",
+    "t[i] += v",
+    "t[i, np.ndim(t) - 1] *= v",
+    "row /= v",
+    "t.flat[i] = t.flat[i - 1] * v",
+    "t.T[1, i] = v",
+    "t.reshape(-1)[i] = v",
+    "np.add.at(t, ([i, i - 1, i], 0), v)",
+    "t[i - 1 : i + 1, :2] += v",
+    "np.multiply(t[i - 1], v, out=t[i])",
+    "np.put(t, [i], v)",
+]
 
-    def peak(n):
-        tracemalloc.start()
-        assert mg.grad(fill)(np.ones(n))[1] == n
-        size = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return size
 
-    assert peak(2000) < 5 * peak(500)
+@pytest.mark.parametrize("statement", FILLS)
+@pytest.mark.parametrize("buffer", ["computed", "constant", "constant, of plain numbers"])
+def test_filling_an_array_takes_linear_work(statement, buffer, monkeypatch):
+    """Work is the entries that primitives make, and those that leaves compare."""
+    work, evaluate = [0], Primitive.evaluate
+
+    def counted(self, args, params):
+        result = evaluate(self, args, params)
+        is_view = self.kind is Kind.VIEW and np.may_share_memory(result, args[0])
+        work[0] += 1 if is_view else np.size(args[0] if self.name == "identical" else result)
+        return result
+
+    def fill(v, n):
+        t = np.ones_like(v, shape=(n, 8)) if buffer == "computed" else mg.Tensor(np.ones((n, 8)))
+        for i, row in enumerate(t):
+            number = 0.9 if "plain" in buffer else v
+            exec(statement if i else "", {"np": np, "t": t, "i": i, "row": row, "v": number})
+        return t.sum() * v
+
+    def work_for(n):
+        work[0] = 0
+        mg.grad(fill)(0.9, n)
+        return work[0]
+
+    monkeypatch.setattr(Primitive, "evaluate", counted)
+    assert work_for(400) < 5 * work_for(100)
 
 
 def test_reading_across_several_writes_takes_linear_memory():

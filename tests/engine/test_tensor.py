@@ -123,7 +123,7 @@ def test_augmented_assignment(v):
     h = alias = v * 2
     h += v
     h.sum().backward()
-    assert (alias.tolist(), h.tolist(), v.grad.tolist()) == ([0, 2], [0, 3], [3, 3])
+    assert (alias.tolist(), h.tolist(), v.grad.tolist()) == ([0, 3], [0, 3], [3, 3])
 
 
 def add_in_place(t):
@@ -212,7 +212,7 @@ def test_data_that_is_not_real_numbers_is_refused(x, data, cause):
         (lambda v: v.item(), ValueError, r"shape \(2,\)"),
         (lambda v: setattr(v, "data", [1.0]), ValueError, r"shape \(1,\)"),
         (lambda v: setattr(v, "grad", [1.0]), ValueError, r"shape \(1,\)"),
-        (lambda v: np.add(1, 1, out=v), TypeError, "write into a tensor"),
+        (lambda v: np.add(1, 1, out=v), RuntimeError, "trainable tensor"),
         (lambda v: mg.Tensor(1.0, "w"), TypeError, "requires_grad"),
         (lambda v: mg.log(v, 2), TypeError, "log takes 1 input"),
         (lambda v: v.astype(np.float16), TypeError, "use float32"),

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from minigrad.check import strategies as draws
+from minigrad.rules.layouts import laid_out
 from minigrad.rules.windows import Windows, fold, unfold
 from tests.op_table.core import any_index
 from tests.op_table.rows import array, flat, forms, one_axis, row, together
@@ -148,6 +149,37 @@ forms(
     [(3, 3), (3,)], *map(together, [filled, with_a_view, accumulated, unfilled]), name="assignment"
 )
 
+CHECKERED = np.arange(9).reshape(3, 3) % 2 == 0
+
+
+def writing(write):
+    def f(x, v):
+        y = np.copy(x)
+        write(y, v)
+        return y * x
+
+    return together(f)
+
+
+forms(
+    [(3, 3), (3,)],
+    *map(
+        writing,
+        [
+            lambda y, v: (np.copyto(y[1:], v), np.copyto(y, v * v, where=CHECKERED)),
+            lambda y, v: (np.put(y, [0, -1, 4, 0], v), y.put([11, 5], v[1:], mode="wrap")),
+            lambda y, v: (np.putmask(y, CHECKERED, v[:2]), np.place(y.T, ~CHECKERED, v)),
+            lambda y, v: np.put_along_axis(y, np.array([[2], [0], [2]]), v[:, None], 1),
+            lambda y, v: np.subtract.at(y.T, (slice(None), [1, 1, -2]), v),
+            lambda y, v: (y.sort(0), y[0].fill(v[1])),
+            lambda y, v: (np.divide(v, 9 + y, out=y, where=CHECKERED), y.clip(0, out=y)),
+            lambda y, v: (np.matmul(y, v, out=y[0]), np.sum(y, 0, out=y[:, 1])),
+            lambda y, v: np.nan_to_num(np.add(y, np.where(CHECKERED, np.nan, 0), out=y), False),
+        ],
+    ),
+    name="writes",
+)
+forms([(2, 3)], lambda x: laid_out(x, steps=(-1, 4)), name="laid out")
 
 WINDOWS = Windows(size=(2, 2), stride=(1, 2), dilation=(2, 1), padding=((1, 0), (0, 1)))
 forms([(2, 1, 3, 3)], lambda x: unfold(x, windows=WINDOWS, fill=1), name="unfold")

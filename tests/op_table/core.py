@@ -44,7 +44,7 @@ for name, reference in {
     entrywise(name, getattr(mg, name), reference)
     entrywise(f".{name}", method(name), reference)
 entrywise("ReLU", nn.ReLU(), lambda x: np.maximum(x, 0))
-entrywise("identity", shapes.identity)
+entrywise("identity", shapes.identity, np.positive)
 entrywise("astype", lambda x: np.astype(x.astype(np.float64), np.float64, copy=True))
 
 for name in "sum", "mean", "max", "min":

@@ -6,7 +6,7 @@ from numpy import inf, nan
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.rules.primitive import NUMPY
+from minigrad.core.primitive import NUMPY
 from tests.checks import gradient
 
 CASES = {

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 import minigrad as mg
-from minigrad.rules.primitive import NUMPY
+from minigrad.core.primitive import NUMPY
 from tests.checks import probe
 from tests.rules import exact
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.rules.primitive import NUMPY
+from minigrad.core.primitive import NUMPY
 from minigrad.rules.special import SCIPY
 from tests.checks import probe
 

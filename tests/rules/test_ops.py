@@ -6,9 +6,9 @@ import pytest
 from hypothesis import Phase, given, settings
 
 import minigrad.rules
+from minigrad.core.primitive import NUMPY, Primitive
 from minigrad.engine.graph import history
 from minigrad.rules import activations, arithmetic, indexing, products, reductions
-from minigrad.rules.primitive import NUMPY, Primitive
 from tests import checks
 from tests.op_table import FIXED, OPS
 
@@ -24,10 +24,23 @@ def test_op(name):
     passes()
 
 
+@pytest.mark.parametrize("name", OPS)
+def test_aliasing(name):
+    @given(OPS[name])
+    @settings(
+        max_examples=1 if name in FIXED else settings().max_examples // 2, phases=[Phase.generate]
+    )
+    def passes(case):
+        checks.check_aliasing(*case)
+
+    passes()
+
+
 def test_every_primitive_and_numpy_function_has_a_row(monkeypatch):
     modules = pkgutil.walk_packages(minigrad.rules.__path__, "minigrad.rules.")
     declared = [x for m in modules for x in vars(importlib.import_module(m.name)).values()]
-    untested = {x for x in (*declared, *NUMPY.values()) if isinstance(x, Primitive)} | set(NUMPY)
+    ops = [x for x in (*declared, *NUMPY.values()) if isinstance(x, Primitive)]
+    untested = {op for op in ops if op.rules or op.each} | set(NUMPY)
 
     for function, implementation in NUMPY.items():
 

@@ -1,0 +1,1 @@
+"""The NumPy back end: it writes a program as a Python function."""

@@ -1,0 +1,272 @@
+"""Writes a program as a Python function. Users' text only ever becomes an identifier."""
+
+import builtins
+import keyword
+import math
+import re
+import unicodedata
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from minigrad.compiler.errors import RunEagerly
+from minigrad.compiler.numpy_code.memory import can_overwrite, reusable
+from minigrad.compiler.program import ATOM, Method, Program, Spelled, Var
+from minigrad.compiler.trace import part_of
+from minigrad.core.primitive import Kind
+from minigrad.engine.nans import all_finite
+from minigrad.rules.aliasing import assigned
+from minigrad.rules.indexing import getitem
+
+# Python's operators, from the loosest to the tightest.
+_SIGNS = {
+    1: "== equal != not_equal < less <= less_equal > greater >= greater_equal",
+    2: "| bitwise_or",
+    3: "^ bitwise_xor",
+    4: "& bitwise_and",
+    5: "+ add - subtract",
+    6: "* multiply / divide // floor_divide % remainder @ matmul",
+    7: "- negative + positive ~ invert",
+    8: "** power",
+}
+OPERATORS: dict[Any, Spelled] = {
+    getattr(np, name): Spelled(f"{sign}{{}}" if binding == 7 else f"{{}} {sign} {{}}", binding)
+    for binding, words in _SIGNS.items()
+    for sign, name in zip(words.split()[::2], words.split()[1::2], strict=True)
+}
+_LONGEST = 5  # steps in one line
+_WORDS = {0: "zero", 1: "one", 2: "two", 0.5: "half"}
+Text = tuple[str, int]
+
+
+class Source:
+    """`text` defines a function from the program's inputs to a tuple of its outputs."""
+
+    def __init__(self, title: str, program: Program) -> None:
+        self._namespace: dict[str, Any] = {}
+        self._taken, self._objects = Counter[str](), dict[Any, str]()
+        self._texts: dict[Var, Text] = {}
+        self._spare: list[str] = []
+        self._name = self._identifier(title)
+        head = f"def {self._name}({', '.join(map(self._define, program.inputs))}):"
+        body = self._statements(program)
+        results = f"    return {self._spell(tuple(program.outputs))[0]}"
+        self.text = "\n".join([*self._legend(), head, *body, results, ""])
+
+    def function(self) -> Any:
+        exec(compile(self.text, "<compiled step>", "exec"), self._namespace)
+        return self._namespace[self._name]
+
+    def _statements(self, program: Program) -> list[str]:
+        nested, time = _nesting(program)
+        buffers = reusable(program, time)
+        for op, x in reversed(buffers.items()):
+            x.name = x.name or op.name
+        last: dict[Var, int] = {}
+        for op in program.ops:
+            for x in op.operands:
+                last[x] = max(last.get(x, 0), time[op])
+        last |= dict.fromkeys(program.outputs, len(program.ops))
+        ending: dict[int, list[Var]] = {}
+        for var, when in last.items():
+            if var.primitive and not var.name and var not in nested:
+                ending.setdefault(when, []).append(var)
+
+        lines, phase = list[str](), None
+        for now, op in enumerate(program.ops):
+            if op in nested:
+                self._texts[op] = self._expression(op)
+                continue
+            if op.phase != phase:
+                lines += [""] * bool(lines) + [f"    # {(phase := op.phase)}"]
+            buffer = buffers.get(op)
+            self._spare += [self._texts[x][0] for x in ending.get(now, ()) if x is not buffer]
+            if op.primitive.kind is Kind.CHECK:
+                lines += [f"    {line}" for line in self._check(op)]
+            else:
+                text = self._overwrite(op, buffer) if buffer else self._expression(op)[0]
+                lines.append(
+                    f"    {text}" if op in self._texts else f"    {self._define(op)} = {text}"
+                )
+        return lines
+
+    def _check(self, op: Var) -> list[str]:
+        error = self._global(getattr(op.primitive, "error", RunEagerly))
+        if op.primitive is not all_finite:
+            text, binding = self._expression(op)
+            return [f"if not {text if binding else f'({text})'}: raise {error}"]
+        # A sum is finite only if each term is. Sums of squares are the quickest to get.
+        terms = [self._square(x) if x.shape else self._within(x, 6) for x in op.operands]
+        sums = [" + ".join(terms[k : k + 12]) for k in range(0, len(terms), 12)]
+        return [f"if not {self._global(math.isfinite)}({total}): raise {error}" for total in sums]
+
+    def _overwrite(self, op: Var, buffer: Var) -> str:
+        function, target = op.primitive.function, self._texts[buffer][0]
+        others = [x for x in op.args if x is not buffer]
+        if op.name == buffer.name or op.primitive is assigned:
+            self._texts[op] = target, ATOM
+        if op.primitive is assigned:
+            return f"{target}[{self._index(op.params['index'])}] = {self._spell(op.args[1])[0]}"
+        signs = (np.add, np.multiply, *(np.subtract, np.divide) * (op.args[0] is buffer))
+        if op in self._texts and len(others) == 1 and function in signs:
+            return f"{target} {OPERATORS[function].text.split()[1]}= {self._spell(others[0])[0]}"
+        return self._call(function, op.args, {"out": buffer})
+
+    def _square(self, x: Var) -> str:
+        name = self._within(x, ATOM)
+        return f"{name}.dot({name})" if len(x.shape) == 1 else self._call(np.vdot, (x, x))
+
+    def _define(self, var: Var) -> str:
+        is_reused = self._spare and not var.name
+        name = self._spare.pop() if is_reused else self._identifier(var.name or "t")
+        self._texts[var] = name, ATOM
+        return name
+
+    def _expression(self, op: Var) -> Text:
+        primitive, args = op.primitive, op.args
+        if primitive.function in OPERATORS and primitive.forward is not primitive.function:
+            primitive = OPERATORS[primitive.function]
+        elif primitive.function in OPERATORS and op.shape and not op.params:
+            primitive = OPERATORS[primitive.function] if list not in map(type, args) else primitive
+        if isinstance(primitive, Spelled):
+            # a - (b - c) needs its brackets, and (a - b) - c does not. In a call, nothing does.
+            binding = (
+                (0 if primitive.binding == ATOM else 7) if primitive.uses else primitive.binding
+            )
+            first = (
+                binding
+                if 1 < binding < 7 or binding == ATOM or (not binding and primitive.uses)
+                else binding + 1
+            )
+            parts = [
+                self._within(x, min(ATOM, max(first, binding + (i > 0 < binding))))
+                for i, x in enumerate(args)
+            ]
+            return primitive.text.format(
+                *parts, *map(self._global, primitive.uses)
+            ), primitive.binding
+        if primitive in (getitem, part_of):
+            return (
+                f"{self._within(args[0], ATOM)}[{self._index(op.params.get('index', args[-1]))}]",
+                ATOM,
+            )
+        if type(primitive) is Method:
+            return (
+                f"{self._within(args[0], ATOM)}.{primitive.name}({self._arguments(args[1:], op.params)})",
+                ATOM,
+            )
+        return self._call(primitive.forward, args, op.params, primitive.name), ATOM
+
+    def _call(self, function: Any, args: Any, kwargs: Any = None, title: str = "") -> str:
+        return f"{self._global(function, title)}({self._arguments(args, kwargs or {})})"
+
+    def _arguments(self, args: Any, kwargs: Any) -> str:
+        named = [
+            f"{key}={self._spell(x)[0]}" if _is_identifier(key) else f"**{self._spell({key: x})[0]}"
+            for key, x in kwargs.items()
+        ]
+        return ", ".join([*(self._spell(x)[0] for x in args), *named])
+
+    def _index(self, index: Any) -> str:
+        if type(index) is tuple and index:
+            return ", ".join(map(self._index, index))
+        if type(index) is not slice:
+            return self._spell(index)[0]
+        bounds = [
+            "" if x is None else self._spell(x)[0] for x in (index.start, index.stop, index.step)
+        ]
+        return ":".join(bounds if bounds[2] else bounds[:2])
+
+    def _within(self, x: Any, binding: int) -> str:
+        text, own = self._spell(x)
+        return text if own >= binding else f"({text})"
+
+    def _spell(self, x: Any) -> Text:
+        kind = type(x)
+        if kind is Var:
+            return self._texts[x]
+        if x is None or x is ... or kind in (bool, int) or (kind is float and math.isfinite(x)):
+            return "..." if x is ... else repr(x), 7 if repr(x).startswith("-") else ATOM
+        if kind is str and x.isascii() and x.isalnum():
+            return repr(x), ATOM
+        if kind in (tuple, list):
+            items = ", ".join(self._spell(item)[0] for item in x)
+            return f"[{items}]" if kind is list else f"({items}{',' * (len(x) == 1)})", ATOM
+        if kind is dict:
+            pairs = (f"{self._spell(key)[0]}: {self._spell(item)[0]}" for key, item in x.items())
+            return f"{{{', '.join(pairs)}}}", ATOM
+        return self._global(x), ATOM
+
+    def _global(self, x: Any, title: str = "") -> str:
+        is_array = type(x) is np.ndarray
+        which = (
+            (x.dtype, x.shape, x.strides, x.tobytes()) if is_array else x if callable(x) else id(x)
+        )
+        if which not in self._objects:
+            title = _title(x) if not title or hasattr(x, "__self__") else title
+            name = self._objects[which] = self._identifier(title, getattr(builtins, title, 0) is x)
+            self._namespace[name] = x
+        return self._objects[which]
+
+    def _identifier(self, text: str, is_builtin: bool = False) -> str:
+        """Return a new, harmless name that resembles `text`."""
+        text = re.sub(r"\b(self|step|layers)\b(?=[.[])", "", unicodedata.normalize("NFKC", text))
+        stem = re.sub(r"[\W_]+", "_", text).strip("_")[-40:]
+        stem = stem if stem.isidentifier() else "v" + re.sub(r"[^0-9A-Za-z_]", "", stem)
+        name = stem
+        while name in self._taken or not (is_builtin or _is_identifier(name, True)) or name == "t":
+            self._taken[stem] += 1
+            name = f"{stem}{'_' * stem[-1].isdigit()}{self._taken[stem]}"
+        self._taken[name] += 1
+        return name
+
+    def _legend(self) -> list[str]:
+        """Say what the constants are."""
+        lines = []
+        for name, x in self._namespace.items():
+            if isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind in "biuf":
+                values = np.array2string(np.asarray(x), threshold=8, edgeitems=2, precision=6)
+                lines.append(f"# {name}: {x.dtype} {' '.join(values.split())}")
+        return lines[:40]
+
+
+def _is_identifier(name: str, is_new: bool = False) -> bool:
+    is_reserved = keyword.iskeyword(name) or (is_new and name in ("float", "abs", "round", "slice"))
+    return name.isidentifier() and not is_reserved and (is_new or name.isascii())
+
+
+def _title(x: Any) -> str:
+    if isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind in "biuf":
+        return (
+            "ones" if x.shape and np.all(x == 1) else "c" if x.shape else _WORDS.get(x.item(), "c")
+        )
+    if isinstance(owner := getattr(x, "__self__", None), np.ufunc):
+        return f"{owner.__name__}_{x.__name__}"
+    return (
+        x.name if isinstance(x, np.dtype) else str(getattr(x, "__name__", type(x).__name__.lower()))
+    )
+
+
+def _nesting(program: Program) -> tuple[set[Var], dict[Var, int]]:
+    """Choose the steps to write inside their only user. Also return when each step then runs."""
+    uses, user = Counter(program.outputs * 2), dict[Var, Var]()
+    for op in program.ops:
+        is_repeated = op.primitive is all_finite or getattr(op.primitive, "is_repeating", False)
+        for x in op.operands:
+            uses[x], user[x] = uses[x] + 1 + is_repeated, op
+    nested, size = set(), dict[Var, int]()
+    for op in program.ops:
+        size[op] = n = 1 + sum([size[x] for x in op.operands if x in nested])
+        if uses[op] == 1 and n < _LONGEST and (user[op].phase == op.phase or n == 1):
+            is_buffer = (
+                op.shape
+                and (can_overwrite(op) or can_overwrite(user[op]))
+                and op.primitive.kind is not Kind.VIEW
+            )
+            if not (op.name or op.has_effects or is_buffer):
+                nested.add(op)
+    time: dict[Var, int] = {}
+    for now, op in reversed(list(enumerate(program.ops))):
+        time[op] = time[user[op]] if op in nested else now
+    return nested, time

@@ -1,0 +1,169 @@
+"""What a traced step may use as it is. Whatever is not known to be safe ends the trace."""
+
+import dis
+import math
+import operator
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from enum import Enum
+from functools import lru_cache, partial
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from minigrad.compiler.errors import is_library, minigrad_asks
+from minigrad.compiler.tracer import Tracer, primitive_for, value_of
+from minigrad.core.arrays import array, asanyarray, unnest
+from minigrad.core.primitive import Primitive, interpreter
+from minigrad.engine.tensor import Tensor, is_tracked
+
+ATOMS = {type(None), bool, int, float, complex, str, bytes, range, type(...), type(NotImplemented)}
+_IMMUTABLE = slice, np.dtype, np.ufunc, re.Pattern, operator.attrgetter, operator.itemgetter
+_PURE = re.compile(
+    r"_?(builtins|c?math|operator|itertools|functools|collections|abc|numbers|typing|types|copy"
+    r"|dataclasses|contextlib|enum|re|string|bisect|heapq|minigrad|numpy(?!\.random|\.testing)"
+    r"|scipy\.(special|linalg|fft|signal|ndimage|sparse|interpolate|integrate|spatial))\b"
+)
+# In those modules, these read or change more than their arguments.
+_IMPURE = re.compile(
+    r"print|input|open|eval|exec|compile|globals|id|type|dir|help|breakpoint|memoryview|memmap"
+    r"|(save|load|seterr|geterr|set_|rand|datetime).*|genfromtxt|fromfile|fit|draw|explain|gradcheck"
+)
+_MADE_AT_RUN_TIME = 1 << 9
+_OPEN = re.compile(r"(collections|contextlib|minigrad|numpy(?!\.random)|scipy)\b")
+
+
+def is_librarys(cls: type) -> bool:
+    """A class that `exec` or `make_dataclass` has made claims a module of Python's own."""
+    is_stray = cls.__module__ in ("builtins", "types") and bool(cls.__flags__ & _MADE_AT_RUN_TIME)
+    return is_library(cls.__module__) and (not is_stray or cls is ExceptionGroup)
+
+
+def is_pure(x: Any) -> bool:
+    """Tell whether a library's function or class depends on its arguments alone."""
+    module = getattr(x, "__module__", None) or getattr(x, "__objclass__", type(x)).__module__
+    name = getattr(x, "__name__", "")
+    return is_library(module) and bool(_PURE.match(module)) and not _IMPURE.fullmatch(name)
+
+
+def is_constant(x: Any) -> bool:
+    """Tell whether `x` can neither change, nor lead to anything that can."""
+    kind = type(x)
+    if kind in ATOMS or kind is object or issubclass(kind, (*_IMMUTABLE, np.generic)):
+        return kind is not np.ufunc or x.types != ["O" * x.nin + "->" + "O" * x.nout]
+    if issubclass(kind, Primitive):
+        return not x.has_effects
+    if issubclass(enum := x if issubclass(kind, type) else kind, Enum):
+        return not any(type(f) is FunctionType for name, f in vars(enum).items() if name[0] != "_")
+    if kind is frozenset:
+        return all(map(is_constant, x))
+    if kind is BuiltinFunctionType and not isinstance(x.__self__, ModuleType | None):
+        return is_constant(x.__self__)
+    if kind is FunctionType:
+        return not x.__closure__ and is_library(x.__globals__.get("__name__")) and is_pure(x)
+    is_function = kind in (BuiltinFunctionType, type(np.sum)) or hasattr(kind, "__objclass__")
+    if is_function or issubclass(kind, type):
+        return is_pure(x) and (is_function or is_librarys(x))
+    return kind.__module__ == "typing" or kind.__name__ == "_tuplegetter"
+
+
+def has_plain_objects(cls: type) -> bool:
+    """Tell whether a class keeps all that its objects hold in their attributes or items."""
+    return all(
+        not is_librarys(base)
+        or base in (object, dict, list, tuple, SimpleNamespace, *Namespace.__mro__)
+        or base.__module__ in ("abc", "typing")
+        or _OPEN.match(base.__module__)
+        for base in cls.__mro__
+    )
+
+
+class Unknown:
+    """Takes the place of what a program could not follow. Any use of it calls `complain`."""
+
+    def __init__(self, kind: type, complain: Callable[[], Any], **methods: Any) -> None:
+        object.__getattribute__(self, "__dict__").update(methods, __class__=kind, use=complain)
+
+    def __getattribute__(self, name: str) -> Any:
+        own = object.__getattribute__(self, "__dict__")
+        if name == "__dict__" and minigrad_asks():  # in its search for parameters
+            return {}
+        return own[name] if name in own and name != "use" else own["use"]()
+
+
+for _name in (
+    *("setattr", "getitem", "setitem", "delitem", "iter", "next", "len", "call", "contains"),
+    *("bool", "hash", "eq", "lt", "gt", "le", "ge", "float", "index", "repr", "format", "enter"),
+):
+    setattr(Unknown, f"__{_name}__", lambda self, *args, **options: self.use)
+
+
+@lru_cache(1024)
+def tests_identity(code: CodeType) -> bool:
+    """Tell whether code uses `is` on more than None, which could tell a stand-in from its value."""
+    steps = list(dis.get_instructions(code))
+    return any(
+        step.opname == "IS_OP" and before.argrepr != "None" and "COMMON" not in before.opname
+        for before, step in zip(steps, steps[1:], strict=False)
+    ) or any(tests_identity(x) for x in code.co_consts if type(x) is CodeType)
+
+
+@lru_cache(1024)
+def _callees(code: CodeType) -> set[int]:
+    return {step.offset for step in dis.get_instructions(code) if "NULL" in step.argrepr}
+
+
+def is_being_called(depth: int) -> bool:
+    """Tell whether the frame this far up loads a global in order to call it."""
+    frame = sys._getframe(depth + 1)
+    return frame.f_lasti in _callees(frame.f_code)
+
+
+def _on_numbers(function: Any, *args: Any, **options: Any) -> Any:
+    """Record a function of Python's own, if it is given single traced numbers."""
+    is_loose = [isinstance(x, Tensor) and not (x.shape or is_tracked(x)) for x in args]
+    given = [x.plain() if loose else x for x, loose in zip(args, is_loose, strict=True)]
+    numbers = args if function in (min, max) else given
+    are_numbers = all(isinstance(value_of(x), int | float | np.number | np.bool_) for x in numbers)
+    if are_numbers and not options and Tracer in map(type, numbers):
+        return primitive_for(function)(*numbers)
+    return function(*args, **options)
+
+
+def _of_real(function: Any, x: Any, *args: Any) -> Any:
+    return function(value_of(x), *args)
+
+
+def _new_array(function: Any, *args: Any, **options: Any) -> Any:
+    """Make an array into which traced values may be written."""
+    if Tracer not in map(type, unnest([*args, *options.values()])):
+        made = function(*args, **options)
+        is_new = all(made is not x for x in args) and made.dtype.kind in "biuf"
+        return array(made) if is_new and made.base is None else made
+    own = {np.array: array, np.asarray: asanyarray, np.asanyarray: asanyarray}.get(function)
+    return (own or primitive_for(function))(*args, **options)
+
+
+def _seeded(seed: Any = None) -> Any:
+    if seed is None:
+        interpreter().fail("calls np.random.default_rng() without a seed")
+    return np.random.default_rng(seed)
+
+
+_MATH = [f for f in vars(math).values() if type(f) is BuiltinFunctionType]
+_MAKERS = np.array, np.asarray, np.asanyarray, np.zeros, np.ones, np.empty, np.full
+# Forms of these functions that know about stand-ins, by id.
+REPLACED: dict[int, Any] = {
+    **{id(f): partial(_on_numbers, f) for f in (min, max, *_MATH)},
+    **{id(f): partial(_of_real, f) for f in (isinstance, hasattr, callable)},
+    **{id(f): partial(_new_array, f) for f in _MAKERS},
+    id(np.random.default_rng): _seeded,
+}
+# The same for classes, which are replaced only where they are called.
+CALLED: dict[str, Any] = {
+    **{kind.__name__: partial(_on_numbers, kind) for kind in (float, int)},
+    "type": lambda x: x.__class__,
+}

@@ -1,0 +1,239 @@
+"""A copy of all that a step reaches, made as it goes, with a guard for each thing that it reads.
+
+The step runs on these twins, so a trace changes nothing that the user or another thread can see.
+Throughout, `code` is the source that reaches an object in a replay, `path` is its name for the
+user, and `is_given` says that it came as an argument.
+"""
+
+import copy
+import weakref
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.compiler.errors import Retrace, RunEagerly
+from minigrad.compiler.guards import Guards, are_identical
+from minigrad.compiler.program import Method
+from minigrad.compiler.purity import ATOMS, REPLACED, Unknown, is_constant
+from minigrad.compiler.trace import Trace
+from minigrad.core.primitive import Kind
+
+MISSING: Any = object()
+CONTAINERS = list, dict, deque, set, OrderedDict, defaultdict, Counter
+_MOST_GUARDS = 1_000_000
+_FEW = 8  # numbers in a list; more get one guard together
+
+
+class Known(NamedTuple):
+    original: Any
+    code: str
+    twin: Any
+
+
+class Space(NamedTuple):
+    """A twin's attributes, items or variables: as they were read, and a way to see them now."""
+
+    original: Any
+    code: str
+    path: str
+    before: dict[Any, Any]
+    now: Callable[[], Mapping[Any, Any]]
+    target: Callable[[Any], str]  # the source for one of them
+    has_items: bool = False
+
+
+@dataclass
+class Experience:
+    """What earlier traces have shown. A thing is taken for a constant until it has changed."""
+
+    first_seen: dict[Any, Any] = field(default_factory=dict)
+    moving: set[Any] = field(default_factory=set)
+    read: set[str] = field(default_factory=set)  # the paths of growing lists that are no mere logs
+    tests_identity: bool = False
+
+
+class Sandbox:
+    def __init__(self, experience: Experience, make_object: Callable[..., Any]) -> None:
+        self.experience, self._make_object = experience, make_object
+        self.guards, self.trace = Guards(), Trace(self.original, self.twin)
+        self.trace.tests_identity = experience.tests_identity
+        self.known: dict[int, Known] = {}  # by the original's id
+        self.twins: dict[int, Known] = {}  # by the twin's
+        self.loose: list[Known] = []  # those that may be another object in each call
+        self.inputs: dict[Any, Known] = {}  # by variable
+        self.sealed: set[Any] = set()  # those of them that nobody can write to
+        self.spaces: list[Space] = []
+        self.logs: list[tuple[str, list[Any]]] = []
+        self._visits = Counter[str]()
+
+    def original(self, twin: Any) -> Any:
+        known = self.twins.get(id(twin))
+        return known.original if known else twin
+
+    def twin(self, original: Any) -> Any:
+        known = self.known.get(id(original))
+        return known.twin if known else original
+
+    def has_moved(self, path: str, sign: Any) -> bool:
+        """Tell whether this sign has ever differed from that at the same place in another trace."""
+        self._visits[path] += 1
+        if self.experience.first_seen.setdefault(place := (path, self._visits[path]), sign) != sign:
+            self.experience.moving.add(place)
+        return place in self.experience.moving
+
+    def start_again(self) -> None:
+        self.trace.stop(Retrace())
+
+    def visit(self, x: Any, code: str, path: str, is_given: bool = False) -> Any:
+        """Guard `x`, and return what the step gets in its place."""
+        kind, guards = type(x), self.guards
+        if self.trace.is_closed:
+            raise RunEagerly("a function that the step has made is called after its trace")
+        if len(guards.lines) > _MOST_GUARDS:
+            self.trace.fail(f"reads more than {_MOST_GUARDS:,} objects: keep data in arrays")
+        if known := self.known.get(id(x)):
+            if code != known.code:
+                guards.require(f"{code} is {known.code}")
+            return known.twin
+        is_number = kind in (int, float) and (is_given or self.has_moved(path, repr(x)))
+        if is_number or (
+            (kind is np.ndarray or issubclass(kind, np.generic)) and x.dtype.kind in "biufc"
+        ):
+            return self.input(x, code, path, is_given and kind is not int)
+        if id(x) not in REPLACED and is_constant(x):
+            name = guards.require_same(code, x)
+            if kind in (int, float) and self.experience.tests_identity:
+                guards.require(f"{code} is {name}")
+                self.register(x, name, x)
+            return x
+        is_fleeting = kind is tuple or hasattr(kind, "__self__")  # as a method is
+        if is_fleeting or (is_given and kind in CONTAINERS) or self.has_moved(path, id(x)):
+            code = guards.local(code)
+            guards.require(f"type({code}) is {guards.const(kind)}")
+        else:
+            code = guards.require_same(code, x)
+        if id(x) in REPLACED:
+            return self.register(x, guards.require_same(code, x), REPLACED[id(x)])
+        if kind is tuple or kind in CONTAINERS:
+            return self._container(x, code, path, is_given)
+        if kind is np.random.Generator:
+            return self._generator(x, code, path)
+        if kind is weakref.ref:
+            target = self.visit(x(), f"{code}()", path)
+            return self.register(x, code, weakref.ref(set() if target is None else target))
+        twin = self._make_object(x, code, path, is_given)
+        return self.register(x, code, self.unknown(x, path)) if twin is MISSING else twin
+
+    def unknown(self, x: Any, path: str) -> Unknown:
+        action = f"uses {path}, a {type(x).__name__} that is not known to be free of hidden state"
+        return Unknown(type(x), partial(self.trace.fail, action))
+
+    def register(self, x: Any, code: str, twin: Any, has_identity: bool = True) -> Any:
+        self.twins[id(twin)] = known = Known(x, code, twin)
+        if has_identity or self.experience.tests_identity:
+            self.known[id(x)] = known
+            self.loose += [known] * (code not in self.guards.constants)
+        return twin
+
+    def input(self, x: Any, code: str, path: str, is_varying: bool) -> Any:
+        const, is_array, code = self.guards.const, type(x) is np.ndarray, self.guards.local(code)
+        self.guards.require(f"type({code}) is {const(type(x))}")
+        if is_array:
+            self.guards.require(f"{code}.shape == {x.shape}")
+            self.guards.require(
+                f"{code}.dtype is {const(x.dtype)} or {code}.dtype == {const(x.dtype)}"
+            )
+        tracer = self.trace.input(x, path, is_varying)
+        self.inputs[tracer.variable] = Known(x, code, tracer)
+        return self.register(x, code, tracer, is_array)
+
+    def _container(self, x: Any, code: str, path: str, is_given: bool) -> Any:
+        if type(x) in (list, deque) and not is_given and self._may_be_a_log(x, path):
+            return self._log(x, code, path)
+        if type(x) is tuple:
+            return self.register(x, code, tuple(self.items(x, code, path, is_given)), False)
+        twin = self.register(x, code, copy.copy(x))
+        if type(x) is defaultdict:
+            twin.default_factory = self.visit(x.default_factory, f"{code}.default_factory", path)
+        if type(x) is deque:
+            self.guards.require(f"{code}.maxlen == {x.maxlen}")
+        self.fill(twin, x, code, path, is_given)
+        return twin
+
+    def items(self, x: Any, code: str, path: str, is_given: bool = False) -> list[Any]:
+        """Guard a sequence, and return the twins of its items."""
+        guards = self.guards
+        is_table = len(x) > _FEW and not is_given and ATOMS.issuperset(map(type, x))
+        if is_table and not self.has_moved(path, hash(tuple(x))):
+            guards.require(guards.call(are_identical, code, guards.const(tuple(x))))
+            return list(x)
+        guards.require(f"len({code}) == {len(x)}")
+        return [self.visit(y, f"{code}[{i}]", f"{path}[{i}]", is_given) for i, y in enumerate(x)]
+
+    def fill(self, twin: Any, x: Any, code: str, path: str, is_given: bool) -> None:
+        """Put the twins of a container's items in `twin`, and watch that for changes."""
+        guards, kind = self.guards, next(base for base in type(x).__mro__ if base in CONTAINERS)
+        kind.clear(twin)
+        if kind in (list, deque):
+            kind.extend(twin, self.items(x, code, path, is_given))
+            now = lambda: dict(enumerate(kind.__iter__(twin)))  # noqa: E731
+            self.spaces.append(Space(x, code, path, now(), now, lambda i: f"{code}[{i}]", True))
+            return
+        if all(type(key) is str for key in x):
+            guards.require(f"[*{code}] == {guards.const([*x])}" if x else f"not len({code})")
+            keys = [*x]
+        else:
+            keys = self.items([*x], guards.local(f"[*{code}]"), f"a key of {path}")
+
+        def target(key: Any) -> str:
+            return f"{code}[{guards.const(self.original(key))}]"
+
+        for key, original in zip(keys, x, strict=True):
+            if kind is set:
+                twin.add(key)
+            else:
+                label = f"{path}[{original!r}]" if type(original) in ATOMS else path
+                kind.__setitem__(twin, key, self.visit(x[original], target(key), label, is_given))
+        now = lambda: dict.fromkeys(twin) if kind is set else dict(kind.items(twin))  # noqa: E731
+        self.spaces.append(Space(x, code, path, now(), now, target, True))
+
+    def _may_be_a_log(self, x: Any, path: str) -> bool:
+        is_growing = self.has_moved(f"len({path})", len(x)) or len(x) > 1000
+        return is_growing and path not in self.experience.read and not any(map(_is_model, x))
+
+    def _log(self, x: Any, code: str, path: str) -> Any:
+        """A list that the step only adds to needs no guard."""
+
+        def read() -> None:
+            self.experience.read.add(path)
+            self.start_again()
+
+        self.logs.append((code, added := []))
+        return self.register(
+            x, code, Unknown(type(x), read, append=added.append, extend=added.extend)
+        )
+
+    def _generator(self, x: Any, code: str, path: str) -> Any:
+        shadow = self.trace.input(copy.deepcopy(x), path, is_varying=True)
+        self.inputs[shadow.variable] = Known(x, code, shadow)
+        unknown = self.unknown(x, f"an attribute of {path}")
+
+        class Generator(np.random.Generator):
+            def __getattribute__(self, name: str) -> Any:
+                if (
+                    name == "__class__"
+                    or name in ("shuffle", "spawn")
+                    or not callable(getattr(x, name))
+                ):
+                    return getattr(unknown, name)
+                return partial(Method(name, Kind.RANDOM), shadow)
+
+        return self.register(x, code, Generator(np.random.PCG64(0)))
+
+
+def _is_model(x: Any) -> bool:
+    return callable(x) or getattr(getattr(x, "node", None), "trainable", False)

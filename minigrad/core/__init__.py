@@ -1,0 +1,1 @@
+"""What a primitive is, and what may stand in for the arrays that it is applied to."""
