@@ -38,8 +38,11 @@ def dispatch(
     if function in (np.shape, np.ndim, np.size) and args:  # an array that is being filled stays so
         return function(hollow(args[0]), *args[1:], **kwargs)
     if function in (np.shares_memory, np.may_share_memory):
-        roots = [x.root if isinstance(x, Mutable) else x for x in args[:2]]
-        return roots[0] is roots[1] and function(*(follow(x.route(), plain(x.root)) for x in args))
+        a, b = args[:2]
+        if not (isinstance(a, Mutable) and isinstance(b, Mutable) and a.root is b.root):
+            return False
+        memory = plain(a.root)[...]
+        return function(follow(a.route(), memory), follow(b.route(), memory))
     implementation = differentiable(function)
     if kwargs:
         kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}

@@ -41,7 +41,9 @@ class Updates(Conversions):
         """The value, as NumPy. A leaf's may be written to; a computed tensor's is read-only."""
         node = self.node
         if isinstance(node, Leaf):
-            self.expire_views()
+            views = [view() for view in list(getattr(self, "views", {}).values())]
+            if not any(getattr(x.node, "retains", False) for x in views if x is not None):
+                self.expire_views()  # a write may follow
             return node.lend()
         return node.value[...] if self.shape else node.value
 

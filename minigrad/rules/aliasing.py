@@ -192,8 +192,9 @@ class Flat:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         places, value = self._places(index), as_array(value)
-        value = np.resize(value, np.shape(places[0])) if value.ndim else value
-        self.base[places if self.base.shape else ...] = value
+        if value.size:
+            value = np.resize(value, np.shape(places[0])) if value.ndim else value
+            self.base[places if self.base.shape else ...] = value
 
 
 def into(outs: Any, function: Any, args: Any, kwargs: Params) -> Any:

@@ -16,6 +16,8 @@ def _filled_like(
 ) -> Any:
     """Return a boxed array, which can take boxed entries; a plain one if it is not for floats."""
     new = np.empty_like(blank(a.shape, a.dtype, steps_of(a)), dtype, order, shape=shape)
+    if not new.shape:  # as a view, it is an array that `+=` writes into, and no number
+        return _filled_like(fill, a, dtype, shape=1).reshape(())
     if new.dtype.kind == "f" and isinstance(fill := as_array(fill), StandIn):
         spread = np.broadcast_to(astype(as_array(fill), new.dtype), new.shape)
         return a.apply(laid_out, (spread,), {"steps": steps_of(new)})

@@ -103,37 +103,8 @@ def _numbered(parts: list[Any]) -> list[Any]:
     return [laid_like(np.arange(n, n + a.size).reshape(a.shape), a) for a, n in pairs]
 
 
-def _split(function: Any, ary: Any, sections: Any, axis: int) -> list[Any]:
-    axis = normalize_axis_index(axis, ary.ndim, function.__name__)
-    parts = function(np.arange(ary.shape[axis]), sections)
-    return [ary[along(axis, slice(p[0], p[-1] + 1) if p.size else slice(0))] for p in parts]
-
-
-@implements(np.split)
-def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
-    return _split(np.split, ary, indices_or_sections, axis)
-
-
 @implements(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
-    return _split(np.array_split, ary, indices_or_sections, axis)
-
-
-@implements(np.hsplit)
-def hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
-    return split(ary, indices_or_sections, 0 if ary.ndim == 1 else 1)
-
-
-@implements(np.vsplit)
-def vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
-    return split(ary, indices_or_sections, 0)
-
-
-@implements(np.dsplit)
-def dsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
-    return split(ary, indices_or_sections, 2)
-
-
-@implements(np.unstack)
-def unstack(x: Any, *, axis: int = 0) -> tuple[Any, ...]:
-    return tuple(np.moveaxis(x, axis, 0))
+    axis = normalize_axis_index(axis, ary.ndim, "split")
+    parts = np.array_split(np.arange(ary.shape[axis]), indices_or_sections)
+    return [ary[along(axis, slice(p[0], p[-1] + 1) if p.size else slice(0))] for p in parts]

@@ -1,5 +1,6 @@
 """Finds the differentiable form of a NumPy or SciPy function, or of a ufunc's method."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -27,12 +28,16 @@ from minigrad.rules import (  # noqa: F401 (each registers its functions)
 from minigrad.rules.activations import logsumexp
 from minigrad.rules.special import SCIPY, scipy_special
 
+# NumPy's own code for these only calls what tensors have.
+for _function in np.split, np.hsplit, np.vsplit, np.dsplit, np.unstack, np.fill_diagonal:
+    implements(_function)(inspect.unwrap(_function))
+
 
 def _along_first_axis(function: Any, array: Any, axis: Any = 0, **options: Any) -> Any:
     return function(array, axis, **options)
 
 
-for _method, _function in {
+for _method, _along in {
     np.add.reduce: np.sum,
     np.multiply.reduce: np.prod,
     np.maximum.reduce: np.max,
@@ -41,7 +46,7 @@ for _method, _function in {
     np.add.accumulate: np.cumsum,
     np.multiply.accumulate: np.cumprod,
 }.items():
-    implements(_method)(partial(_along_first_axis, _function))  # type: ignore[arg-type]
+    implements(_method)(partial(_along_first_axis, _along))  # type: ignore[arg-type]
 
 
 def _outer(function: Any, a: Any, b: Any) -> Any:

@@ -50,14 +50,6 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> Non
     arr[tuple(index)] = values
 
 
-@implements(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any) -> None:
-    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
-        raise ValueError(f"fill_diagonal needs a matrix, or more axes of one length, not {a.shape}")
-    n = min(a.shape)
-    a[(np.arange(n),) * a.ndim] = np.resize(as_array(val), n)
-
-
 def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
     (a, b), index = _target(a, b), own_index(indices)
     old = a[index]

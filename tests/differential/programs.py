@@ -33,8 +33,9 @@ VALUES = [
     *("np.tanh({a}.T @ {a} / len({a}))", "{a}.flat[{f}]", "np.where({m}, {a}, {b})"),
     *("{a}.astype(x.dtype)", "{a} * 1"),
 ]
+# NumPy leaves the result open if a value overlaps the entries that a mask picks, hence +{v}.
 WRITES = [
-    *("{a}[{i}] = {v}", "{a}[{i}] = {v}", "{a}[{i}] += {v}", "{a}[{i}] *= {v}", "{a} += {b}"),
+    *("{a}[{i}] = +{v}", "{a}[{i}] = +{v}", "{a}[{i}] += {v}", "{a}[{i}] *= {v}", "{a} += {b}"),
     *("{a} -= 0.5", "{a} *= {b}", "{a} /= 2 + np.sin({b})", "{a}[...] = {b}", "{a}[{m}] = 0.25"),
     *("{a}[{e}] = {a}[{e}] * {c}.mean()", "{a}[{e}] += {a}[{e}]", "{a}[{n}][{n}] = {c}.mean()"),
     *("{a}.T[{n}] *= 0.5", "{a}[1:] += {a}[:-1]", "{a}[{n}], {a}[0] = {a}[0], {a}[{n}]"),
@@ -45,6 +46,12 @@ WRITES = [
     *("np.multiply({a}, {b}, out={a})", "np.sin({b}, out={a})", "np.copyto({a}, {b})"),
     *("np.add({b}, {c}, out={a}, where={m})", "np.copyto({a}, {b}, where={m})"),
     *("np.fill_diagonal({a}, {c}.mean())", "np.putmask({a}, {m}, {c}.flat[:3])"),
+    *(
+        "{a}[::-1] = {a}",
+        "{a}[{n}] = {a}[0, ...]",
+        "{a} += {a}.T",
+        "{a} @= np.tanh({b}) / len({a})",
+    ),
 ]
 
 

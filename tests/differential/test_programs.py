@@ -12,7 +12,7 @@ import pytest
 import minigrad as mg
 from tests.differential.programs import Program
 
-SEEDS = range(int(os.environ.get("PROGRAMS", "200")))
+SEEDS = range(int(os.environ.get("PROGRAMS", "300")))
 
 
 @pytest.fixture(params=SEEDS)

@@ -119,9 +119,11 @@ def test_numbers_rebind_but_a_view_of_one_entry_does_not():
         first += 10
         view *= 3
         x[0] = 0
-        return np.stack([first, kept, x[1], item])
+        total = same = np.zeros_like(first)
+        total += first
+        return np.stack([first, kept, x[1], item, same])
 
-    assert mg.jvp(f, [np.ones(2)], [np.ones(2)])[0].tolist() == [11, 1, 3, 1]
+    assert mg.jvp(f, [np.ones(2)], [np.ones(2)])[0].tolist() == [11, 1, 3, 1, 11]
 
 
 @pytest.mark.parametrize("n", [2, 400])
@@ -183,6 +185,14 @@ def test_a_refused_write_changes_nothing():
     assert t.tolist() == [1, 2]
     with pytest.raises(TypeError, match="int64 cannot hold tracked"):
         mg.Tensor([1, 2])[0] = t[0]
+
+
+def test_a_look_at_a_leaf_leaves_the_gradient_of_its_view():
+    p = mg.Tensor([1.0, 2], requires_grad=True)
+    tail = p[1:].retain_grad()
+    loss = (tail * p.data[1]).sum()
+    loss.backward()
+    assert tail.grad.tolist() == [2]
 
 
 FILLS = [

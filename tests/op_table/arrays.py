@@ -170,6 +170,7 @@ forms(
             lambda y, v: (np.put(y, [0, -1, 4, 0], v), y.put([11, 5], v[1:], mode="wrap")),
             lambda y, v: (np.putmask(y, CHECKERED, v[:2]), np.place(y.T, ~CHECKERED, v)),
             lambda y, v: np.put_along_axis(y, np.array([[2], [0], [2]]), v[:, None], 1),
+            lambda y, v: np.put(y, [1], v[:0]),
             lambda y, v: np.subtract.at(y.T, (slice(None), [1, 1, -2]), v),
             lambda y, v: (y.sort(0), y[0].fill(v[1])),
             lambda y, v: (np.divide(v, 9 + y, out=y, where=CHECKERED), y.clip(0, out=y)),
