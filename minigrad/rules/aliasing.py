@@ -201,13 +201,15 @@ def into(outs: Any, function: Any, args: Any, kwargs: Params) -> Any:
     """Call a NumPy function that was given these stand-ins as `out=`."""
     outs, options = outs if isinstance(outs, tuple) else (outs,), dict(kwargs)
     del options["out"]
-    if isinstance(function, np.ufunc) and (where := options.pop("where", True)) is not True:
-        (out,), mask = outs, np.broadcast_to(plain(where), outs[0].shape)
-        parts = [np.broadcast_to(x, out.shape)[mask] if np.ndim(x) else x for x in args]
-        out[mask] = function(*parts, **options)
-        return out
-    results = function(*args, **options)
-    broadcasts = isinstance(function, np.ufunc) and not function.signature
-    pairs = zip(outs, results if len(outs) > 1 else (results,), strict=True)
-    taken = tuple(x if y is None else y.take_result(as_array(x), broadcasts) for y, x in pairs)
-    return taken if len(outs) > 1 else taken[0]
+    is_entrywise = isinstance(function, np.ufunc) and not function.signature
+    where = options.pop("where", True) if is_entrywise else True
+    if where is not True:  # the other entries must raise no warning. A bool changes no dtype
+        harmless = function is not np.arctanh
+        args = [np.where(where, x, harmless) if np.ndim(x) else x for x in args]
+    results, taken = function(*args, **options), []
+    for out, x in zip(outs, results if len(outs) > 1 else (results,), strict=True):
+        if out is not None:
+            x = as_array(x if where is True else np.where(where, x, out))
+            x = out.take_result(x, broadcasts=is_entrywise)
+        taken.append(x)
+    return tuple(taken) if len(outs) > 1 else taken[0]

@@ -127,8 +127,6 @@ class Program:
         return self.constant(f"np.cos(np.arange({math.prod(shape)}, dtype='f')).reshape({shape})")
 
     def mask(self, shape):
-        if shape == self.shapes[0] and self.random.random() < 0.5:
-            return "signs"
         period = self.random.randint(2, 4)
         return self.constant(f"np.arange({math.prod(shape)}).reshape({shape}) % {period} == 0")
 
@@ -179,6 +177,6 @@ class _Fields(dict):
             "k": lambda: rng.randrange(-len(shape), len(shape)),
             "n": lambda: rng.randrange(min(shape)),
             "f": lambda: p.fancy(math.prod(shape)),
-            "m": lambda: p.mask(shape),
+            "m": lambda: rng.choice([p.mask(shape), *["signs"] * (shape == p.shapes[0])]),
         }[key]()
         return self.setdefault(key, value) if key == "i" else value

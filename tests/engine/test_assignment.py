@@ -195,6 +195,14 @@ def test_a_look_at_a_leaf_leaves_the_gradient_of_its_view():
     assert tail.grad.tolist() == [2]
 
 
+@pytest.mark.parametrize("ufunc", [np.log, np.reciprocal, np.arctanh, np.arcsin])
+def test_entries_that_where_leaves_out_raise_no_warning(ufunc):
+    def f(x):
+        return ufunc(x, out=x * 3, where=x == 0.5)
+
+    assert gradient(f, [0.0, 1, -2, 0.5]).tolist() == [3, 3, 3, gradient(ufunc, 0.5)]
+
+
 FILLS = [
     "t[i] = np.sin(t[i - 1]) + v",
     "t[i][1] = t[i - 1][1] + v",
