@@ -1,14 +1,13 @@
 """NumPy's functions that write into their first argument."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain
-from minigrad.core.primitive import implements
+from minigrad.core.primitive import Kind, Primitive, implements
 from minigrad.rules.aliasing import Mutable
-from minigrad.rules.indexing import last_naming, most_repeats, own_index, scatter_add, within
+from minigrad.rules.indexing import Index, getitem, last_naming, own_index, within
 
 
 def _target(a: Any, value: Any) -> tuple[Any, Any]:
@@ -50,16 +49,28 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> Non
     arr[tuple(index)] = values
 
 
-def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
+def _added_at(x: Any, b: Any, index: Index) -> Any:
+    np.add.at(x := np.array(x), index, b)
+    return x
+
+
+added_at = Primitive(
+    _added_at,
+    lambda g, out, x, b, index: g,
+    lambda g, out, x, b, index: getitem(g, index=index),
+    kind=Kind.SCATTER,
+)
+
+
+@implements(np.add.at)
+def add_at(a: Any, indices: Any, b: Any) -> None:
     (a, b), index = _target(a, b), own_index(indices)
-    old = a[index]
-    b = np.broadcast_to(b, old.shape)
-    if most_repeats(index) > 1:  # each write to an entry carries the total for it
-        last = last_naming(a.shape, index=index)
-        b = b.astype(np.result_type(a.dtype, b.dtype), copy=False)
-        b = scatter_add(b, places=[(last,)], shape=(b.size,))[last]
-    a[index] = ufunc(old, b)
+    if not np.can_cast(b.dtype, a.dtype, "same_kind"):
+        raise TypeError(f"np.add.at cannot write {b.dtype} into {a.dtype}")
+    # Only the named entries are computed. The last write to each carries its total.
+    old, last = a[index], last_naming(a.shape, index)
+    b = np.broadcast_to(b, old.shape)  # NumPy's `at` can get that wrong for one axis
+    a[index] = added_at(old.reshape(-1), b, index=(last,)).reshape(old.shape)
 
 
-implements(np.add.at)(partial(_at, np.add))
-implements(np.subtract.at)(partial(_at, np.subtract))
+implements(np.subtract.at)(lambda a, indices, b: add_at(a, indices, -as_array(b)))
