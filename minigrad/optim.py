@@ -22,7 +22,7 @@ __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm_", "clip_grad_va
 class Optimizer(Stored):
     """Updates each parameter from its gradient. A subclass supplies `change`."""
 
-    _stored_as: ClassVar = {"_lr": "lr"}
+    stored_form_keys: ClassVar = {"_lr": "lr"}
     scheduled = ("_lr",)
 
     def __init__(self, params: Iterable[Tensor], lr: float) -> None:

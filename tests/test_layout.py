@@ -4,6 +4,7 @@ import ast
 import graphlib
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import minigrad
@@ -21,6 +22,8 @@ FLOORS = [
 ]
 FLOOR = {part: level for level, parts in enumerate(FLOORS) for part in parts}
 OPTIONAL = {"pygraphviz", "tqdm"}
+# Public, in spite of the underscore.
+DOCUMENTED = {"_fields", "_replace", "_make", "_asdict", "_getframe"}
 SOURCES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text("utf-8")
     for path in ROOT.rglob("*.py")
@@ -88,3 +91,51 @@ def test_networks_load_on_first_use():
 
 def test_every_public_name_exists():
     assert all(hasattr(minigrad, name) for name in dir(minigrad))
+
+
+def is_private(name):
+    return name[0] == "_" and name[1:2] not in {"", "_"} and name not in DOCUMENTED
+
+
+def definitions(tree):
+    """Yield the names that a module binds, and the attributes that its classes set."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Name(name, ast.Store()):
+                yield name
+            case ast.Attribute(ast.Name("self"), name, ast.Store()):
+                yield name
+
+
+def borrowed_names(source):
+    """Return the private names that `source` imports, or uses as attributes without defining."""
+    tree = ast.parse(source)
+    imported = {part for name in imports(tree) for part in name.split(".")}
+    attributes = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    return set(filter(is_private, imported | (attributes - set(definitions(tree)))))
+
+
+def test_borrowed_names_are_found():
+    source = "from a import _b\nclass C:\n def _d(self, e): self._f = e._g = e._d(e._f, e._h)"
+    assert borrowed_names(source) == {"_b", "_g", "_h"}
+
+
+def test_no_module_uses_the_private_names_of_another():
+    found = {module: borrowed_names(source) for module, source in SOURCES.items()}
+    assert not {module: names for module, names in found.items() if names}
+
+
+def test_no_class_overrides_a_private_member_of_another_module():
+    homes = {  # not `__module__`, which is the public package
+        getattr(import_module(f"minigrad.{module}"), node.name): module
+        for module, source in SOURCES.items()
+        for node in ast.parse(source).body
+        if isinstance(node, ast.ClassDef)
+    }
+    assert not [
+        f"{module}.{cls.__name__}.{name}"
+        for cls, module in homes.items()
+        for base in getattr(cls, "__mro__", ())
+        if homes.get(base, module) != module
+        for name in filter(is_private, vars(cls).keys() & vars(base).keys() - {"_abc_impl"})
+    ]

@@ -28,10 +28,10 @@ class Picture:
             raise ValueError(
                 f"cannot save {os.fspath(path)!r}: its suffix is none of {', '.join(self.suffixes)}"
             )
-        write_atomically(path, self._content(suffix))
+        write_atomically(path, self.content(suffix))
         return Path(path)
 
-    def _content(self, suffix: str) -> bytes:
+    def content(self, suffix: str) -> bytes:
         if suffix == ".dot":
             return str(self.graph.source).encode()
         graph = self.graph.copy()
@@ -40,7 +40,7 @@ class Picture:
         return render(graph, suffix[1:])
 
     def _repr_svg_(self) -> str:
-        return self._content(".svg").decode()
+        return self.content(".svg").decode()
 
 
 def render(graph: graphviz.Digraph, file_format: str) -> bytes:

@@ -25,10 +25,10 @@ class Walk(Picture):
         super().__init__(diagram.graph)
         self._steps = list(_steps(diagram, paths))
 
-    def _content(self, suffix: str) -> bytes:
+    def content(self, suffix: str) -> bytes:
         if suffix != ".html":
-            return super()._content(suffix)
-        svg = super()._content(".svg").decode()
+            return super().content(suffix)
+        svg = super().content(".svg").decode()
         page = Template(files(__package__).joinpath("walk.html").read_text("utf-8"))
         return page.substitute(
             svg=svg[svg.index("<svg") :],

@@ -191,7 +191,7 @@ class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
         is_reordered = sorted(map(heading, answers)) == sorted(set(map(heading, names)))
         return answers.iloc[:, find_columns(answers, names)] if is_reordered else answers
 
-    def _to_store(self, attributes: dict[str, Any]) -> dict[str, Any]:
+    def to_stored_form(self, attributes: dict[str, Any]) -> dict[str, Any]:
         state = dict(attributes)
         if inputs := state.pop("_inputs", None):
             state["table reading"] = {
@@ -204,12 +204,12 @@ class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
             }
         return state
 
-    def _from_store(self, state: dict[str, Any]) -> dict[str, Any]:
+    def take_stored_form(self, state: dict[str, Any]) -> None:
         if stored := state.pop("table reading", None):
             state["_inputs"] = Inputs(stored["columns"], [*map(_from_fields, stored["encoders"])])
             state["_targets"] = _from_fields(stored["targets"])
             state |= {f"_{key}": stored[key] for key in ("target_names", "by_name", "is_flat")}
-        return state
+        super().take_stored_form(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -38,33 +38,32 @@ def opened(cls: type, state: Any) -> dict[str, Any]:
 
 
 class Stored:
-    """An object that is pickled as its attributes. Private ones get a name in `_stored_as`."""
+    """An object that is pickled as its attributes.
 
-    _stored_as: ClassVar[dict[str, str]] = {}
+    Users subclass these, so the hooks have names that they are unlikely to choose.
+    """
 
-    def _to_store(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        return {self._stored_as.get(name, name): x for name, x in attributes.items()}
+    stored_form_keys: ClassVar[dict[str, str]] = {}  # a lasting name for each private attribute
 
-    def _from_store(self, state: dict[str, Any]) -> dict[str, Any]:
-        names = {key: name for name, key in self._stored_as.items()}
-        return {names.get(key, key): x for key, x in state.items()}
+    def to_stored_form(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        return {self.stored_form_keys.get(name, name): x for name, x in attributes.items()}
+
+    def take_stored_form(self, state: dict[str, Any]) -> None:
+        names = {key: name for name, key in self.stored_form_keys.items()}
+        for key, x in state.items():
+            if isinstance(getattr(type(self), key, None), MemberDescriptorType):
+                object.__setattr__(self, key, x)
+            else:
+                vars(self)[names.get(key, key)] = x
 
     def __getstate__(self) -> Any:
         state: Any = object.__getstate__(self)
         if type(self).__setstate__ is not Stored.__setstate__:  # the subclass has its own format
             return state or {}
-        return stamped(self._to_store(merged(state)))
+        return stamped(self.to_stored_form(merged(state)))
 
     def __setstate__(self, state: Any) -> None:
-        for name, x in self._from_store(opened(type(self), merged(state))).items():
-            if isinstance(getattr(type(self), name, None), MemberDescriptorType):
-                object.__setattr__(self, name, x)
-            else:
-                vars(self)[name] = x
-        self._after_unpickling()
-
-    def _after_unpickling(self) -> None:
-        """Runs when a copy or an unpickled object has got its attributes."""
+        self.take_stored_form(opened(type(self), merged(state)))
 
 
 def merged(state: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from minigrad.core.arrays import as_array
 from minigrad.core.primitive import Boxed
 from minigrad.engine.tensor import Tensor
-from minigrad.nn.module import Module
+from minigrad.nn.module import Module, heading
 
 
 def size(name: str, value: Any, least: int = 1) -> int:
@@ -31,7 +31,7 @@ def probability(name: str, value: Any) -> float:
 
 
 def misfit(layer: Module, expected: Any, got: Any, what: str = "an input") -> ValueError:
-    return ValueError(f"{layer.heading()} expects {what} of shape {expected}, but got {got.shape}")
+    return ValueError(f"{heading(layer)} expects {what} of shape {expected}, but got {got.shape}")
 
 
 def one_array(layer: Module, x: Any) -> Any:
@@ -40,7 +40,7 @@ def one_array(layer: Module, x: Any) -> Any:
         return x
     if type(x) is tuple and any(isinstance(part, Tensor) and part.ndim for part in x):
         raise TypeError(
-            f"{layer.heading()} expects one array, but got a tuple of {len(x)}. "
+            f"{heading(layer)} expects one array, but got a tuple of {len(x)}. "
             "LSTMCell returns (h, c) and MultiheadAttention (output, weights): pass on the first."
         )
     return x if type(x) is np.ndarray else as_array(x)

@@ -15,7 +15,7 @@ from minigrad.engine.tensor import Tensor
 from minigrad.limits import require_room
 from minigrad.nn.arguments import size
 from minigrad.nn.layers import Linear, ReLU, Sigmoid, Softmax, Tanh
-from minigrad.nn.module import Module
+from minigrad.nn.module import Module, heading
 from minigrad.nn.unrolling import Unrolled, unit_name, unroll
 from minigrad.rules.activations import layer_relu, relu, sigmoid, softmax, softplus
 from minigrad.rules.elementary import tanh
@@ -112,26 +112,29 @@ class BPNetwork(Module):
         """
         return unroll(self.layers, self.activations, x)
 
-    def _to_store(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        return super()._to_store(attributes) | {"activations": list(map(_named, self.activations))}
+    def to_stored_form(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        activations = list(map(_named, self.activations))
+        return super().to_stored_form(attributes | {"activations": activations})
 
-    def _from_store(self, state: dict[str, Any]) -> dict[str, Any]:
+    def take_stored_form(self, state: dict[str, Any]) -> None:
         activations = [_BY_NAME[f] if isinstance(f, str) else f for f in state["activations"]]
-        return super()._from_store(state) | {"activations": activations}
-
-    def heading(self) -> str:
-        *hidden, output = (
-            f
-            if isinstance(f, str)
-            else getattr(f, "__name__", None) or getattr(f, "name", type(f).__name__)
-            for f in map(_named, self.activations)
-        )
-        shown = hidden[0] if len(set(hidden)) == 1 else hidden
-        return f"{type(self).__name__}({list(self.sizes)}, hidden={shown!r}, output={output!r})"
+        super().take_stored_form(state | {"activations": activations})
 
     def unit_name(self, layer: int, unit: int) -> str:
         """Return a unit's name in pictures. Both count from 0, and layer 0 is the inputs."""
         return unit_name(layer, unit, len(self.layers))
+
+
+@heading.register(BPNetwork)
+def _heading(net: BPNetwork) -> str:
+    *hidden, output = (
+        f
+        if isinstance(f, str)
+        else getattr(f, "__name__", None) or getattr(f, "name", type(f).__name__)
+        for f in map(_named, net.activations)
+    )
+    shown = hidden[0] if len(set(hidden)) == 1 else hidden
+    return f"{type(net).__name__}({list(net.sizes)}, hidden={shown!r}, output={output!r})"
 
 
 def hidden_sizes(n: int, l: int) -> list[int]:  # noqa: E741 (the textbooks' letters)

@@ -12,7 +12,7 @@ from minigrad.core.arrays import as_array, plain
 from minigrad.engine.tensor import Tensor
 from minigrad.limits import require_room
 from minigrad.nn.arguments import misfit, one_array, probability, size
-from minigrad.nn.module import Module, Parameter
+from minigrad.nn.module import Module, Parameter, heading, note_change
 from minigrad.rules.activations import layer_relu, sigmoid, softmax
 from minigrad.rules.elementary import tanh
 from minigrad.rules.layers import linear
@@ -154,10 +154,10 @@ class Embedding(Module):
     def forward(self, x: Any) -> Any:
         x = as_array(plain(x))
         if x.dtype.kind not in "iu":
-            raise TypeError(f"{self.heading()} expects integer indices, but got {x.dtype}")
+            raise TypeError(f"{heading(self)} expects integer indices, but got {x.dtype}")
         if (is_outside := (x < 0) | (x >= self.num_embeddings)).any():
             raise IndexError(
-                f"{self.heading()} expects indices from 0 to {self.num_embeddings - 1}, "
+                f"{heading(self)} expects indices from 0 to {self.num_embeddings - 1}, "
                 f"but got {x[is_outside][0]}"
             )
         rows: Any = self.weight[x]
@@ -218,9 +218,9 @@ class Sequential(Module):
             x = layer(x)
         return x
 
-    def _members(self) -> Mapping[str, Any]:
+    def members_by_path_step(self) -> Mapping[str, Any]:
         # PyTorch's paths: "0.weight", not "layers.0.weight".
-        others = {key: x for key, x in super()._members().items() if key != "layers"}
+        others = {key: x for key, x in super().members_by_path_step().items() if key != "layers"}
         return {str(i): layer for i, layer in enumerate(self.layers)} | others
 
     def __getitem__(self, index: int | slice) -> Any:
@@ -228,7 +228,7 @@ class Sequential(Module):
 
     def __setitem__(self, index: int, layer: Callable[[Any], Any]) -> None:
         if isinstance(index, int):
-            self.note_change(self.layers[index], str(index % len(self.layers)))
+            note_change(self, self.layers[index], str(index % len(self.layers)))
         self.layers[index] = Sequential(layer)[0]  # checked like any other
 
     def __iter__(self) -> Iterator[Any]:

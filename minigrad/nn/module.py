@@ -3,8 +3,9 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import singledispatch
 from operator import attrgetter
-from typing import Any, ClassVar, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from minigrad.engine.nans import warn
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter, seal
 from minigrad.rules.shapes import wide_enough
-from minigrad.state.contents import Contents, Holder, is_weight
+from minigrad.state.contents import Contents, Holder, add_buffer_name, buffer_names, is_weight
 from minigrad.state.coverage import CHANGES, note_module
 from minigrad.state.loading import state_of, writes_for
 from minigrad.state.values import put, write_all
@@ -46,7 +47,6 @@ class Module(Holder):
     """
 
     training = True
-    _stored_as: ClassVar = {"_buffers": "registered buffers"}
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward()")
@@ -62,19 +62,8 @@ class Module(Holder):
                 f"To give it new values, assign to {name}.data"
             )
         if value is not old and (isinstance(value, Module) or is_weight(value)):
-            self.note_change(old, name)
+            note_change(self, old, name)
         super().__setattr__(name, value)
-
-    def note_change(self, old: Any, name: str) -> None:
-        """Let the optimizers find out whether they still hold the right parameters."""
-        if isinstance(old, Module):
-            note_module(self, {f"{name}.{path}": p for path, p in old.named_parameters()})
-        elif is_weight(old):
-            note_module(self, {name: old})
-        CHANGES.latest = tick()
-
-    def _contents(self, with_values: bool = False) -> Contents:
-        return Contents(self, with_values)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Make `name` an attribute that is part of the state, but is not trained.
@@ -89,7 +78,7 @@ class Module(Holder):
         """
         if not isinstance(name, str) or not name or "." in name:
             raise ValueError(f"a buffer's name must be text without a dot, not {name!r}")
-        if hasattr(self, name) and name not in self._buffers:
+        if hasattr(self, name) and name not in buffer_names(self):
             raise ValueError(f"cannot register the buffer {name!r}: that attribute exists already")
         if isinstance(tensor, Tensor):
             if tensor.requires_grad or is_weight(tensor):
@@ -98,12 +87,12 @@ class Module(Holder):
             value = enter(tensor)  # refuses all but real numbers
             if type(tensor) is not np.ndarray:
                 tensor = np.array(value) if value.ndim else value
-        self._buffers = {**self._buffers, name: bool(persistent)}
+        add_buffer_name(self, name, bool(persistent))
         setattr(self, name, tensor)
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """Return each parameter once, with its dotted path."""
-        note_module(self, weights := self._contents().weights())
+        note_module(self, weights := Contents(self).weights())
         return _once(weights)
 
     def parameters(self) -> list[Tensor]:
@@ -112,7 +101,7 @@ class Module(Holder):
 
     def named_buffers(self) -> list[tuple[str, Any]]:
         """Return each buffer that is not None once, with its dotted path."""
-        places = self._contents(with_values=True).buffers()
+        places = Contents(self, with_values=True).buffers()
         return _once({path: x.value for path, x in places.items() if x.value is not None})
 
     def buffers(self) -> list[Any]:
@@ -121,10 +110,7 @@ class Module(Holder):
 
     def modules(self) -> list["Module"]:
         """Return this module and each one inside it, once."""
-        return [module for _, module in _once(self._modules_by_path())]
-
-    def _modules_by_path(self) -> dict[str, "Module"]:
-        return {x.path: x.value for x in self._contents().places if isinstance(x.value, Module)}
+        return [module for _, module in _once(_modules_by_path(self))]
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """Return a copy of each parameter and buffer, by dotted path.
@@ -139,7 +125,7 @@ class Module(Holder):
 
     def zero_grad(self) -> None:
         """Set each parameter's `.grad` to None."""
-        for p in self._contents().weights().values():
+        for p in Contents(self).weights().values():
             p.grad = None
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
@@ -150,22 +136,9 @@ class Module(Holder):
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` here and in every submodule. Returns the module."""
-        for module in self._trainees() if mode else self.modules():
+        for module in trainees(self) if mode else self.modules():
             module.training = mode
         return self
-
-    def _trainees(self) -> list["Module"]:
-        """Return the modules, except frozen ones that only a function or class refers to."""
-        contents = self._contents()
-        places = [x for x in contents.places if isinstance(x.value, Module)]
-        borrowed = set(contents.borrowed)
-        resting = {
-            id(part)
-            for x in places
-            if x.path in borrowed and not any(p.requires_grad for p in x.value.parameters())
-            for part in x.value.modules()
-        }
-        return [x.value for x in places if x.is_direct or id(x.value) not in resting]
 
     def eval(self) -> Self:
         """Do `train(False)`."""
@@ -181,13 +154,13 @@ class Module(Holder):
             if leaf.grad is not None:
                 leaf.grad, leaf.grad_is_private = seal(leaf.grad.astype(dtype)), False
         converted: dict[int, Any] = {}  # a shared buffer stays shared
-        for place in self._contents(with_values=True).buffers().values():
+        for place in Contents(self, with_values=True).buffers().values():
             if hasattr(x := place.value, "dtype") and x.dtype.kind == "f":
                 put(place, converted.setdefault(id(x), x.astype(dtype)))
         return self
 
-    def _to_store(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        if borrowed := self._contents().borrowed:
+    def to_stored_form(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        if borrowed := Contents(self).borrowed:
             warn(
                 f"copy and pickle leave out the weights at {borrowed[:9]}, since they share "
                 "functions and classes with the original. Keep them in a Module's attributes"
@@ -195,34 +168,64 @@ class Module(Holder):
         computed = {  # such as a running mean, whose graph plays no part
             name: x.detach()
             for name, x in attributes.items()
-            if name in self._buffers and isinstance(x, Tensor) and x.node.parents
+            if name in buffer_names(self) and isinstance(x, Tensor) and x.node.parents
         }
-        return super()._to_store(attributes | computed)
+        return super().to_stored_form(attributes | computed)
 
-    def _after_unpickling(self) -> None:
+    def take_stored_form(self, state: dict[str, Any]) -> None:
+        super().take_stored_form(state)
         with suppress(Exception):  # it may link to a half-made module
-            note_module(self, self._contents().weights())  # for an optimizer that comes along
-
-    def heading(self) -> str:
-        """Return the call that would build this module, as far as its attributes tell."""
-        settings = []
-        for name, parameter in inspect.signature(type(self).__init__).parameters.items():
-            value, default = vars(self).get(name, parameter.default), parameter.default
-            value = False if value is None and default is True else value
-            if _differs(value, default):
-                settings.append(repr(value) if default is parameter.empty else f"{name}={value!r}")
-        return f"{type(self).__name__}({', '.join(settings)})"
+            note_module(self, Contents(self).weights())  # for an optimizer that comes along
 
     def __repr__(self) -> str:
         """List the layers, each with the number of its parameters."""
         rows, depths = [], {"": 0}
-        for path, x in self._modules_by_path().items():
+        for path, x in _modules_by_path(self).items():
             above = max((p for p in depths if f"{path}.".startswith(f"{p}.")), key=len, default="")
             depths[path] = depths[above] + bool(path)
             name = f"{path.removeprefix(above).removeprefix('.')}: " if path else ""
-            rows.append(("  " * depths[path] + name + x.heading(), _count(x.parameters())))
+            rows.append(("  " * depths[path] + name + heading(x), _count(x.parameters())))
         width = max(len(text) for text, _ in rows)
         return "\n".join(f"{text:<{width}}  {count}".rstrip() for text, count in rows)
+
+
+def note_change(module: Module, old: Any, name: str) -> None:
+    """Let the optimizers find out whether they still hold the right parameters."""
+    if isinstance(old, Module):
+        note_module(module, {f"{name}.{path}": p for path, p in old.named_parameters()})
+    elif is_weight(old):
+        note_module(module, {name: old})
+    CHANGES.latest = tick()
+
+
+def trainees(module: Module) -> list[Module]:
+    """Return the modules, except frozen ones that only a function or class refers to."""
+    contents = Contents(module)
+    places = [x for x in contents.places if isinstance(x.value, Module)]
+    borrowed = set(contents.borrowed)
+    resting = {
+        id(part)
+        for x in places
+        if x.path in borrowed and not any(p.requires_grad for p in x.value.parameters())
+        for part in x.value.modules()
+    }
+    return [x.value for x in places if x.is_direct or id(x.value) not in resting]
+
+
+@singledispatch
+def heading(module: Module) -> str:
+    """Return the call that would build this module, as far as its attributes tell."""
+    settings = []
+    for name, parameter in inspect.signature(type(module).__init__).parameters.items():
+        value, default = vars(module).get(name, parameter.default), parameter.default
+        value = False if value is None and default is True else value
+        if _differs(value, default):
+            settings.append(repr(value) if default is parameter.empty else f"{name}={value!r}")
+    return f"{type(module).__name__}({', '.join(settings)})"
+
+
+def _modules_by_path(root: Module) -> dict[str, Module]:
+    return {x.path: x.value for x in Contents(root).places if isinstance(x.value, Module)}
 
 
 def _differs(value: Any, default: Any) -> bool:

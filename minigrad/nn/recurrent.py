@@ -11,7 +11,7 @@ from minigrad.engine.tensor import Tensor
 from minigrad.limits import require_room
 from minigrad.nn.arguments import misfit, one_array, size
 from minigrad.nn.layers import affine
-from minigrad.nn.module import Module, Parameter
+from minigrad.nn.module import Module, Parameter, heading
 from minigrad.rules.activations import layer_relu
 from minigrad.seeding import generator
 
@@ -95,7 +95,7 @@ class LSTMCell(_Cell):
 
     def forward(self, x: Any, hx: tuple[Any, Any] | None = None) -> tuple[Tensor, Tensor]:
         if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
-            raise TypeError(f"{self.heading()} expects its state as a pair (h, c)")
+            raise TypeError(f"{heading(self)} expects its state as a pair (h, c)")
         h, c = hx or (None, None)
         net, n = self._net_input(x, h), self.hidden_size
         i, f, g, o = (net[..., k * n : (k + 1) * n] for k in range(4))

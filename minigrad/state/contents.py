@@ -13,7 +13,7 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -35,14 +35,25 @@ class Holder(Stored):
     """What this floor knows of `nn.Module`."""
 
     _buffers: Mapping[str, bool] = {}  # for each name, whether it is saved
+    stored_form_keys: ClassVar = {"_buffers": "registered buffers"}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         PACKAGES.add(cls.__module__.partition(".")[0])
         is_users.cache_clear()
 
-    def _members(self) -> Mapping[str, Any]:
+    def members_by_path_step(self) -> Mapping[str, Any]:
+        """Return what it holds, each under the key that stands for it in a dotted path."""
         return _attributes(self)
+
+
+def buffer_names(holder: Any) -> Mapping[str, bool]:
+    """Return the names of a module's buffers, and for each whether it is saved."""
+    return holder._buffers if isinstance(holder, Holder) else {}
+
+
+def add_buffer_name(holder: Holder, name: str, is_saved: bool) -> None:
+    holder._buffers = {**holder._buffers, name: is_saved}
 
 
 @dataclass(slots=True)
@@ -110,7 +121,8 @@ class Contents:
             place.is_shared = False  # what a module holds is its own
             if is_users(type(x).__module__):
                 self._later.append((place, names))
-            self._add_all(place, x._members(), names, place.is_direct, False, (*above, id(x)))
+            members = x.members_by_path_step()
+            self._add_all(place, members, names, place.is_direct, False, (*above, id(x)))
         elif (items := _items(place)) is not None:
             self._add_all(place, items, names, place.is_direct, place.is_shared, (*above, id(x)))
         elif type(x) is FunctionType:  # first, since its names say what counts in an object
@@ -198,8 +210,7 @@ def is_weight(x: Any) -> bool:
 
 
 def is_buffer(place: Place) -> bool:
-    is_registered = isinstance(place.holder, Holder) and place.key in place.holder._buffers
-    return is_registered and not is_weight(place.value)
+    return place.key in buffer_names(place.holder) and not is_weight(place.value)
 
 
 def is_data(x: Any, depth: int = 20) -> bool:

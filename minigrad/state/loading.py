@@ -12,12 +12,12 @@ from minigrad.engine.nans import warn
 from minigrad.engine.running import refuse_if_differentiated
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
-from minigrad.state.contents import Contents, Holder, Place
+from minigrad.state.contents import Contents, Holder, Place, buffer_names
 from minigrad.state.values import Values, Write, put
 
 
 def saved_buffers(contents: Contents) -> dict[str, Place]:
-    return {path: x for path, x in contents.buffers().items() if x.holder._buffers[x.key]}
+    return {path: x for path, x in contents.buffers().items() if buffer_names(x.holder)[x.key]}
 
 
 def state_of(module: Holder) -> dict[str, np.ndarray]:

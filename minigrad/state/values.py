@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.nans import warn
-from minigrad.state.contents import ATOMS, Contents, Holder, Place, is_buffer, is_data
+from minigrad.state.contents import ATOMS, Contents, Holder, Place, buffer_names, is_buffer, is_data
 from minigrad.state.encoding import arrays_in, decode, encode, is_generator, set_state
 
 Write = Callable[[], object]
@@ -79,10 +79,8 @@ class Values:
         x, holder = place.value, place.holder
         if is_generator(x):
             return True
-        if isinstance(holder, Holder) and place.key in (
-            *("training", "_buffers"),
-            *settings_of(holder),
-        ):
+        is_mode = isinstance(holder, Holder) and place.key == "training"
+        if is_mode or place.key in settings_of(holder) or x is buffer_names(holder):
             return False
         if self.is_read(place) or isinstance(holder, partial):
             return True

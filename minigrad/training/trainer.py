@@ -14,7 +14,7 @@ from minigrad.engine.nans import warn
 from minigrad.engine.recording import no_grad
 from minigrad.engine.tensor import Tensor, backward
 from minigrad.nn.losses import squared_error
-from minigrad.nn.module import Module
+from minigrad.nn.module import Module, trainees
 from minigrad.optim import Optimizer, clip_grad_norm_
 from minigrad.state.coverage import follow_modules
 from minigrad.state.values import Values, Write, write_all
@@ -51,7 +51,7 @@ class Trainer:
             raise ValueError("the optimizer holds no trainable parameter of this model")
         self.loss, self.optimizer, self.clip_norm = loss, optimizer, clip_norm
         self.model, self.modules = model, model.modules()
-        self.params, self.trainees = params, model._trainees()
+        self.params, self.trainees = params, trainees(model)
         self.values = Values(model, with_buffers=True)
         # Unless the user's code assigns to attributes, the same objects hold the values throughout.
         code = self.values.contents
