@@ -23,7 +23,7 @@ from minigrad.chain.notation import Text
 from minigrad.chain.paths import MOST_NODES, Paths, Station
 from minigrad.chain.picture import Picture
 from minigrad.chain.terms import number, words
-from minigrad.chain.walk import Walk
+from minigrad.chain.walk import steps
 from minigrad.engine.graph import Node
 from minigrad.engine.tensor import Tensor
 
@@ -51,7 +51,7 @@ def draw(
         return Picture(draw_neurons(out))
     paths = Paths(out, wrt, names)
     diagram = _whole(paths) if wrt is None else _one_weight(paths)
-    return Walk(diagram, paths)
+    return Picture(diagram.graph, list(steps(diagram, paths)))
 
 
 def _one_weight(paths: Paths) -> Diagram:

@@ -3,9 +3,11 @@
 import os
 import shutil
 from pathlib import Path
+from typing import Any
 
 import graphviz
 
+from minigrad.chain.walk import page
 from minigrad.files import write_atomically
 
 
@@ -16,10 +18,9 @@ class NoRendererError(RuntimeError):
 class Picture:
     """A drawing. `.graph` is its `graphviz.Digraph`, which may be restyled before `.save`."""
 
-    suffixes: tuple[str, ...] = (".svg", ".png", ".pdf", ".dot")
-
-    def __init__(self, graph: graphviz.Digraph) -> None:
-        self.graph = graph
+    def __init__(self, graph: graphviz.Digraph, steps: list[dict[str, Any]] | None = None) -> None:
+        self.graph, self._steps = graph, steps
+        self.suffixes = (".svg", ".png", ".pdf", ".dot") + (".html",) * (steps is not None)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the picture in the format that the suffix names, and return the path."""
@@ -28,19 +29,21 @@ class Picture:
             raise ValueError(
                 f"cannot save {os.fspath(path)!r}: its suffix is none of {', '.join(self.suffixes)}"
             )
-        write_atomically(path, self.content(suffix))
+        write_atomically(path, self._content(suffix))
         return Path(path)
 
-    def content(self, suffix: str) -> bytes:
+    def _content(self, suffix: str) -> bytes:
         if suffix == ".dot":
             return str(self.graph.source).encode()
+        if suffix == ".html":
+            return page(self._repr_svg_(), self._steps or []).encode()
         graph = self.graph.copy()
         if suffix == ".png":
             graph.graph_attr.setdefault("dpi", "144")
         return render(graph, suffix[1:])
 
     def _repr_svg_(self) -> str:
-        return self.content(".svg").decode()
+        return self._content(".svg").decode()
 
 
 def render(graph: graphviz.Digraph, file_format: str) -> bytes:

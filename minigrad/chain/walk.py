@@ -10,35 +10,22 @@ from minigrad.chain.diagram import GRADIENT, VALUE, Diagram
 from minigrad.chain.explain import shares
 from minigrad.chain.notation import Text, summary
 from minigrad.chain.paths import Paths, Slope, Station
-from minigrad.chain.picture import Picture
 from minigrad.chain.terms import ONE, number, series
 
 _text = Text(digits=4)
 
 
-class Walk(Picture):
-    """A picture of a graph, which can also be saved as a self-contained .html page."""
-
-    suffixes = (*Picture.suffixes, ".html")
-
-    def __init__(self, diagram: Diagram, paths: Paths) -> None:
-        super().__init__(diagram.graph)
-        self._steps = list(_steps(diagram, paths))
-
-    def content(self, suffix: str) -> bytes:
-        if suffix != ".html":
-            return super().content(suffix)
-        svg = super().content(".svg").decode()
-        page = Template(files(__package__).joinpath("walk.html").read_text("utf-8"))
-        return page.substitute(
-            svg=svg[svg.index("<svg") :],
-            steps=json.dumps(self._steps).replace("<", "\\u003c"),  # no name can end the script
-            value=VALUE,
-            gradient=GRADIENT,
-        ).encode()
+def page(svg: str, steps: list[dict[str, Any]]) -> str:
+    template = Template(files(__package__).joinpath("walk.html").read_text("utf-8"))
+    return template.substitute(
+        svg=svg[svg.index("<svg") :],
+        steps=json.dumps(steps).replace("<", "\\u003c"),  # no name can end the script
+        value=VALUE,
+        gradient=GRADIENT,
+    )
 
 
-def _steps(diagram: Diagram, paths: Paths) -> Iterator[dict[str, Any]]:
+def steps(diagram: Diagram, paths: Paths) -> Iterator[dict[str, Any]]:
     ids = diagram.ids
     for station in paths.stations:
         if station.inputs or paths.start:
@@ -73,7 +60,7 @@ def _sum_so_far(paths: Paths, station: Station, count: int) -> list[str]:
     lines = [f"{left} = {_text(series(*formulas))}{more}"]
     if all(numbers):
         lines.append(f"= {_text(series(*numbers))}{more}")
-    links = [(user, slope) for user, slope in station.outputs.items()][:count]
+    links = list(station.outputs.items())[:count]
     if not more:
         lines.append(_joined(_amount(station.grad), station.grad).strip(", "))
     elif all(slope and slope.value is not None for _, slope in links):
