@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from numbers import Integral, Real
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from minigrad.compiler.compile import Compiled
 from minigrad.engine.nans import warn
 from minigrad.engine.recording import Recording
+from minigrad.nn.arguments import size
 from minigrad.nn.module import Module
 from minigrad.optim import Optimizer
 from minigrad.seeding import generator
@@ -55,25 +57,22 @@ def fit(
     >>> fit(line, [[-1], [1]], [0, 4], loss=nn.mse_loss, optimizer=sgd, epochs=9, goal=1e-9).reason
     'goal'
     """
-    for name, count in ("epochs", epochs), ("batch_size", batch_size), ("patience", patience):
-        if not (isinstance(count, Integral) and count >= 1) and (
-            count is not None or name == "epochs"
-        ):
-            raise ValueError(f"{name} must be a whole number, at least 1, not {count!r}")
+    size("epochs", epochs)
+    for name, count in ("batch_size", batch_size), ("patience", patience):
+        if count is not None:
+            size(name, count)
     if patience and validation is None:
         raise ValueError("patience watches the validation loss: pass validation=0.2, or (X, y)")
     trainer, rng = Trainer(model, loss, optimizer, clip_norm, bool(callback)), generator(rng)
-    options = {
-        "class_weight": class_weight,
-        "dtype": np.result_type(*(p.dtype for p in optimizer.params)),
-    }
-    train, held_out = read(X, y, sample_weight, **options), None
+    dtype = np.result_type(*(p.dtype for p in optimizer.params))
+    read_rows = partial(read, class_weight=class_weight, dtype=dtype)
+    train, held_out = read_rows(X, y, sample_weight), None
     if isinstance(validation, Real):
         train, held_out = train.split(validation, rng)
     elif isinstance(validation, tuple | list) and len(validation) in (2, 3):
         for given, other in zip((X, y), validation, strict=False):
             check_columns(given, other)
-        held_out = read(*validation, **options, prefix="the validation ")
+        held_out = read_rows(*validation, prefix="the validation ")
     elif validation is not None:
         raise TypeError("validation must be a fraction, (X, y) or (X, y, sample_weight)")
 
@@ -85,7 +84,8 @@ def fit(
         try:
             while history.reason == "running":
                 run.epoch(rng if shuffle else None, bar)
-                if callback and _is_true(callback(history.epochs, history)):
+                answer = callback(history.epochs, history) if callback else None
+                if answer is True or answer is np.True_:
                     history.reason = "callback"
                 elif goal is not None and history.loss[-1] <= goal:
                     history.reason = "goal"
@@ -111,10 +111,6 @@ def fit(
             f"{history.epochs}: the learning rate {optimizer.lr:g} is too high"
         )
     return history
-
-
-def _is_true(answer: Any) -> bool:
-    return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
 class _Run:
