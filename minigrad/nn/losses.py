@@ -22,7 +22,7 @@ def squared_error(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor
     o, d = _paired("squared_error", out, target)
     if sample_weight is None:
         return 0.5 * _sum_of_squares(out, o, d)
-    return 0.5 * _weighted_sum((o - d) ** 2, _by_row("squared_error", sample_weight, o))
+    return 0.5 * _weighted((o - d) ** 2, _by_row("squared_error", sample_weight, o)).sum()
 
 
 def mse_loss(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor:
@@ -146,12 +146,8 @@ def _weighted_mean(loss: str, errors: Any, weights: Any) -> Tensor:
     total = np.broadcast_to(weights, np.broadcast_shapes(weights.shape, errors.shape)).sum()
     if not total > 0:
         raise ValueError(f"{loss}: all weights are 0")
-    mean: Tensor = _weighted_sum(errors, weights) / total
+    mean: Tensor = _weighted(errors, weights).sum() / total
     return mean
-
-
-def _weighted_sum(errors: Any, weights: Any) -> Tensor:
-    return _weighted(errors, weights).sum()
 
 
 def _weighted(errors: Any, weights: Any) -> Tensor:
