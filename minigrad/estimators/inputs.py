@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
-from sklearn.preprocessing import StandardScaler
 
 from minigrad.estimators.cells import categories, numbers, spellings_kept_apart
 from minigrad.limits import require_room
@@ -32,21 +31,16 @@ class Scaled:
     deviation: float
 
     @classmethod
-    def learn(cls, columns: dict[Any, np.ndarray]) -> list[Self]:
-        found, drawn_in = [], []
-        for key, values in columns.items():
-            is_blank, median = np.isnan(values), float(np.nanmedian(values))
-            unit = float(np.nanmax(abs(values))) or 1.0
-            x = np.where(is_blank, median, values) / unit
-            if x.std() > len(x) * np.finfo(float).eps:
-                bulk, usual = _extent(x)
-                found.append((key, [_name(key)], float(is_blank.mean()), median, unit, bulk, usual))
-                drawn_in.append(_drawn_in(x, bulk))
-        if not found:
-            return []
-        scaler = StandardScaler().fit(np.column_stack(drawn_in))
-        moments = zip(scaler.mean_.tolist(), scaler.scale_.tolist(), strict=True)
-        return [cls(*fields, *pair) for fields, pair in zip(found, moments, strict=True)]
+    def learn(cls, key: Any, values: np.ndarray) -> Self | None:
+        is_blank, median = np.isnan(values), float(np.nanmedian(values))
+        unit = float(np.nanmax(abs(values))) or 1.0
+        x = np.where(is_blank, median, values) / unit
+        if x.std() <= len(x) * np.finfo(float).eps:
+            return None
+        bulk, usual = _extent(x)
+        x = _drawn_in(x, bulk)
+        blank, mean, deviation = float(is_blank.mean()), float(x.mean()), float(x.std())
+        return cls(key, [_name(key)], blank, median, unit, bulk, usual, mean, deviation)
 
     def write(self, column: pd.Series, inputs: np.ndarray) -> None:
         values = numbers(column, f"column {self.key!r}")
@@ -127,13 +121,10 @@ class Inputs:
         """Take the columns in `text` as categories, and the others as numbers."""
         values = {key: numbers(table[key], f"column {key!r}") for key in table if key not in text}
         values = {key: x for key, x in values.items() if not np.isnan(x).all()}
+        with_blanks = [key for key, x in values.items() if np.isnan(x).any()]
         encoders = [
-            *Scaled.learn(values),
-            *(
-                Flag(key, [f"{_name(key)} is missing"])
-                for key in values
-                if np.isnan(values[key]).any()
-            ),
+            *(Scaled.learn(key, x) for key, x in values.items()),
+            *(Flag(key, [f"{_name(key)} is missing"]) for key in with_blanks),
             *(OneHot.learn(key, table[key]) for key in text),
         ]
         return cls(list(table), [encoder for encoder in encoders if encoder])
