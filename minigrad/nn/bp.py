@@ -14,7 +14,7 @@ import numpy as np
 from minigrad.engine.tensor import Tensor
 from minigrad.limits import require_room
 from minigrad.nn.arguments import size
-from minigrad.nn.layers import Linear, ReLU, Sigmoid, Softmax, Tanh
+from minigrad.nn.layers import Linear, ReLU, Sigmoid
 from minigrad.nn.module import Module, heading
 from minigrad.nn.unrolling import Unrolled, unit_name, unroll
 from minigrad.rules.activations import layer_relu, relu, sigmoid, softmax, softplus
@@ -36,12 +36,6 @@ _BY_NAME: dict[str, Callable[[Any], Any]] = {
     "relu": layer_relu,
     "softplus": softplus,
     "softmax": softmax,
-}
-_SAME_AS: dict[Any, Callable[[Any], Any]] = {
-    Sigmoid: sigmoid,
-    Tanh: tanh,
-    ReLU: relu,
-    Softmax: softmax,
 }
 
 
@@ -170,12 +164,11 @@ def _resolve(activation: object) -> Callable[[Any], Any]:
 
 def _bound(layer: Linear, f: Any, is_hidden: bool) -> float:
     """Return the uniform range that keeps signals and gradients at one scale in every layer."""
-    f = _SAME_AS.get(type(f), f)
-    if f is relu or f is layer_relu or f is softplus:
+    if f is relu or f is layer_relu or f is softplus or type(f) is ReLU:
         return math.sqrt(6 / layer.in_features)  # He: half of the signal is cut off
     glorot = math.sqrt(6 / (layer.in_features + layer.out_features))
     # A sigmoid's slope is at most ¼. An output unit is better left far from saturation.
-    return 4 * glorot if f is sigmoid and is_hidden else glorot
+    return 4 * glorot if is_hidden and (f is sigmoid or type(f) is Sigmoid) else glorot
 
 
 def _interval(init_range: Any) -> tuple[float, float]:
