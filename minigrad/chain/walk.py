@@ -30,13 +30,12 @@ def steps(diagram: Diagram, paths: Paths) -> Iterator[dict[str, Any]]:
     for station in paths.stations:
         if station.inputs or paths.start:
             sides = [_text(term) for term in (station.name, station.definition) if term]
-            known = station.caption or _amount(station.value)
             yield {
                 "pass": "forward",
                 "node": ids[station],
                 "edges": [f"{ids[source]}-{ids[station]}" for source in station.inputs],
                 "shows": [ids[s] for s in (station, *station.inputs)],
-                "lines": [" = ".join(sides) + _joined(known, station.value)],
+                "lines": [" = ".join(sides) + _amount(station.value, station.caption)],
             }
     for station in reversed(paths.stations):
         if station.grad is None:
@@ -62,17 +61,16 @@ def _sum_so_far(paths: Paths, station: Station, count: int) -> list[str]:
         lines.append(f"= {_text(series(*numbers))}{more}")
     links = list(station.outputs.items())[:count]
     if not more:
-        lines.append(_joined(_amount(station.grad), station.grad).strip(", "))
+        lines.append(_amount(station.grad).strip(", "))
     elif all(slope and slope.value is not None for _, slope in links):
         total = sum((Slope(ONE, float(user.grad)) * slope).value for user, slope in links if slope)
         lines.append(f"= {_text(number(total))} so far")
     return list(dict.fromkeys(lines)) if station.outputs else lines[:1]
 
 
-def _amount(value: Any) -> str:
-    return "" if value is None else ", ".join(filter(None, summary(value)))
-
-
-def _joined(amount: str, value: Any) -> str:
-    is_number = value is not None and not getattr(value, "ndim", 0)
-    return f" = {amount}" if is_number else f", {amount}" if amount else ""
+def _amount(value: Any, caption: str = "") -> str:
+    """Return what follows a name: a number after "=", and anything else after a comma."""
+    if value is None:
+        return f", {caption}" if caption else ""
+    shape, size = summary(value)
+    return f", {shape}, {size}" if shape else f" = {size}"
