@@ -130,14 +130,11 @@ class Values:
             elif not _is_writable(place.holder) or not (old is ... or is_data(old)):
                 lost += [path] * (tree is not None)
             elif (digest := _digest(value)) != _digest(old):
-                is_setting = {type(old), type(value)} <= ATOMS - {
-                    type(None)
-                } and place.attribute not in self.contents.writes
-                if is_setting and not is_undo:
+                is_set = old is not ... and old is not None
+                is_atom = is_set and value is not None and {type(old), type(value)} <= ATOMS
+                if is_atom and not is_undo and place.attribute not in self.contents.writes:
                     warn(f"{path} was {old!r:.40}, and is now {value!r:.40}, as in the saved model")
-                value = (
-                    value if old is ... or old is None else new.setdefault((id(old), digest), value)
-                )
+                value = new.setdefault((id(old), digest), value) if is_set else value
                 writes.append(partial(put, place, value))
         if is_undo:
             writes += [
