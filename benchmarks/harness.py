@@ -1,6 +1,7 @@
 """Times contenders side by side: each in its own process, taking turns round by round."""
 
 import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -15,6 +16,8 @@ Step = Callable[[], Any]
 ROUND = 0.25  # seconds of work for each contender in a round
 PAUSE = 0.2  # lets the last contender's BLAS threads stop spinning
 CHECKED_STEPS = 3
+# Otherwise glibc's luck decides whether a contender faults its memory in again at every step.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ def _serve(build: Callable[[], Step], pipe: Connection) -> None:
 
 def compare(case: Case, rounds: int) -> None:
     """Print each contender's median time, and minigrad's ratio to it within the same rounds."""
+    os.environ.update(ALLOCATOR)  # for the processes that start from here
     context = multiprocessing.get_context("spawn")
     pipes, results = {}, {}
     for name, build in case.contenders.items():

@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from minigrad.engine.custom import primitive
+from minigrad.engine.jacobians import hessian, jacobian, jvp, vjp
 from minigrad.engine.recording import no_grad
-from minigrad.engine.tensor import Tensor, scalar
-from minigrad.engine.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from minigrad.engine.scalars import scalar
+from minigrad.engine.tensor import Tensor
+from minigrad.engine.transforms import grad, value_and_grad
 from minigrad.migration import aliases as _aliases
 from minigrad.migration.formats import publish as _publish
 from minigrad.rules.activations import log_softmax, logsumexp, relu, sigmoid, softmax, softplus

@@ -75,7 +75,11 @@ class Optimizer(Stored):
                 results.append((leaf, new))
             heirs = replacements(self, updates)
             if is_ready := not heirs:
-                return Leaf.step_all(results)
+                Leaf.step_all(results)
+                for p in self.params:
+                    if p.views:
+                        p.expire_views()
+                return None
         except BaseException:  # Ctrl-C may come between any two instructions
             if is_ready:
                 Leaf.step_all(results)

@@ -52,3 +52,12 @@ def test_the_table_of_functions_is_the_codes():
 def test_every_ufunc_of_real_numbers_is_covered():
     ufuncs = {f for f in vars(np).values() if isinstance(f, np.ufunc)}
     assert {f for f in ufuncs if any(t.startswith("d") for t in f.types)} <= {*NUMPY, *FLAT}
+
+
+def test_the_reading_list_is_as_short_as_it_says():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    section = text.partition("## Reading the engine")[2].partition("The rest can be read")[0]
+    files = re.findall(r"^\| `(\S+\.py)`", section, re.MULTILINE)
+    lines = [len((ROOT / "minigrad" / name).read_text("utf-8").splitlines()) for name in files]
+    assert len(files) == 10
+    assert sum(lines) < 1000

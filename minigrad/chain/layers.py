@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from minigrad.core.primitive import Kind
+from minigrad.core.kinds import Kind
 from minigrad.engine.graph import Node
 from minigrad.rules.activations import layer_relu, relu, sigmoid, softmax_op, softplus
 from minigrad.rules.arithmetic import multiply

@@ -10,10 +10,11 @@ import numpy as np
 from minigrad.chain.names import Names, Speller, printable
 from minigrad.chain.symbols import share_formula
 from minigrad.chain.terms import ONE, ZERO, Term, partial, plus, times, words
-from minigrad.core.primitive import Kind
-from minigrad.engine.graph import Node, between, history
+from minigrad.core.kinds import Kind
+from minigrad.engine.graph import Node
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor
+from minigrad.engine.walks import between, history
 
 MOST_NODES = 5000  # of a larger graph, only both ends are written out
 _END = 30  # nodes at each of those ends

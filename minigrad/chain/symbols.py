@@ -25,7 +25,8 @@ from minigrad.chain.terms import (
     words,
 )
 from minigrad.core.arrays import plain
-from minigrad.core.primitive import Kind, Params, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Params, Primitive
 from minigrad.engine.graph import Node
 from minigrad.rules import (
     arithmetic,

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain
-from minigrad.engine.graph import history, tick
+from minigrad.engine.graph import tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tape import lift
 from minigrad.engine.tensor import Tensor, handle, is_tracked
 from minigrad.engine.trees import argument_name, joined, leaves, walk
 from minigrad.engine.values import enter
+from minigrad.engine.walks import history
 
 
 def is_module(x: Any) -> bool:

@@ -1,26 +1,27 @@
 """The attributes of one twin. Each is copied and guarded when the step first reads it."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 from minigrad.compiler.errors import is_library
 from minigrad.compiler.purity import is_librarys
 from minigrad.compiler.sandbox import MISSING, Sandbox, Space
-from minigrad.compiler.tracer import Tracer
 from minigrad.engine.graph import Node
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.tensor import Tensor
 
 _WHOLE = "__dict__", "__reduce_ex__", "__getstate__"  # these read all attributes at once
-_ALIASES = "source", "views"
 
 
-@lru_cache(256)
-def _slots(cls: Any) -> tuple[str, ...]:
+def _find_slots(cls: type) -> tuple[str, ...]:
     members = {k: x for base in reversed(cls.__mro__) for k, x in vars(base).items()}
     return tuple(k for k, x in members.items() if type(x) is MemberDescriptorType and k[:2] != "__")
+
+
+_slots: Callable[[type], tuple[str, ...]] = lru_cache(256)(_find_slots)
 
 
 def _dict(x: Any) -> dict[str, Any]:
@@ -35,6 +36,8 @@ def attributes(x: Any) -> dict[str, Any]:
     for name in _slots(type(x)):
         with suppress(AttributeError):
             found[name] = object.__getattribute__(x, name)
+    if isinstance(x, Tensor):  # its views are none of its own state
+        found.pop("views", None)
     return found
 
 
@@ -52,23 +55,22 @@ class Attributes:
         self.seen, self.before = set[str](), dict[str, Any]()
         box.spaces.append(Space(x, code, path, self.before, self._now, self._code))
         if isinstance(x, Tensor):
-            self.seen.update(_ALIASES)
-            twin.views = {0: lambda: SimpleNamespace(expire=self._require_no_views)}
+            # A write to a tensor tells its views, and so this one that poses as such.
+            alarm = SimpleNamespace(expire=partial(box.changed_tensors.append, code))
+            self.seen.update(["source", "views"])
+            twin.views, twin.source, self.before["source"] = {0: lambda: alarm}, None, None
+        self.is_fixed_leaf = isinstance(x, Leaf) and code in box.guards.constants
+        if self.is_fixed_leaf and not x.shape:  # a number is never lent out
+            self.seen.add("loan")
+            twin.loan = self.before["loan"] = None
         elif isinstance(x, Leaf):  # it takes in what has been written to `.data`
             x.current()
             box.guards.lines[f"if {code}.loan is not None: {code}.current()"] = None
 
-    def _require_no_views(self) -> None:
-        """It is called as if it were a view, when the step writes to a tensor."""
-        if _has_views(self.x):
-            self.box.trace.fail(f"writes to {self.path}, which shares memory with another tensor")
-        self.box.guards.require(f"not {self.box.guards.call(_has_views, self.code)}")
-
     def _now(self) -> dict[str, Any]:
         if isinstance(self.x, Leaf) and attributes(self.twin).get("loan") is not None:
             self.twin.current()
-        found = attributes(self.twin)
-        return {k: x for k, x in found.items() if k != "views" or not isinstance(self.x, Tensor)}
+        return attributes(self.twin)
 
     def _code(self, name: str) -> str:
         if name in _slots(type(self.x)):
@@ -81,20 +83,12 @@ class Attributes:
         self.seen.add(name)
         x, guards, own = self.x, self.box.guards, _dict(self.twin)
         if name in _WHOLE:
-            guards.require(
-                f"[*getattr({self.code}, '__dict__', ())] == {guards.const([*_dict(x)])}"
-            )
+            keys = [*_dict(x)]
+            guards.require(f"[*getattr({self.code}, '__dict__', ())] == {guards.const(keys)}")
             for key in () if isinstance(x, Tensor | Node) else attributes(x):
                 self.load(key)
-            own.update(
-                {
-                    key: own.pop(key)
-                    for key in [
-                        *(k for k in _dict(x) if k in own),
-                        *(k for k in own if k not in _dict(x)),
-                    ]
-                }
-            )
+            for key in [*filter(own.__contains__, keys), *(k for k in own if k not in _dict(x))]:
+                own[key] = own.pop(key)
         elif name[:2] == "__" and name not in _dict(x):
             return
         elif name in own or (name in _slots(type(x)) and name in attributes(self.twin)):
@@ -118,19 +112,27 @@ class Attributes:
             return box.input(value, code, path, is_varying=False)
         if isinstance(x, Tensor) and name == "node":
             is_fixed = x.is_weight() and self.code in box.guards.constants
-            return box.visit(
-                value, box.guards.const(value) if is_fixed else code, self.path, self.is_given
-            )
+            code = box.guards.const(value) if is_fixed else code
+            return box.visit(value, code, self.path, self.is_given)
         if isinstance(x, Node) and name == "order":  # all that counts is that it is in the past
             return value
-        if not (isinstance(x, Node) and name in ("value", "grad")):
-            return box.visit(value, code, path)
+        if isinstance(x, Node) and name in ("value", "grad") and value is not None:
+            return self._node_input(name, value, box.guards.local(code))
+        return box.visit(value, code, path)
+
+    def _node_input(self, name: str, value: Any, code: str) -> Any:
+        x, box = self.x, self.box
         label = x.name if x.name and not self.path.endswith(f".{x.name}") else self.path
+        if self.is_fixed_leaf and name == "grad":  # it has the shape and dtype of the value
+            self.load("value")
+            box.guards.require(f"{code} is not None")
+        elif self.is_fixed_leaf and value.shape:  # a leaf keeps its shape
+            box.guards.require_same(f"{code}.dtype", value.dtype)
+        is_known = self.is_fixed_leaf and (name == "grad" or bool(value.shape))
         is_varying = self.is_given or getattr(x, "trainable", False)
-        twin = box.visit(value, code, label if name == "value" else f"{label}.grad", is_varying)
-        if name == "value" and type(twin) is Tracer:
-            box.sealed.add(twin.variable)
-        return twin
+        tracer = box.input(value, code, label + ".grad" * (name == "grad"), is_varying, is_known)
+        box.sealed |= {tracer.variable} if name == "value" else set()
+        return tracer
 
     def _require_absent(self, name: str) -> None:
         kind, guards = type(self.x), self.box.guards
@@ -145,7 +147,3 @@ class Attributes:
             self.box.trace.fail(f"calls {kind.__name__}.{name}, which has been patched")
         if name in ("forward", "training") and member is not MISSING:
             guards.require_same(f"{guards.const(kind)}.{name}", getattr(kind, name))
-
-
-def _has_views(x: Tensor) -> bool:
-    return any(getattr(x, name, None) for name in _ALIASES)

@@ -65,9 +65,8 @@ class Compiled:
                 return result
         result = step(*args, **kwargs)  # if the step itself is at fault, it fails here
         if not isinstance(problem, CompileError | RunEagerly | FloatingPointError | None):
-            self._complain(
-                f"the step cannot be compiled, since its trace ends in {self._why_eager}{users_line(problem)}"
-            )
+            cause = f"its trace ends in {self._why_eager}{users_line(problem)}"
+            self._complain(f"the step cannot be compiled, since {cause}")
         return result
 
     def _traced(self, args: Any, kwargs: Any) -> Run:
@@ -113,6 +112,7 @@ def compile(step: Callable[..., Any], *, strict: bool = False) -> Compiled:
     It traces the step, and then replays straight-line code, which `.source` shows. A step that is
     not known to be safe runs uncompiled with one warning, or raises CompileError if `strict`.
 
+    >>> import numpy as np
     >>> from minigrad import grad
     >>> slope = compile(grad(lambda x: x * np.sin(x)))
     >>> print(slope(0.0))

@@ -9,10 +9,11 @@ import numpy as np
 from minigrad.compiler.program import mapped
 from minigrad.compiler.tracer import Tracer
 from minigrad.core.primitive import Primitive
-from minigrad.engine.graph import LITERAL, Constant, Node, history, name_of, tick
+from minigrad.engine.graph import LITERAL, Constant, Node, name_of, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.patchwork import Deferred
 from minigrad.engine.values import seal
+from minigrad.engine.walks import history
 
 
 class Saved(NamedTuple):

@@ -29,8 +29,9 @@ class Guards:
         self.lines[f"{name} = {code}"] = None
         return name
 
-    def require(self, condition: str) -> None:
-        self.lines[f"if not ({condition}): return Retrace"] = None
+    def require(self, condition: str, unless: bool = False) -> None:
+        if not unless:
+            self.lines[f"if not ({condition}): return Retrace"] = None
 
     def call(self, function: Any, *codes: str) -> str:
         return f"{self.const(function)}({', '.join(codes)})"
@@ -38,15 +39,16 @@ class Guards:
     def require_same(self, code: str, x: Any) -> str:
         """Require this very object, or an equal number or text. Return its source."""
         name = self.const(x)
-        if type(x) in (int, float, complex, str, bytes, range, slice) or isinstance(x, np.dtype):
-            self.require(f"{code} is {name} or {self.call(_is_equal, code, name)}")
-        elif code != name:
-            self.require(f"{code} is {name}")
+        is_value = type(x) in (int, float, complex, str, bytes, range, slice) or issubclass(
+            type(x), np.dtype
+        )
+        otherwise = f" or {self.call(_is_equal, code, name)}" * is_value
+        self.require(f"{code} is {name}{otherwise}", unless=code == name)
         return name
 
 
 def _is_equal(a: Any, b: Any) -> bool:
-    return type(a) is type(b) and a == b and (a != 0 or repr(a) == repr(b))
+    return type(a) is type(b) and a == b and (type(a) is not float or repr(a) == repr(b))
 
 
 def are_identical(items: Any, others: Sequence[Any]) -> bool:
@@ -61,9 +63,9 @@ def are_distinct(ids: frozenset[int], *objects: Any) -> bool:
 def are_apart(count: int, *arrays: Any) -> bool:
     """Tell whether none of the first few arrays shares memory with another one."""
     owners = [x if x.base is None else x.base for x in arrays]
-    if all([type(x) is np.ndarray and x.flags.owndata for x in owners]):
+    if all(type(x) is np.ndarray and x.flags.owndata for x in owners):
         ids = [*map(id, owners)]
         if len({*ids[:count]} - {*ids[count:]}) == count:
             return True
     pairs = ((a, b) for i, a in enumerate(arrays[:count]) for b in arrays[i + 1 :])
-    return not any(np.shares_memory(a, b) for a, b in pairs)
+    return not any(np.may_share_memory(a, b) for a, b in pairs)

@@ -9,7 +9,7 @@ from minigrad.compiler.errors import is_library
 from minigrad.compiler.program import Var
 from minigrad.compiler.tracer import Tracer
 from minigrad.core.arrays import plain
-from minigrad.engine.chain_rule import shares
+from minigrad.engine.chain_rule import propagate
 from minigrad.engine.graph import Node
 from minigrad.engine.recording import is_recording
 from minigrad.engine.sweep import sweep
@@ -17,7 +17,11 @@ from minigrad.engine.tensor import Tensor
 
 _MOST_NAMED = 2000  # ops; the source of a longer program is not for reading
 _STEMS = {"linear": "net"} | dict.fromkeys(["sigmoid", "tanh", "relu", "softplus", "softmax"], "y")
-_SWEEP, _SHARES, _APPLY = inspect.unwrap(sweep).__code__, shares.__code__, Tensor.apply.__code__
+_SWEEP, _PROPAGATE, _APPLY = (
+    sweep.__code__,
+    propagate.__code__,
+    Tensor.apply.__code__,
+)
 
 
 class Observer:
@@ -25,7 +29,7 @@ class Observer:
         self.top: FrameType | None = None  # the frame that calls the step
         self._phase, self._looks = "forward", 0
         self._frames: dict[FrameType, None] = {}  # one that is held keeps its variables
-        self._grads: dict[Node, Any] = {}
+        self._grads: dict[Any, Any] = {}
 
     def look(self) -> str:
         """Return the part of a step that is running."""
@@ -39,8 +43,8 @@ class Observer:
             if code is _APPLY and is_recording():
                 phase = "forward"
             elif self._looks < _MOST_NAMED:
-                if code is _SHARES and frame.f_locals["pull"] is None:
-                    self._grads.setdefault(frame.f_locals["node"], frame.f_locals["g"])
+                if code is _PROPAGATE and frame.f_locals["pull"] is None:
+                    self._grads[frame.f_locals.get("node")] = frame.f_locals.get("g")
                 elif not is_library(frame.f_globals.get("__name__")):
                     self._frames[frame] = None
             frame = frame.f_back
@@ -56,12 +60,12 @@ class Observer:
                 if is_own and type(x) is Tensor and type(x.node) is Node:
                     _name(x.node.value, x.name or name)
         counts = Counter[str]()
-        for node in sorted(self._grads, key=lambda node: node.order):
+        for node in sorted(filter(None, self._grads), key=lambda node: node.order):
             stem = _STEMS.get(node.primitive.name) if node.shape else None
             counts[stem or ""] += 1
             default = f"{stem}{counts[stem]}" if stem else None
-            if name := _name(node.value, node.name or default):
-                _name(plain(self._grads[node]), f"d_{name}")
+            if given := _name(node.value, node.name or default):
+                _name(plain(self._grads[node]), f"d_{given}")
         self._frames, self._grads = {}, {}
 
 

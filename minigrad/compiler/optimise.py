@@ -7,7 +7,7 @@ import numpy as np
 
 from minigrad.compiler.program import Program, Var, key, mapped
 from minigrad.core.arrays import array
-from minigrad.core.primitive import Kind
+from minigrad.core.kinds import Kind
 from minigrad.engine.values import identical
 from minigrad.rules import arithmetic, shapes
 from minigrad.rules.indexing import getitem
@@ -32,7 +32,7 @@ def _live(program: Program) -> Program:
         if op in needed or op.can_fail or op.has_effects:
             kept.append(op)
             needed.update(op.operands)
-    return Program([x for x in program.inputs if x in needed], kept[::-1], program.outputs)
+    return program._replace(inputs=[x for x in program.inputs if x in needed], ops=kept[::-1])
 
 
 def _simplified(program: Program) -> Program:
@@ -64,7 +64,7 @@ def _simplified(program: Program) -> Program:
             kept.append(op)
         else:
             replaced[op], same.name = same, same.name or op.name
-    return Program(program.inputs, kept, [replaced.get(x, x) for x in program.outputs])
+    return program._replace(ops=kept, outputs=[replaced.get(x, x) for x in program.outputs])
 
 
 def _unchanged(op: Var) -> Var | None:
@@ -83,7 +83,8 @@ def _unchanged(op: Var) -> Var | None:
                 first.args[0] if first.primitive is array and op.type is not np.ndarray else first
             )
     elif first.primitive is primitive and (
-        primitive is arithmetic.negative or op.params == first.params == {"axes": (1, 0)}
+        primitive is arithmetic.negative
+        or (primitive is shapes.transposed and op.params == first.params == {"axes": (1, 0)})
     ):
         found = first.args[0]
     is_alike = type(found) is Var and found.type is op.type and found.dtype == op.dtype

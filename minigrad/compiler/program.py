@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.core.primitive import Kind, Params, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Params, Primitive
 
 WEAK = {kind: np.dtype(kind) for kind in (float, int, bool)}  # take the dtype of what they meet
 ATOM = 9  # how tightly a name, a call or a subscript holds together in source
@@ -51,6 +52,24 @@ class Program(NamedTuple):
     inputs: list[Var]
     ops: list[Var]
     outputs: list[Var]
+    minds_underflow: bool  # as it does any other floating-point fault
+
+
+class Output(NamedTuple):
+    """A result of a program, and the name that it has in a replay."""
+
+    name: str
+    var: Var
+    is_writable: bool  # then it needs memory of its own
+    is_sealed: bool
+
+
+class Code(NamedTuple):
+    """What a back end makes of a program."""
+
+    text: str  # for the user to read
+    run: str  # a statement that gives each output its name. It changes nothing, and may raise
+    finishing: list[str]  # statements that give them their types and their own memory
 
 
 class Method(Primitive):
@@ -69,7 +88,9 @@ class Spelled(Primitive):
     def __init__(self, text: str, binding: int, *uses: Any, kind: Kind = Kind.MAP) -> None:
         super().__init__(text.format, kind=kind)
         self.text, self.binding, self.uses = text, binding, uses
-        self.is_repeating = text.count("{0}") > 1 or " if " in text  # or skipping an input
+        # a - b - c needs no brackets, but a - (b - c) does. Inside a call, nothing does.
+        rest = 0 if uses and binding == ATOM else min(binding + 1, ATOM)
+        self.needs = binding if 1 < binding < 7 and not uses else rest, rest
 
 
 class Check(Spelled):
@@ -90,11 +111,11 @@ def mapped(f: Callable[[Any], Any], x: Any) -> Any:
     return slice(f(x.start), f(x.stop), f(x.step)) if kind is slice else f(x)
 
 
-def key(x: Any) -> Hashable:
+def key(x: Any) -> Any:
     """Return something hashable that is equal for arguments that mean the same."""
     kind = type(x)
     if kind is Var:
-        return x  # type: ignore[no-any-return]
+        return x
     if kind in _NESTS:
         items = (x.start, x.stop, x.step) if kind is slice else x.items() if kind is dict else x
         return kind, *map(key, items)

@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from enum import Enum
 from functools import lru_cache, partial
+from itertools import pairwise
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -32,6 +33,7 @@ _IMPURE = re.compile(
     r"print|input|open|eval|exec|compile|globals|id|type|dir|help|breakpoint|memoryview|memmap"
     r"|(save|load|seterr|geterr|set_|rand|datetime).*|genfromtxt|fromfile|fit|draw|explain|gradcheck"
 )
+_MARKERS = "_tuplegetter", "_unspecified", "_NoValueType"  # libraries know them by identity
 _MADE_AT_RUN_TIME = 1 << 9
 _OPEN = re.compile(r"(collections|contextlib|minigrad|numpy(?!\.random)|scipy)\b")
 
@@ -67,7 +69,7 @@ def is_constant(x: Any) -> bool:
     is_function = kind in (BuiltinFunctionType, type(np.sum)) or hasattr(kind, "__objclass__")
     if is_function or issubclass(kind, type):
         return is_pure(x) and (is_function or is_librarys(x))
-    return kind.__module__ == "typing" or kind.__name__ == "_tuplegetter"
+    return kind.__module__ == "typing" or kind.__name__ in _MARKERS
 
 
 def has_plain_objects(cls: type) -> bool:
@@ -104,10 +106,9 @@ for _name in (
 @lru_cache(1024)
 def tests_identity(code: CodeType) -> bool:
     """Tell whether code uses `is` on more than None, which could tell a stand-in from its value."""
-    steps = list(dis.get_instructions(code))
     return any(
         step.opname == "IS_OP" and before.argrepr != "None" and "COMMON" not in before.opname
-        for before, step in zip(steps, steps[1:], strict=False)
+        for before, step in pairwise(dis.get_instructions(code))
     ) or any(tests_identity(x) for x in code.co_consts if type(x) is CodeType)
 
 

@@ -3,7 +3,6 @@
 import contextvars
 import inspect
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -13,20 +12,17 @@ import numpy as np
 from minigrad.compiler.commit import Commit
 from minigrad.compiler.errors import Abandon, CompileError, Retrace, RunEagerly
 from minigrad.compiler.guards import are_apart, are_distinct
-from minigrad.compiler.numpy_code.calls import with_quick_calls
-from minigrad.compiler.numpy_code.floats import with_floats
-from minigrad.compiler.numpy_code.memory import owners
-from minigrad.compiler.numpy_code.source import Source
-from minigrad.compiler.objects import Objects
+from minigrad.compiler.numpy_code.back_end import code_for
+from minigrad.compiler.objects import twin_of
 from minigrad.compiler.optimise import optimised
 from minigrad.compiler.program import Program
 from minigrad.compiler.sandbox import Experience, Sandbox
-from minigrad.compiler.trace import ERRSTATE, STRICT, faults_watched
+from minigrad.compiler.trace import STRICT, faults_watched
 from minigrad.core.primitive import INTERPRETER, interpreter
-from minigrad.core.shared import SHARED, shared
-from minigrad.engine.recording import is_recording
+from minigrad.core.shared import ERRSTATE, SHARED, shared
+from minigrad.engine.recording import is_recording, open_pauses
+from minigrad.engine.tensor import Tensor
 from minigrad.engine.trees import argument_name
-from minigrad.engine.values import seal
 from minigrad.seeding import generator
 
 # Called with (args, kwargs). It returns Retrace or RunEagerly, the classes, if it does not apply.
@@ -59,12 +55,11 @@ class Run:
     """One traced call. If it has a `problem`, its replay only tells when that would recur."""
 
     def __init__(self, step: Any, args: Any, kwargs: Any, experience: Experience) -> None:
-        objects = Objects(experience)
-        self.box, self.guards, self.source = objects.box, objects.guards, ""
-        trace = self.box.trace
+        self.box, self.source = Sandbox(experience, twin_of), ""
+        self.guards, trace = self.box.guards, self.box.trace
         try:
             with _without_warnings():
-                commit = contextvars.copy_context().run(self._trace, objects, step, args, kwargs)
+                commit = contextvars.copy_context().run(self._trace, step, args, kwargs)
         except (Abandon, Exception) as error:
             trace.problem = trace.problem or error  # type: ignore[assignment]
         finally:
@@ -75,16 +70,16 @@ class Run:
         elif isinstance(self.problem, CompileError):
             self.replay = self._function(["return RunEagerly"])
 
-    def _trace(self, objects: Objects, step: Any, args: Any, kwargs: Any) -> Commit:
+    def _trace(self, step: Any, args: Any, kwargs: Any) -> Commit:
         box, guards = self.box, self.guards
-        guards.require(f"{guards.call(is_recording)} is {is_recording()}")
-        guards.require(
-            f"'under' not in {guards.call(faults_watched, guards.call(ERRSTATE.get, 'None'))}"
-        )
+        recording = f"(not {guards.call(open_pauses)} or {guards.call(is_recording)})"
+        guards.require(recording if is_recording() else f"not {recording}")
+        watched = guards.call(faults_watched, guards.call(ERRSTATE.get, "None"))
+        guards.require(f"'under' not in {watched}")
         if "under" in faults_watched(ERRSTATE.get(None)):
             box.trace.give_up("NumPy is to report underflows")
         generator(None)
-        SHARED.set(box.visit(shared(), guards.const(shared()), ""))
+        SHARED.set(box.visit_fixed(shared(), ""))
         ERRSTATE.set(STRICT[ERRSTATE])
         INTERPRETER.set(box.trace)
         names = [f"a{i}" for i in range(len(args))]
@@ -93,55 +88,31 @@ class Run:
         guards.require(f"[*kwargs] == {[*kwargs]!r}" if kwargs else "not kwargs")
         kwargs = {key: box.visit(x, f"kwargs[{key!r}]", key, True) for key, x in kwargs.items()}
         box.trace.observer.top = inspect.currentframe()
-        result = box.visit(step, guards.const(step), "step")(*args, **kwargs)
+        result = box.visit_fixed(step, "step")(*args, **kwargs)
         box.trace.observer.name_variables()
-        commit = Commit(box, objects.real_classes, result)
+        commit = Commit(box, result)
         _guard_aliases(box, commit)
         return commit
 
     def _body(self, commit: Commit, title: str) -> list[str]:
-        box, const, call = self.box, self.guards.const, self.guards.call
-        program = optimised(Program([*box.inputs], box.trace.ops, [x.var for x in commit.outputs]))
-        for op in program.ops if not commit.stores[1:] else ():
-            op.phase = "backward" if op.phase == "update" else op.phase
-        of = owners(program.ops)
-        sharers = Counter(owner for var in program.outputs for owner in of(var))
-        program, lowered = with_floats(with_quick_calls(program))
-        source = Source(title, program)
-        self.source = source.text
-        finishing = []
-        for i, (var, output) in enumerate(zip(program.outputs, commit.outputs, strict=True)):
-            if lowered.get(var, float) is not float:
-                kind = np.array if lowered[var] is np.ndarray else lowered[var]
-                finishing.append(
-                    f"r{i} = {call(kind, f'r{i}') if kind is not np.float64 else f'{const(kind(1))} * r{i}'}"
-                )
-            elif var.type is np.ndarray:
-                outer = {x for x in of(var) if x.primitive is None}
-                is_shared = bool(outer) or any(sharers[x] > 1 for x in of(var))
-                if is_shared if output.is_writable else not outer <= box.sealed:
-                    finishing.append(f"r{i} = r{i}.copy('K')")
-                finishing += [call(seal, f"r{i}")] * output.is_sealed
-        codes = [box.inputs[x].code for x in program.inputs]
-        arguments = [
-            f"float({code})" if x in lowered else code
-            for x, code in zip(program.inputs, codes, strict=True)
-        ]
-        rngs = [code for x, code in zip(program.inputs, codes, strict=True) if x.dtype is None]
-        # The user's own ops see the caller's context, but with NumPy strict.
-        context = (
-            call(_strict_here)
-            if any(op.primitive.has_effects for op in program.ops)
-            else call(STRICT.copy)
+        box = self.box
+        outputs = [x.var for x in commit.outputs]
+        program = optimised(
+            Program([*box.inputs], box.trace.ops, outputs, box.trace.minds_underflow)
         )
-        results = ", ".join(f"r{i}" for i in range(len(program.outputs)))
+        for op in program.ops if not commit.stores else ():
+            op.phase = "backward" if op.phase == "update" else op.phase
+        inputs = {x: box.inputs[x].code for x in program.inputs}
+        states = [f"{code}.bit_generator.state" for x, code in inputs.items() if x.dtype is None]
+        code = code_for(title, program, inputs, box.sealed, commit.outputs, self.guards)
+        self.source = code.text
         return [
-            *(f"s{i} = {rng}.bit_generator.state" for i, rng in enumerate(rngs)),
-            f"try: [{results}] = {context}.run({', '.join([const(source.function()), *arguments])})",
+            *(f"s{i} = {state}" for i, state in enumerate(states)),
+            f"try: {code.run}",
             "except Exception as error:",
-            *(f"    {rng}.bit_generator.state = s{i}" for i, rng in enumerate(rngs)),
+            *(f"    {state} = s{i}" for i, state in enumerate(states)),
             "    return Retrace if type(error) is Retrace else RunEagerly",
-            *finishing,
+            *code.finishing,
             *commit.builds,
             *commit.stores,
             f"return {commit.result}",
@@ -158,31 +129,16 @@ class Run:
         return replay
 
 
-def _strict_here() -> contextvars.Context:
-    context = contextvars.copy_context()
-    context.run(ERRSTATE.set, STRICT[ERRSTATE])
-    return context
-
-
 def _guard_aliases(box: Sandbox, commit: Commit) -> None:
     """Things that had twins of their own must still be apart, wherever that could show."""
     guards, is_compared = box.guards, box.experience.tests_identity
-    loose = {
-        x.code: x.original
-        for x in box.loose
-        if is_compared or type(x.original) in commit.changed_types
-    }
+    loose = {code: x for x, code, _ in box.loose if is_compared or type(x) in commit.changed_types}
     if loose:
         kinds, own = set(map(type, loose.values())), set(map(id, loose.values()))
-        fixed = frozenset(
-            i for i, x in box.known.items() if type(x.original) in kinds and i not in own
-        )
+        fixed = frozenset(id(x) for x, *_ in box.known.values() if type(x) in kinds) - own
         guards.require(guards.call(are_distinct, guards.const(fixed), *loose))
-    arrays = {
-        x.code: x.original
-        for var, x in box.inputs.items()
-        if var.type is np.ndarray and var not in box.sealed
-    }
+    open_inputs = (x for var, x in box.inputs.items() if var not in box.sealed)
+    arrays = {code: x for x, code, _ in open_inputs if type(x) is np.ndarray}
     for var, x in box.inputs.items() if box.trace.uses_layouts else ():
         if var.shape:
             guards.require(f"{x.code}.strides == {var.strides}")
@@ -192,3 +148,8 @@ def _guard_aliases(box: Sandbox, commit: Commit) -> None:
             box.trace.fail("writes to an array that shares memory with another one from outside")
         guards.require(guards.call(are_apart, str(len(commit.written)), *ordered))
         guards.require(" and ".join(f"{code}.flags.writeable" for code in commit.written))
+    for x, code, _ in [*box.known.values()] if box.changed_tensors else ():
+        if issubclass(type(x), Tensor) and not (x.is_weight() and code in guards.constants):
+            guards.require(f"{code}.source is None")
+            if x.source:
+                box.trace.fail("changes a tensor, and uses a view of one that was made outside")

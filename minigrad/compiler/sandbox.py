@@ -20,10 +20,10 @@ from minigrad.compiler.guards import Guards, are_identical
 from minigrad.compiler.program import Method
 from minigrad.compiler.purity import ATOMS, REPLACED, Unknown, is_constant
 from minigrad.compiler.trace import Trace
-from minigrad.core.primitive import Kind
+from minigrad.core.kinds import Kind
 
 MISSING: Any = object()
-CONTAINERS = list, dict, deque, set, OrderedDict, defaultdict, Counter
+_CONTAINERS = tuple, list, dict, deque, set, OrderedDict, defaultdict, Counter
 _MOST_GUARDS = 1_000_000
 _FEW = 8  # numbers in a list; more get one guard together
 
@@ -57,8 +57,8 @@ class Experience:
 
 
 class Sandbox:
-    def __init__(self, experience: Experience, make_object: Callable[..., Any]) -> None:
-        self.experience, self._make_object = experience, make_object
+    def __init__(self, experience: Experience, twin_of: Callable[..., Any]) -> None:
+        self.experience, self._twin_of = experience, twin_of
         self.guards, self.trace = Guards(), Trace(self.original, self.twin)
         self.trace.tests_identity = experience.tests_identity
         self.known: dict[int, Known] = {}  # by the original's id
@@ -68,6 +68,10 @@ class Sandbox:
         self.sealed: set[Any] = set()  # those of them that nobody can write to
         self.spaces: list[Space] = []
         self.logs: list[tuple[str, list[Any]]] = []
+        self.changed_tensors: list[str] = []
+        self.globals: dict[int, Any] = {}  # by the id of a module's variables
+        self.real_classes: dict[type, type] = {}  # by twin
+        self.loaders: dict[int, Callable[[str], None]] = {}  # of attributes, by the twin's id
         self._visits = Counter[str]()
 
     def original(self, twin: Any) -> Any:
@@ -110,23 +114,28 @@ class Sandbox:
                 guards.require(f"{code} is {name}")
                 self.register(x, name, x)
             return x
-        is_fleeting = kind is tuple or hasattr(kind, "__self__")  # as a method is
-        if is_fleeting or (is_given and kind in CONTAINERS) or self.has_moved(path, id(x)):
+        is_fleeting = hasattr(kind, "__self__")  # as a method is
+        is_fleeting |= is_given and kind in _CONTAINERS
+        if code not in guards.constants and (is_fleeting or self.has_moved(path, id(x))):
             code = guards.local(code)
             guards.require(f"type({code}) is {guards.const(kind)}")
         else:
             code = guards.require_same(code, x)
         if id(x) in REPLACED:
             return self.register(x, guards.require_same(code, x), REPLACED[id(x)])
-        if kind is tuple or kind in CONTAINERS:
+        if kind in _CONTAINERS:
             return self._container(x, code, path, is_given)
         if kind is np.random.Generator:
             return self._generator(x, code, path)
         if kind is weakref.ref:
             target = self.visit(x(), f"{code}()", path)
             return self.register(x, code, weakref.ref(set() if target is None else target))
-        twin = self._make_object(x, code, path, is_given)
+        twin = self._twin_of(self, x, code, path, is_given)
         return self.register(x, code, self.unknown(x, path)) if twin is MISSING else twin
+
+    def visit_fixed(self, x: Any, path: str) -> Any:
+        """Visit something that a replay finds by no way but knowing it."""
+        return self.visit(x, self.guards.const(x), path)
 
     def unknown(self, x: Any, path: str) -> Unknown:
         action = f"uses {path}, a {type(x).__name__} that is not known to be free of hidden state"
@@ -139,14 +148,13 @@ class Sandbox:
             self.loose += [known] * (code not in self.guards.constants)
         return twin
 
-    def input(self, x: Any, code: str, path: str, is_varying: bool) -> Any:
-        const, is_array, code = self.guards.const, type(x) is np.ndarray, self.guards.local(code)
-        self.guards.require(f"type({code}) is {const(type(x))}")
-        if is_array:
-            self.guards.require(f"{code}.shape == {x.shape}")
-            self.guards.require(
-                f"{code}.dtype is {const(x.dtype)} or {code}.dtype == {const(x.dtype)}"
-            )
+    def input(self, x: Any, code: str, path: str, is_varying: bool, is_known: bool = False) -> Any:
+        """Return a stand-in. If it `is_known`, the caller guards its type, shape and dtype."""
+        guards, is_array, code = self.guards, type(x) is np.ndarray, self.guards.local(code)
+        guards.require(f"type({code}) is {guards.const(type(x))}", unless=is_known)
+        if is_array and not is_known:
+            guards.require(f"{code}.shape == {x.shape}")
+            guards.require_same(f"{code}.dtype", x.dtype)
         tracer = self.trace.input(x, path, is_varying)
         self.inputs[tracer.variable] = Known(x, code, tracer)
         return self.register(x, code, tracer, is_array)
@@ -166,31 +174,34 @@ class Sandbox:
 
     def items(self, x: Any, code: str, path: str, is_given: bool = False) -> list[Any]:
         """Guard a sequence, and return the twins of its items."""
-        guards = self.guards
+        guards, is_fixed = self.guards, isinstance(x, tuple) and code in self.guards.constants
         is_table = len(x) > _FEW and not is_given and ATOMS.issuperset(map(type, x))
         if is_table and not self.has_moved(path, hash(tuple(x))):
-            guards.require(guards.call(are_identical, code, guards.const(tuple(x))))
+            guards.require(
+                guards.call(are_identical, code, guards.const(tuple(x))), unless=is_fixed
+            )
             return list(x)
-        guards.require(f"len({code}) == {len(x)}")
-        return [self.visit(y, f"{code}[{i}]", f"{path}[{i}]", is_given) for i, y in enumerate(x)]
+        codes = [guards.const(y) if is_fixed else f"{code}[{i}]" for i, y in enumerate(x)]
+        guards.require(f"len({code}) == {len(x)}", unless=is_fixed)
+        return [self.visit(y, codes[i], f"{path}[{i}]", is_given) for i, y in enumerate(x)]
 
     def fill(self, twin: Any, x: Any, code: str, path: str, is_given: bool) -> None:
         """Put the twins of a container's items in `twin`, and watch that for changes."""
-        guards, kind = self.guards, next(base for base in type(x).__mro__ if base in CONTAINERS)
+        guards, kind = self.guards, container_base(type(x))
         kind.clear(twin)
         if kind in (list, deque):
             kind.extend(twin, self.items(x, code, path, is_given))
-            now = lambda: dict(enumerate(kind.__iter__(twin)))  # noqa: E731
-            self.spaces.append(Space(x, code, path, now(), now, lambda i: f"{code}[{i}]", True))
+            self.watch(x, code, path, lambda: dict(enumerate(twin)), f"{code}[{{}}]".format, True)
             return
         if all(type(key) is str for key in x):
-            guards.require(f"[*{code}] == {guards.const([*x])}" if x else f"not len({code})")
+            is_short = len(x) < 2 and kind is dict  # a single key is tested by looking it up
+            guards.require(f"len({code}) == {len(x)}" if is_short else f"[*{code}] == {[*x]!r}")
             keys = [*x]
         else:
             keys = self.items([*x], guards.local(f"[*{code}]"), f"a key of {path}")
 
         def target(key: Any) -> str:
-            return f"{code}[{guards.const(self.original(key))}]"
+            return f"{code}[{repr(key) if type(key) is str else guards.const(self.original(key))}]"
 
         for key, original in zip(keys, x, strict=True):
             if kind is set:
@@ -198,8 +209,14 @@ class Sandbox:
             else:
                 label = f"{path}[{original!r}]" if type(original) in ATOMS else path
                 kind.__setitem__(twin, key, self.visit(x[original], target(key), label, is_given))
-        now = lambda: dict.fromkeys(twin) if kind is set else dict(kind.items(twin))  # noqa: E731
-        self.spaces.append(Space(x, code, path, now(), now, target, True))
+        self.watch(
+            x, code, path, partial(dict.fromkeys if kind is set else dict, twin), target, True
+        )
+
+    def watch(
+        self, x: Any, code: str, path: str, now: Any, target: Any, has_items: bool = False
+    ) -> None:
+        self.spaces.append(Space(x, code, path, now(), now, target, has_items))
 
     def _may_be_a_log(self, x: Any, path: str) -> bool:
         is_growing = self.has_moved(f"len({path})", len(x)) or len(x) > 1000
@@ -212,10 +229,9 @@ class Sandbox:
             self.experience.read.add(path)
             self.start_again()
 
-        self.logs.append((code, added := []))
-        return self.register(
-            x, code, Unknown(type(x), read, append=added.append, extend=added.extend)
-        )
+        self.logs.append((code, added := list[Any]()))
+        log = Unknown(type(x), read, append=added.append, extend=added.extend)
+        return self.register(x, code, log)
 
     def _generator(self, x: Any, code: str, path: str) -> Any:
         shadow = self.trace.input(copy.deepcopy(x), path, is_varying=True)
@@ -224,15 +240,15 @@ class Sandbox:
 
         class Generator(np.random.Generator):
             def __getattribute__(self, name: str) -> Any:
-                if (
-                    name == "__class__"
-                    or name in ("shuffle", "spawn")
-                    or not callable(getattr(x, name))
-                ):
+                if name in ("__class__", "shuffle", "spawn") or not callable(getattr(x, name)):
                     return getattr(unknown, name)
                 return partial(Method(name, Kind.RANDOM), shadow)
 
         return self.register(x, code, Generator(np.random.PCG64(0)))
+
+
+def container_base(cls: type) -> Any:
+    return next(base for base in cls.__mro__ if base in _CONTAINERS)
 
 
 def _is_model(x: Any) -> bool:

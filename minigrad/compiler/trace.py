@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from contextvars import Context, ContextVar
 from copy import copy
 from functools import lru_cache, partial
 from types import FunctionType
@@ -22,16 +21,16 @@ from minigrad.compiler.names import Observer
 from minigrad.compiler.program import ATOM, WEAK, Check, Var, mapped
 from minigrad.compiler.tracer import Tracer, is_varying, settled_count
 from minigrad.core.arrays import array, unnest
-from minigrad.core.primitive import Boxed, Kind, Params, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Boxed, Params, Primitive
+from minigrad.core.shared import ERRSTATE, context_with
 from minigrad.engine.saved import outer_state
 from minigrad.engine.tensor import is_tracked
 from minigrad.engine.values import identical
 from minigrad.rules.indexing import getitem
 
 # In this context any floating-point fault raises, so that the engine can deal with it instead.
-STRICT = Context()
-STRICT.run(np.seterr, all="raise", under="ignore")
-ERRSTATE: ContextVar[Any] = next(iter(STRICT))
+STRICT = context_with(all="raise", under="ignore")
 
 
 @lru_cache(64)
@@ -51,9 +50,11 @@ def _is_still(x: Any, expected: Any) -> bool:
 
 
 part_of = Primitive(operator.getitem, kind=Kind.VIEW, name="part")
+_IS_VARYING = operator.attrgetter("is_varying")
 _PLAIN = {*WEAK, type(None), str, type(...), np.float64}
 _FIXED = np.generic, np.dtype, type, Primitive, np.ufunc, range, complex
 _MOVES = Kind.VIEW, Kind.COPY
+_READ_ONLY = "broadcast_to", "diagonal", "diag", "sliding_window_view"  # as views
 _POSITIONS = "index", "places", "route"  # in any other parameter, an integer may decide a shape
 
 
@@ -64,7 +65,7 @@ class Trace:
         self.problem: Exception | None = None  # kept, since the step or NumPy may swallow it
         self.is_closed = False
         self.is_busy = False  # with computing a real value
-        self.uses_layouts = False
+        self.uses_layouts = self.minds_underflow = False
         self.tests_identity = False  # then a computed truth must be the real True or False
         lost = "writes to a view that np.einsum or the like has made, or to its base"
         self.lost_way = Primitive(lambda x: self.fail(lost), fused=True), dict[str, Any]()
@@ -82,10 +83,6 @@ class Trace:
 
     def close(self) -> None:
         self.is_closed, self.observer = True, Observer()
-
-    def outside(self, function: Any, /, *args: Any, **options: Any) -> Any:
-        """Call a function on real things, untraced."""
-        return Context().run(function, *args, **options)
 
     def input(self, value: Any, name: str, is_varying: bool) -> Tracer:
         var = Var(value)
@@ -192,17 +189,16 @@ class Trace:
             if np.may_share_memory(result, x.known):
                 is_known = kind is Kind.VIEW and primitive is not part_of
                 tracer.source = x.root, x, (primitive, params) if is_known else self.lost_way
-                tracer.is_writable = x.is_writable
+                tracer.is_writable = x.is_writable and primitive.name not in _READ_ONLY
                 tracer.watch()
                 break
         return tracer
 
     def _add(self, var: Var) -> None:
         faults, kind = faults_watched(ERRSTATE.get(None)), var.primitive.kind
-        if "under" in faults:
-            self.fail("has NumPy report underflows")
+        self.minds_underflow |= "under" in faults
         var.phase = self.observer.look()
-        var.is_varying = kind is Kind.RANDOM or any([x.is_varying for x in var.operands])
+        var.is_varying = kind is Kind.RANDOM or any(map(_IS_VARYING, var.operands))
         if kind in _MOVES:  # with more operands there is an index, or a value to convert
             var.can_fail = bool(faults) and (
                 len(var.operands) > 1 or var.dtype != var.operands[0].dtype
@@ -249,7 +245,7 @@ def _may_change_form(var: Var) -> bool:
     if var.type in WEAK and primitive.name == "power":  # (-1) ** 0.5, and 2 ** -1
         return True
     is_counted = primitive.kind is Kind.VIEW and primitive is not getitem and len(var.operands) > 1
-    return is_counted or primitive.kind in (Kind.OPAQUE, Kind.RANDOM) or primitive.has_effects  # type: ignore[no-any-return]
+    return is_counted or primitive.kind in (Kind.OPAQUE, Kind.RANDOM) or primitive.has_effects
 
 
 def _sealed(x: np.ndarray) -> np.ndarray:

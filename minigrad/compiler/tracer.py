@@ -10,7 +10,8 @@ import numpy as np
 
 from minigrad.compiler.program import WEAK, Method, Var, mapped
 from minigrad.core.arrays import array, unnest
-from minigrad.core.primitive import NUMPY, Boxed, Kind, Params, Primitive, interpreter
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import NUMPY, Boxed, Params, Primitive, interpreter
 from minigrad.rules import shapes
 from minigrad.rules.aliasing import (
     Mutable,
@@ -37,8 +38,10 @@ _EXACT: dict[Any, int] = {
     **dict.fromkeys([np.concatenate, np.stack, np.cumsum, np.copy, np.astype, np.broadcast_to], 2),
     **dict.fromkeys([np.reshape, np.ravel, np.transpose, np.squeeze, np.expand_dims, np.flip], 2),
     **dict.fromkeys([np.swapaxes, np.moveaxis, np.split, np.array_split, np.diagonal], 3),
-    **dict.fromkeys([np.fill_diagonal, np.copyto], 2),
+    **dict.fromkeys([np.atleast_1d, np.atleast_2d, np.atleast_3d], 1),
 }
+_EXACT_OPTIONS = {"axis", "keepdims", "order", "copy"}
+_WRITERS = {"copyto", "put", "putmask", "place", "put_along_axis", "fill_diagonal", "at"}
 _KINDS = {
     **dict.fromkeys(["any", "all", "argmax", "argmin", "argsort"], Kind.REDUCE),
     **dict.fromkeys(["take", "item", "flatten", "zeros_like", "ones_like"], Kind.COPY),
@@ -69,6 +72,7 @@ class Tracer(Mutable):
 
     def __init__(self, recorder: Any, variable: Any, known: Any) -> None:
         self.recorder, self.variable, self.known, self.is_writable = recorder, variable, known, True
+        self.source = self.views = None
 
     __class__ = property(lambda self: type(self.known))
     shape = property(operator.attrgetter("known.shape"))
@@ -102,10 +106,13 @@ class Tracer(Mutable):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if any(isinstance(x, Boxed) for x in unnest([*args, *kwargs.values()])):
             return NotImplemented
+        is_writer = function.__name__ in _WRITERS and function in NUMPY
+        if (is_writer and type(args[0]) is Tracer) or _is_einsum_view(function, *args):
+            return NUMPY[function](*args, **kwargs)
         outs = [x for x in unnest([kwargs.get("out")]) if x is not None]
         if outs and all(type(x) is Tracer for x in outs):
             return into(kwargs["out"], function, args, kwargs)
-        if outs or function.__name__ == "at":
+        if outs or function.__name__ in _WRITERS:
             self.recorder.fail(f"lets np.{function.__name__} write into a plain array")
         if function in _FORM_ONLY:
             return function(*mapped(value_of, args), **kwargs)
@@ -129,7 +136,7 @@ class Tracer(Mutable):
             args = mapped(self.recorder.shaping, args)
             return primitive_for(called).forward(*args, **kwargs)
         args = args[0], *mapped(settled_count, tuple(args[1:]))
-        if len(args) <= _EXACT.get(function, 0) and kwargs.keys() <= {"axis", "keepdims", "order", "copy"}:
+        if len(args) <= _EXACT.get(function, 0) and kwargs.keys() <= _EXACT_OPTIONS:
             with suppress(TypeError, ValueError):  # NumPy's own may take more
                 return NUMPY[function](*args, **kwargs)
         return self.apply(primitive_for(called), args, kwargs)
@@ -152,7 +159,7 @@ class Tracer(Mutable):
             self.variable, self.known = now.variable, now.known
             self.watch()
             return getattr(self, name)
-        if name.startswith("_") or name in Mutable.__slots__:
+        if name.startswith("_"):
             raise AttributeError(name)
         member = getattr(self.known, name)
         if callable(member):
@@ -181,8 +188,6 @@ class Tracer(Mutable):
 
     def store(self, value: Any, route: Route, index: Index) -> None:
         self.recorder.uses_layouts = True
-        if self.known.strides != np.empty_like(self.known).strides:
-            self.recorder.fail("writes to an array whose entries do not lie side by side")
         if not (is_whole(route, index) and type(value) is Tracer and replaces(value, self)):
             value = assigned.evaluate((self, value), {"route": route, "index": index})
         if value.is_number():
@@ -224,6 +229,11 @@ class Tracer(Mutable):
 
     def __repr__(self) -> str:
         return repr(self.recorder.settle(self, "writes a traced value as text"))
+
+
+def _is_einsum_view(function: Any, *args: Any) -> bool:
+    is_lone = function is np.einsum and len(args) == 2
+    return is_lone and np.may_share_memory(np.einsum(args[0], args[1].known), args[1].known)
 
 
 def value_of(x: Any) -> Any:

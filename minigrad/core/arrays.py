@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.primitive import Boxed, Kind, Primitive, StandIn
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Boxed, Primitive, StandIn
 
 _SEQUENCES = tuple, list, deque
 

@@ -4,31 +4,15 @@ import pkgutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from enum import Enum, auto
 from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 
+from minigrad.core.kinds import Kind
+
 Params = Mapping[str, Any]
 Rule = Callable[..., Any]
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class Kind(Enum):
-    """How a result follows from its inputs. Whatever is no derivative is written once for each."""
-
-    MAP = auto()  # entry by entry, after broadcasting
-    SELECT = auto()  # the same, but each entry is picked from among the inputs
-    REDUCE = auto()  # adds up or picks along axes, as `sum`, `cumsum`, `max` and `sort` do
-    MIX = auto()  # any other arithmetic along axes, as in `softmax`
-    MATMUL = auto()  # rows times columns
-    MATRIX = auto()  # matrix by matrix of a stack, as in `solve`
-    VIEW = auto()  # moves the first input's entries, and may share its memory
-    COPY = auto()  # moves entries into new memory
-    SCATTER = auto()  # adds entries into new memory
-    RANDOM = auto()  # draws from the generator that is its first input
-    CHECK = auto()  # tells whether all is well
-    OPAQUE = auto()  # anything else. It alone may let values decide its shape
 
 
 class StandIn:
@@ -129,7 +113,7 @@ class Primitive:
         """Return the share of the gradient `g` that goes to input `i`."""
         if self.each:
             return self.each(i, g, out, args, params)
-        return self.rules[i](g, out, *args, **params)
+        return self.rules[i](g, out, *args, **params) if params else self.rules[i](g, out, *args)
 
     def __reduce__(self) -> Any:
         """Copy and pickle by reference, like a function: a model may hold one."""

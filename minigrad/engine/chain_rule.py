@@ -7,64 +7,60 @@ from typing import Any
 from numpy import float64, ndarray
 
 from minigrad.engine.graph import Node
-from minigrad.engine.totals import Part, Total, added
+from minigrad.engine.totals import UNFINISHED, Part, added, finished
 from minigrad.rules.indexing import getitem
 from minigrad.rules.shapes import unbroadcast
 
 Gradients = dict[Node, Any]
 Nodes = Container[Node] | None
-# In place of a node's own rules and values, a sweep may use these.
+# A sweep may use these in place of a node's own rules, and of the node with its own values.
 Pull = Callable[[Node, int, Any, Any, Sequence[Any]], Any]
 Step = Callable[[Node], tuple[Node, Any, Sequence[Any]]]
 
 
-def propagate(root: Node, seed: Any, paths: Nodes, wanted: Nodes, *ways: Any) -> Gradients:
-    """Apply the chain rule within `paths`, newest node first: by then all its shares are in."""
-    sums, grads, queue = {root: seed}, {}, [(-root.order, root)] if root.parents else []
+def propagate(
+    root: Node, seed: Any, paths: Nodes, kept: Nodes, pull: Pull | None, step: Step | None = None
+) -> tuple[Gradients, Gradients]:
+    """Return the gradients of the `kept` nodes within `paths`, and those of the leaves.
+
+    The newest node comes first: by then, all that was computed from it has sent its share.
+    """
+    sums, grads, waiting = {root: seed}, {}, {-root.order: root} if root.parents else {}
+    queue = [*waiting]
     while queue:
-        node = heappop(queue)[1]
-        if type(g := sums.pop(node)) is Total:
-            g = g.result()
-        if (
-            (node.retains or type(g) is float64 or not g.shape)
-            if wanted is None
-            else node in wanted
-        ):
+        node = waiting.pop(heappop(queue))
+        if type(g := sums.pop(node)) in UNFINISHED:
+            g = finished(g)
+        if node in kept if kept is not None else type(g) is float64 or node.retains or not g.shape:
             grads[node] = g
-        for parent, share in shares(node, g, paths, *ways):
-            if parent not in sums and parent.parents:  # a leaf has nothing to pass on
-                heappush(queue, (-parent.order, parent))
-            sums[parent] = added(sums.get(parent), share)
-    return grads | {leaf: g.result() if type(g) is Total else g for leaf, g in sums.items()}
+        node, out, args = step(node) if step else (node, node.value, node.args)
+        for i, parent in enumerate(node.parents):
+            if parent.tracked if paths is None else parent in paths:
+                share = _share(node, i, g, out, args, pull)
+                if parent in sums:
+                    share = added(sums[parent], share)
+                elif parent.parents:  # a leaf has nothing to pass on
+                    waiting[turn := -parent.order] = parent
+                    heappush(queue, turn)
+                sums[parent] = share
+    return grads, {leaf: finished(g) if type(g) in UNFINISHED else g for leaf, g in sums.items()}
 
 
-def shares(
-    node: Node, g: Any, paths: Nodes, pull: Pull | None = None, step: Step | None = None
-) -> list[tuple[Node, Any]]:
-    """Return each input that a gradient flows to, with its share of `g`."""
-    node, out, args = step(node) if step else (node, node.value, node.args)
-    primitive, params, found = node.primitive, node.params, []
-    for i, parent in enumerate(node.parents):
-        if parent.tracked if paths is None else parent in paths:
-            value = node.args[i]
-            if primitive is getitem:
-                found.append((parent, Part(g, params["index"], value)))
-                continue
-            if pull:
-                share = pull(node, i, g, out, args)
-            elif params:
-                share = primitive.pull(i, g, out, args, params)
-            else:
-                share = primitive.rules[i](g, out, *args)  # the same, less one call
-            is_fit = type(share) is type(value) is float64
-            found.append((parent, share if is_fit else _fitted(share, value)))
-    return found
-
-
-def _fitted(share: Any, value: Any) -> Any:
-    """Give a share its input's shape and dtype."""
-    if share.shape != value.shape:
-        share = unbroadcast(share, value.shape)
+def _share(node: Node, i: int, g: Any, out: Any, args: Sequence[Any], pull: Pull | None) -> Any:
+    """Return what input `i` gets of `g`, in the shape and dtype of that input."""
+    value = node.args[i]
+    if node.params and node.primitive is getitem:
+        return Part(g, node.params["index"], value)
+    if pull:
+        share = pull(node, i, g, out, args)
+    elif len(args) == 2 and not node.params:  # the same as below, in half the time
+        share = node.primitive.rules[i](g, out, args[0], args[1])
+    else:
+        share = node.primitive.pull(i, g, out, args, node.params)
+    if type(share) is type(value) is float64:
+        return share
+    if share.shape != (shape := value.shape):
+        share = unbroadcast(share, shape)
     if share.dtype is not value.dtype and share.dtype != value.dtype:
         share = share.astype(value.dtype)
-    return share[()] if not value.shape and isinstance(share, ndarray) else share
+    return share[()] if not shape and isinstance(share, ndarray) else share

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
+from minigrad.core.shared import shared
 from minigrad.engine.graph import Node
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.recording import is_recording
 from minigrad.engine.running import differentiating
+from minigrad.engine.values import enter
 from minigrad.migration.formats import opened, stamped
 from minigrad.rules.aliasing import Mutable
 from minigrad.rules.methods import Methods
@@ -116,10 +118,28 @@ class Conversions(Methods, Mutable):
                 "a tensor inside a graph cannot be copied or pickled: use .detach() or .data"
             )
         leaf = node if isinstance(node, Leaf) else Leaf(node.value, False, node.name)
-        return stamped(leaf.stored() | {"attributes": getattr(self, "__dict__", None)})
+        value = leaf.current()
+        # A used gradient stays behind: it can give away the last rows of the data.
+        is_used = leaf.applied is not None or (leaf.stale and not leaf.is_edited)
+        return stamped(
+            {
+                "data": value,
+                "requires_grad": leaf.tracked,
+                "trainable": leaf.trainable,
+                "name": leaf.name,
+                "grad": None if is_used else leaf.grad,
+                "stale": leaf.stale,
+                "attributes": getattr(self, "__dict__", None),
+            }
+        )
 
     def __setstate__(self, state: Any) -> None:
-        self.node = leaf = object.__new__(Leaf)
-        leaf.restore(state := opened(type(self), state))
+        state = opened(type(self), state)
+        self.node = leaf = Leaf(enter(state["data"]), state["requires_grad"], state["name"])
+        self.source = self.views = None
+        leaf.set_grad(None if state["grad"] is None else enter(state["grad"]))
+        leaf.trainable, leaf.stale, leaf.is_edited = state["trainable"], state["stale"], True
+        if state.get("spent") or state.get("applied"):
+            leaf.applied = -1 if state["spent"] else shared().passes
         if attributes := state.get("attributes"):  # of a subclass
             vars(self).update(attributes)

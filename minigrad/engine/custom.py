@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import plain, unnest
-from minigrad.core.primitive import Boxed, Kind, Primitive, Rule
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Boxed, Primitive, Rule
 from minigrad.engine.saved import outer_state, recall, refuse_if_saved
 from minigrad.engine.tensor import Tensor, is_tracked
 from minigrad.engine.values import enter, seal

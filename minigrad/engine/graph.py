@@ -1,11 +1,13 @@
 """The record of a computation. Nodes point only to their parents, so a graph frees itself."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from minigrad.core.primitive import Kind, Params, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Params, Primitive
+from minigrad.engine.collector import NODES, Allowance
 from minigrad.engine.values import Value
 
 tick = count().__next__
@@ -20,7 +22,7 @@ class Node:
 
     __slots__ = (
         *("primitive", "parents", "args", "params", "value", "order"),
-        *("name", "retains", "grad", "grad_is_private"),
+        *("name", "retains", "grad", "grad_is_private", "_allowance"),
     )
 
     tracked = True  # whether gradients flow here
@@ -41,7 +43,9 @@ class Node:
         self.args = args
         self.params = params
         self.value = value
-        self.order = tick()
+        self.order = order = tick()
+        if not order % NODES:
+            self._allowance = Allowance()
         self.name: str | None = None
         self.grad: Any = None
         self.retains = False
@@ -102,33 +106,6 @@ def maker_of(primitive: Primitive, parents: Sequence[Node]) -> Primitive | None:
         else:
             makers.add(node.maker())
     return makers.pop() if len(makers) == 1 else None
-
-
-def history(root: Node, since: int = 0) -> list[Node]:
-    """List `root` and the tracked nodes that it depends on, each before its parents.
-
-    Nodes made before the time `since` are left out.
-    """
-    nodes, seen = [root], {root}
-    for node in nodes:
-        for parent in node.parents:
-            if parent not in seen and parent.tracked and parent.order >= since:
-                seen.add(parent)
-                nodes.append(parent)
-    nodes.sort(key=attrgetter("order"), reverse=True)
-    return nodes
-
-
-def between(root: Node, targets: Iterable[Node]) -> list[Node]:
-    """List the nodes on the paths from any of `targets` to `root`, each before its parents."""
-    reached = {target for target in targets if target.tracked}
-    if not reached or not root.tracked:
-        return []
-    nodes = history(root, since=min(target.order for target in reached))
-    for node in reversed(nodes):
-        if not reached.isdisjoint(node.parents):
-            reached.add(node)
-    return [node for node in nodes if node in reached]
 
 
 def name_of(node: Node) -> str | None:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import array
-from minigrad.core.primitive import Kind, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive
 from minigrad.core.shared import shared
 from minigrad.engine.graph import Node, tick
-from minigrad.engine.values import Value, enter, identical, seal
-from minigrad.migration.formats import opened
+from minigrad.engine.values import Value, identical, seal
 
 # Every view of an array over a memoryview keeps that array alive, and not only its memory.
 _window = Primitive(lambda x: np.asarray(x.data), kind=Kind.VIEW, name="window")
@@ -19,10 +19,10 @@ _window = Primitive(lambda x: np.asarray(x.data), kind=Kind.VIEW, name="window")
 class Leaf(Node):
     """A value that the user supplied. An op saves the value it used, so it may change later."""
 
-    __slots__ = ("_applied", "_is_edited", "_window", "loan", "stale", "tracked", "trainable")
+    __slots__ = ("_window", "applied", "is_edited", "loan", "stale", "tracked", "trainable")
 
     parents = ()
-    scheduled = ("_applied",)
+    scheduled = ("applied",)
 
     def __init__(self, value: Value, tracked: bool, name: str | None = None) -> None:
         self.value = value
@@ -31,7 +31,7 @@ class Leaf(Node):
         self.order = tick()
         self.retains = True
         self.loan = None
-        self._is_edited = False  # whether the last change was a write to entries, not a new value
+        self.is_edited = False  # whether the last change was a write to entries, not a new value
         self.set_grad(None)
 
     def maker(self) -> None:
@@ -40,7 +40,7 @@ class Leaf(Node):
     def assign(self, value: Value) -> None:
         """Take a new value. The gradient stays readable until the next one replaces it."""
         self.value, self.loan, self.stale = value, None, True
-        self._is_edited = False
+        self.is_edited = False
 
     def lend(self) -> Value:
         """Return the value as an array that the user may write to."""
@@ -61,12 +61,12 @@ class Leaf(Node):
             if self._window() is None:
                 self.loan = None
             if not identical(loan, self.value):
-                self.value, self.stale, self._is_edited = seal(array(loan)), True, True
+                self.value, self.stale, self.is_edited = seal(array(loan)), True, True
         return self.value
 
     def set_grad(self, grad: Value | None) -> None:
         self.grad, self.grad_is_private, self.stale = grad, False, False
-        self._applied: int | None = None
+        self.applied: int | None = None
 
     def receive(self, grad: Value) -> None:
         if self.loan is not None:
@@ -74,7 +74,7 @@ class Leaf(Node):
         if grad.dtype is not self.value.dtype:  # converted since the forward pass
             grad = grad.astype(self.value.dtype)
         self.grad = grad if self.grad is None or self.stale else self.grad + grad
-        self.grad_is_private, self.stale, self._applied = False, False, None
+        self.grad_is_private, self.stale, self.applied = False, False, None
 
     @staticmethod
     def step_all(results: list[tuple["Leaf", Value | None]]) -> None:
@@ -82,8 +82,8 @@ class Leaf(Node):
         for leaf, value in results:
             if value is not None:
                 leaf.value, leaf.loan, leaf.stale = value, None, True
-            if leaf._applied is None:
-                leaf._applied = shared().passes
+            if leaf.applied is None:
+                leaf.applied = shared().passes
 
     def has_grad_to_apply(self) -> bool:
         """Tell whether an optimizer's step should move this leaf.
@@ -91,28 +91,8 @@ class Leaf(Node):
         A gradient is spent once a step has applied it and a later backward pass has missed this
         leaf. Otherwise a forgotten `zero_grad` would go on moving the weights of an unused branch.
         """
-        is_spent = self._applied is not None and self._applied != shared().passes
+        is_spent = self.applied is not None and self.applied != shared().passes
         return self.tracked and self.grad is not None and not is_spent
 
-    def stored(self) -> dict[str, Any]:
-        """Return what a copy gets. A used gradient stays behind: it can give away the last rows."""
-        value = self.current()
-        is_used = self._applied is not None or (self.stale and not self._is_edited)
-        return {
-            "data": value,
-            "requires_grad": self.tracked,
-            "trainable": self.trainable,
-            "name": self.name,
-            "grad": None if is_used else self.grad,
-            "stale": self.stale,
-        }
-
-    def restore(self, state: dict[str, Any]) -> None:
-        Leaf.__init__(self, enter(state["data"]), state["requires_grad"], state["name"])
-        self.set_grad(None if state["grad"] is None else enter(state["grad"]))
-        self.trainable, self.stale, self._is_edited = state["trainable"], state["stale"], True
-        if state.get("spent") or state.get("applied"):
-            self._applied = -1 if state["spent"] else shared().passes
-
     def __setstate__(self, state: Any) -> None:
-        self.restore(opened(Leaf, state))
+        """Only 0.1.0's optimizers held leaves of their own, and those are dropped."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import array, surely_all
-from minigrad.core.primitive import Kind
+from minigrad.core.kinds import Kind
 from minigrad.engine.chain_rule import Pull
 from minigrad.engine.graph import Node
 from minigrad.rules.shapes import unbroadcast

@@ -1,19 +1,20 @@
 """Finding a NaN or an infinity in a gradient, and telling the user where it came from."""
 
 import inspect
-import math
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from math import isfinite
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
+from numpy import float32, float64, ndarray
 
 from minigrad.core.arrays import plain
-from minigrad.core.primitive import Kind, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive, StandIn
 from minigrad.engine.graph import LITERAL, Node, name_of
 
 
@@ -24,7 +25,16 @@ def all_finite(*values: Any) -> bool:
         if type(x) is ndarray:
             x = x if x.ndim == 1 else x.ravel("K")
             x = x.dot(x)  # quicker than np.isfinite, and allocates nothing
-        if not math.isfinite(x):
+        if not isfinite(x):
+            return False
+    return True
+
+
+def seem_finite(values: Iterable[Any]) -> bool:
+    """Do the same for those that are no stand-ins."""
+    for x in values:
+        is_number = type(x) is float64 or type(x) is float32
+        if not (isfinite(x) if is_number else isinstance(x, StandIn) or all_finite(x)):
             return False
     return True
 

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.primitive import Kind, Primitive
-from minigrad.engine.graph import Node, history
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive
+from minigrad.engine.graph import Node
+from minigrad.engine.walks import history
 from minigrad.rules.kinks import TIES
 
 Side = dict[Node, tuple[Any, Sequence[Any]]]  # each node's output and inputs there

@@ -14,7 +14,7 @@ from minigrad.rules.kinks import CUSPS, HALF_SQUARES, STEADY, power_share
 
 # Boxes a node's saved output and inputs. The rules then record a graph of their own.
 Lift = Callable[[Node], tuple[Any, Sequence[Any]]]
-Step = tuple[Node, Any, Sequence[Any]]
+Values = tuple[Node, Any, Sequence[Any]]
 
 
 class Nested:
@@ -23,7 +23,7 @@ class Nested:
         self.twins: dict[Node, Node] = {}
         self._exponents: dict[Node, Any] = {}
 
-    def plain_step(self, node: Node) -> Step:
+    def plain_step(self, node: Node) -> Values:
         """Return the node to pull through, with its values. `abs(x) ** 2` is one step."""
         base = node.parents[0]
         has_rule = base.parents and base.primitive in HALF_SQUARES and base in self._paths
@@ -33,7 +33,7 @@ class Nested:
         node = self.twins.get(node, node)
         return node, node.value, node.args
 
-    def step(self, node: Node) -> Step:
+    def step(self, node: Node) -> Values:
         node = self.plain_step(node)[0]
         return node, *self._lift(node)
 

@@ -1,21 +1,19 @@
-"""A backward pass, and the more careful one that follows if a gradient is not finite."""
+"""A backward pass. If a gradient is not finite, a more careful one follows."""
 
 from collections.abc import Callable, Collection
 from typing import Any
 
-import numpy as np
-
-from minigrad.core.arrays import array, plain
+from minigrad.core.arrays import plain
 from minigrad.core.primitive import Boxed
+from minigrad.core.shared import ERRSTATE, QUIET
+from minigrad.engine.careful import careful_sweep, lifted_sweep
 from minigrad.engine.chain_rule import Gradients, propagate
-from minigrad.engine.graph import Node, between, history
-from minigrad.engine.masks import masked_share, reached_entries, rule_share
-from minigrad.engine.nans import all_finite, find_fault, warn
-from minigrad.engine.nested import Lift, Nested
-from minigrad.engine.overflows import unfelt_overflows
+from minigrad.engine.graph import Node
+from minigrad.engine.nans import all_finite, seem_finite, warn
+from minigrad.engine.nested import Lift
+from minigrad.engine.walks import between
 
 
-@np.errstate(all="ignore")  # a NaN or an overflow gets a better warning than NumPy's
 def sweep(
     root: Node,
     seed: Any,
@@ -27,6 +25,7 @@ def sweep(
     """Return the gradient of `sum(seed * root)` at each target that `root` depends on.
 
     Without `targets`, those are the leaves, the scalars and the arrays that retain their gradient.
+    With `lift`, the rules run on tensors, so that the result can be differentiated again.
     `paths` saves the search for the nodes between the targets and `root`.
     """
     if targets is not None:
@@ -34,30 +33,16 @@ def sweep(
         targets = dict.fromkeys(targets)
         if not paths:
             return {}
-    if not lift:
-        grads = propagate(root, seed, paths, targets)
-        values = grads.values()
-        if all_finite(*(map(plain, values) if isinstance(seed, Boxed) else values)):
+    token = ERRSTATE.set(QUIET)  # a NaN or an overflow gets a better warning than NumPy's
+    try:
+        if lift:
+            return lifted_sweep(root, seed, targets or (), paths, lift, report)
+        inner, leaves = propagate(root, seed, paths, targets, None)
+        grads = inner | leaves
+        results = [*(grads if targets else leaves).values()]
+        is_fine = all_finite.evaluate(plain(results) if isinstance(seed, Boxed) else results, {})
+        if is_fine and (targets or seem_finite(inner.values())):
             return grads
-
-    # A NaN may be 0 × ∞ in an entry that never reaches the output: sweep without those. A lifted
-    # sweep always does, since the ∞ may only come with the next derivative.
-    paths = paths or set(history(root))
-    live = np.ones(seed.shape, bool) if isinstance(seed, Boxed) else seed != 0
-    live = array(live, root.value.dtype)[()]
-    nested = Nested(root, paths, lift) if lift else None
-    masks = propagate(root, live, paths, paths, reached_entries, nested and nested.plain_step)
-    overflows = unfelt_overflows(root, paths)
-    share = masked_share(masks, overflows, rule_share)
-    if nested:
-        masks |= {twin: masks[node] for node, twin in nested.twins.items()}
-        pull = masked_share(masks, overflows, nested.pull)
-        masked = propagate(root, seed, paths, paths, pull, nested.step)
-    else:
-        masked = propagate(root, seed, paths, paths, share)
-    grads = {node: masked[node] for node in targets or grads if node in masked}
-    ends = [node for node in grads if targets or not node.parents]
-    is_fine = all_finite(*map(plain, grads.values()))
-    if not is_fine and (fault := find_fault(paths, ends, masked, share)):
-        report(fault)
-    return grads
+        return careful_sweep(root, seed, grads, paths, None, report)
+    finally:
+        ERRSTATE.reset(token)

@@ -1,27 +1,23 @@
 """One recorded call of a function, and its derivative as a linear map. Transforms build on it."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from minigrad.core.arrays import plain
-from minigrad.engine.graph import LITERAL, Constant, Node, between, tick
+from minigrad.engine.graph import LITERAL, Constant, Node, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.nans import warn
-from minigrad.engine.nearby import Nearby
 from minigrad.engine.recording import Recording, is_recording
 from minigrad.engine.running import Call
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor, handle, is_tracked
 from minigrad.engine.trees import joined, walk
 from minigrad.engine.values import Value, enter, seal
+from minigrad.engine.walks import between
 from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import identity, wide_enough
-
-# Numbers without a pattern. A rule that checks its own rounding may see none in ones.
-_UNEVEN = 2 + np.cos(np.arange(251) ** 2.0)
 
 
 class Tape:
@@ -99,40 +95,12 @@ class Tape:
         seed = joined(list(cotangents))
         lifted = self.is_nested and is_recording()
         seed = seed if is_tracked(seed) else plain(seed)
-        if lifted:
-            grads = self._lifted_sweep(seed)
-        else:
-            grads = sweep(self.root, seed, self.inputs, None, self.report, self.paths)
+        boxing = lift if lifted else None
+        grads = sweep(self.root, seed, self.inputs, boxing, self.report, self.paths)
         shares = [grads[x] if x in grads else np.zeros_like(x.value)[()] for x in self.inputs]
         if lifted or is_tracked(seed):
-            return [x.copy() if isinstance(x, Tensor) else Tensor(x) for x in shares]
+            return [identity(x) if isinstance(x, Tensor) else Tensor(x) for x in shares]
         return [_own(x) for x in shares]
-
-    @cached_property
-    @np.errstate(all="ignore")
-    def _untied(self) -> Node:
-        return Nearby(self.root).without_ties(self.paths)
-
-    def _lifted_sweep(self, seed: Any) -> dict[Node, Any]:
-        if self._untied is self.root:
-            return sweep(self.root, seed, self.inputs, lift, self.report, self.paths)
-        # Three entries that tie still share the gradient evenly, though only two sides are tried.
-        sided = sweep(self._untied, seed, self.inputs, lift, self.report)
-        even = sweep(self.root, plain(seed), self.inputs, None, lambda fault: None, self.paths)
-        return {x: g + (even[x] - plain(g)) for x, g in sided.items()}
-
-    def transposed(self) -> "Tape":
-        """Return the tape of `pull`. That is linear, so pulling through it pushes tangents on."""
-        faults, report = list[str](), self.report
-        self.report = faults.append
-        anywhere = [np.resize(_UNEVEN, y.shape).astype(y.dtype) for y in self.outputs]
-        tape = Tape(
-            lambda *cotangents: (self.pull(cotangents), None), anywhere, [""] * len(anywhere)
-        )
-        self.report = report
-        # The first sweep knows the user's op; the second would name one in its rule.
-        tape.report = lambda fault: report(faults[0] if faults else fault)
-        return tape
 
 
 def _numbers(path: str, x: Any) -> Any:
@@ -157,8 +125,6 @@ def _own(x: Any) -> Any:
 def lift(node: Node) -> tuple[Tensor, list[Any]]:
     """Box a node's saved output and inputs. A leaf may hold another value by now."""
     return handle(node), [
-        (_alias(parent, arg) if isinstance(parent, Leaf) else handle(parent))
-        if parent.tracked
-        else arg
-        for parent, arg in zip(node.parents, node.args, strict=True)
+        arg if not x.tracked else _alias(x, arg) if isinstance(x, Leaf) else handle(x)
+        for x, arg in zip(node.parents, node.args, strict=True)
     ]

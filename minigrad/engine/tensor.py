@@ -8,7 +8,8 @@ import numpy as np
 from numpy import float64
 
 from minigrad.core.arrays import array, plain
-from minigrad.core.primitive import Kind, Params, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Params, Primitive
 from minigrad.core.shared import shared
 from minigrad.engine.dispatch import blame, dispatch
 from minigrad.engine.graph import LITERAL, Constant, Node, maker_of
@@ -39,13 +40,14 @@ class Tensor(Updates):
     def __init__(
         self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
     ) -> None:
-        self.node = Leaf(enter(data, dtype), tracked=False)
+        self.node, self.source, self.views = Leaf(enter(data, dtype), tracked=False), None, None
         self.requires_grad = requires_grad
         self.name = name
 
     def apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> "Tensor":
         """Compute a primitive on the values of `args`, and record that in a new node."""
         result = _new(Tensor)
+        result.source = result.views = None
         if params and primitive.kind is _VIEW and self.lends_pieces(result, primitive, params):
             return result
         parents, values, tracked = [], [], False
@@ -145,27 +147,10 @@ def backward(tensor: Tensor, seed: Any, report: Callable[[str], None]) -> None:
 def handle(node: Node) -> Tensor:
     """Return a tensor for an existing node."""
     tensor = _new(Tensor)
-    tensor.node = node
+    tensor.node, tensor.source, tensor.views = node, None, None
     return tensor
 
 
 def is_tracked(x: Any) -> bool:
     """Tell whether an op on `x` would be recorded now."""
     return isinstance(x, Tensor) and x.node.tracked and is_recording()
-
-
-def scalar(value: Any, name: str | None = None) -> Tensor:
-    """Return a float64 number that requires a gradient.
-
-    >>> x = scalar(2.0, "x")
-    >>> (x * x * x).backward()
-    >>> print(x.grad)
-    12.0
-    """
-    tensor = Tensor(value, requires_grad=True, name=name, dtype=np.float64)
-    if tensor.shape:
-        raise ValueError(
-            f"scalar() takes one number, not shape {tensor.shape}: "
-            "use Tensor(data, requires_grad=True)"
-        )
-    return tensor

@@ -1,6 +1,7 @@
 """The sum of the shares that one value gets in a backward pass."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy import float64
@@ -9,7 +10,8 @@ from minigrad.rules.indexing import Index, scatter_add
 from minigrad.rules.shapes import LONG
 
 
-class Part(NamedTuple):
+@dataclass(slots=True)
+class Part:
     """The share of `whole[place]`. Spreading each at once would make a loop over it quadratic."""
 
     share: Any
@@ -17,21 +19,15 @@ class Part(NamedTuple):
     whole: Any
 
 
-def added(total: Any, share: Any) -> Any:
-    if type(share) is not Part and (total is None or type(total) is float64):
-        return share if total is None else total + share
-    if type(total) is not Total:
-        total = Total(share.whole if type(share) is Part else share, total)
-    return total.add(share)
-
-
 class Total:
     __slots__ = ("_count", "_dtype", "_part_size", "_parts", "_sum")
 
-    def __init__(self, like: Any, first: Any) -> None:
-        self._dtype, self._sum, self._count = like.dtype, first, int(first is not None)
+    def __init__(self, first: Any) -> None:
+        self._dtype = first.whole.dtype if type(first) is Part else first.dtype
+        self._sum: Any = None
         self._parts: list[Part] = []
-        self._part_size = 0
+        self._count = self._part_size = 0
+        self.add(first)
 
     def add(self, share: Any) -> "Total":
         if type(share) is Part:  # held back until the parts outweigh the whole
@@ -45,11 +41,24 @@ class Total:
         return self
 
     def _scatter(self) -> "Total":
-        shares, places, wholes = zip(*self._parts, strict=True)
-        self._parts, self._part_size = [], 0
-        return self.add(scatter_add(*shares, places=places, shape=wholes[0].shape))
+        parts, self._parts, self._part_size = self._parts, [], 0
+        shares, places = [x.share for x in parts], [x.place for x in parts]
+        return self.add(scatter_add(*shares, places=places, shape=parts[0].whole.shape))
 
     def result(self) -> Any:
         if self._parts:
             self._scatter()
         return self._sum if self._count < LONG else self._sum.astype(self._dtype)
+
+
+UNFINISHED = {Part, Total}
+
+
+def added(total: Any, share: Any) -> Any:
+    if type(total) is type(share) is float64:
+        return total + share
+    return (total if type(total) is Total else Total(total)).add(share)
+
+
+def finished(total: Part | Total) -> Any:
+    return (Total(total) if isinstance(total, Part) else total).result()

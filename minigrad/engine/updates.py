@@ -41,9 +41,7 @@ class Updates(Conversions):
         """The value, as NumPy. A leaf's may be written to; a computed tensor's is read-only."""
         node = self.node
         if isinstance(node, Leaf):
-            views = [view() for view in list(getattr(self, "views", {}).values())]
-            if not any(getattr(x.node, "retains", False) for x in views if x is not None):
-                self.expire_views()  # a write may follow
+            self.expire_views()  # a write may follow
             return node.lend()
         return node.value[...] if self.shape else node.value
 
@@ -87,8 +85,7 @@ class Updates(Conversions):
 
     @property
     def root(self) -> Any:
-        is_view = hasattr(self, "source") and not self.is_weight()  # a weight is its own
-        return self.source[0] if is_view else self
+        return self.source[0] if self.source and not self.is_weight() else self
 
     def store(self, value: Any, route: Route, index: Index) -> None:
         value, node = as_array(value), self.node
@@ -136,7 +133,10 @@ class Updates(Conversions):
 
     def expire(self) -> None:
         if not self.is_weight():
-            self.node = View(self, self.node, self.node.name, self._is_recorded)
+            old, self.node = self.node, View(self, self.node, self.node.name, self._is_recorded)
+            if getattr(old, "retains", False):
+                self.node.set_grad(old.grad)
+                self.node.retains = True
 
     def lends_pieces(self, result: "Updates", primitive: Primitive, params: Params) -> bool:
         """If the root is being filled, make `result` this VIEW of it without joining its pieces."""

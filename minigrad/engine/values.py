@@ -9,7 +9,8 @@ import numpy as np
 from numpy import ndarray
 
 from minigrad.core.arrays import array
-from minigrad.core.primitive import Kind, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive
 
 # A read-only ndarray, or a NumPy scalar in place of a 0-d array.
 Value = Any

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.optimize import least_squares, minimize
 
 from minigrad import nn, optim
+from minigrad.engine.jacobians import jacobian
 from minigrad.engine.recording import Recording, no_grad
 from minigrad.engine.tensor import Tensor
-from minigrad.engine.transforms import jacobian
 from minigrad.engine.values import enter
 from minigrad.estimators.targets import Classes, Quantities
 from minigrad.training.fit import fit

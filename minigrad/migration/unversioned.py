@@ -47,7 +47,6 @@ NAMES = {
 # For each public class whose state has changed, the function that converts it.
 STATES = {
     "minigrad.Tensor": f"{_HERE}:tensor",
-    "minigrad.engine.leaf.Leaf": f"{_HERE}:tensor",  # as long as that name hides `Dropped`
     "minigrad.estimators.BPClassifier": f"{_ESTIMATORS}:estimator",
     "minigrad.estimators.BPRegressor": f"{_ESTIMATORS}:estimator",
     "minigrad.nn.BPNetwork": f"{_HERE}:network",

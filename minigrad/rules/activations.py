@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import plain, surely_all
-from minigrad.core.primitive import B, Kind, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import B, Primitive
 from minigrad.rules.reductions import Axis, unreduce
 from minigrad.rules.shapes import steady_sum
 

@@ -13,7 +13,8 @@ from weakref import ref
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain
-from minigrad.core.primitive import Kind, Params, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Params, Primitive
 from minigrad.rules.indexing import Index, getitem, last_naming, most_repeats, own_index
 from minigrad.rules.layouts import laid_like
 from minigrad.rules.operators import Method, Operators
@@ -74,8 +75,6 @@ def in_place(operation: Callable[[Any, Any], Any]) -> Method:
     def method(self: "Mutable", other: Any) -> Any:
         if self.is_number():
             return NotImplemented  # Python then rebinds the name
-        if hasattr(self, "source"):  # its root may be a weight that has been stepped since
-            self.expire()
         return self.take_result(operation(self, other), broadcasts=False)
 
     return method
@@ -85,8 +84,8 @@ class Mutable(Operators):
     """`source` is a view's root, parent and last step. `views` are a root's that are up to date."""
 
     __slots__ = ("__weakref__", "source", "views")
-    source: tuple[Any, Any, tuple[Primitive, Params]]
-    views: dict[int, Callable[[], Any]]
+    source: Any
+    views: dict[int, Callable[[], Any]] | None
 
     def is_number(self) -> bool:
         raise NotImplementedError
@@ -101,7 +100,7 @@ class Mutable(Operators):
 
     @property
     def root(self) -> Any:
-        return self.source[0] if hasattr(self, "source") else self
+        return self.source[0] if self.source else self
 
     def route(self) -> Route:
         steps, x, root = [], self, self.root
@@ -112,18 +111,18 @@ class Mutable(Operators):
 
     def watch(self) -> None:
         root = self.source[0]
-        views = root.views = getattr(root, "views", {})
+        views = root.views = root.views or {}
         views[id(self)] = ref(self, partial(views.pop, id(self)))
 
     def expire_views(self) -> None:
-        while views := getattr(self, "views", None):
+        while views := self.views:
             if (view := views.popitem()[1]()) is not None:
                 view.expire()
 
     def __setitem__(self, index: Any, value: Any) -> None:
         root, index = self.root, own_index(index)
-        is_expired = isinstance(value, Mutable) and id(value) not in getattr(root, "views", ())
-        match getattr(value, "source", None) if is_expired and value.root is root else None:
+        is_expired = isinstance(value, Mutable) and id(value) not in (root.views or ())
+        match value.source if is_expired and value.root is root else None:
             case _, parent, (_, {"index": same}) if parent is self and _are_same(same, index):
                 return  # the second half of `t[i] += x`
         root.store(value, self.route(), index)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.arrays import as_array, plain
+from minigrad.core.arrays import as_array
 from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.shapes import astype
 
@@ -48,27 +48,3 @@ power = Primitive(np.power, _power_base, _power_exponent, forward=operator.pow)
 @implements(np.float_power)
 def float_power(a: Any, b: Any) -> Any:
     return power(astype(as_array(a), np.float64), astype(as_array(b), np.float64))
-
-
-_REMAINDER = (lambda g, out, a, b: g, lambda g, out, a, b: -g * np.rint((a - out) / b))
-remainder = Primitive(np.remainder, *_REMAINDER, forward=operator.mod)
-fmod = Primitive(np.fmod, *_REMAINDER)
-
-
-@implements(np.divmod)
-def divmod_(a: Any, b: Any) -> tuple[Any, Any]:
-    return np.floor_divide(a, b), remainder(a, b)
-
-
-@implements(np.modf)
-def modf(x: Any) -> tuple[Any, Any]:
-    return fmod(np.where(np.isinf(x), 0, x), 1), np.trunc(x)
-
-
-ldexp = Primitive(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
-
-
-@implements(np.frexp)
-def frexp(x: Any) -> tuple[Any, Any]:
-    exponent = np.frexp(plain(x))[1]
-    return ldexp(x, -exponent), exponent

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from minigrad.core.arrays import as_array, asanyarray, plain
-from minigrad.core.primitive import Boxed, Kind, Params, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Boxed, Params, Primitive, implements
 from minigrad.rules.shapes import LONG
 
 Index = tuple[Any, ...]

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from minigrad.core.arrays import as_array, unnest
-from minigrad.core.primitive import Kind, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.indexing import along, at_its_place
 from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import astype

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.primitive import Kind, Params, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Params, Primitive
 from minigrad.rules.activations import relu
 from minigrad.rules.arithmetic import power
 from minigrad.rules.elementary import absolute, arctan2, fabs, hypot

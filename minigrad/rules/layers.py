@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy import ndarray
 
-from minigrad.core.primitive import Kind, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive
 from minigrad.rules.activations import softmax_op
 from minigrad.rules.methods import Methods
 from minigrad.rules.products import rows, steady_product
@@ -95,7 +96,7 @@ def mean_cross_entropy(logits: T, labels: Any) -> T:
     z = logits.plain()
     samples, classes = shape = z.shape
     flat = np.ravel_multi_index((_row_numbers(samples), labels), shape)
-    one_hot = _one_hot(flat, shape, z.dtype)
+    one_hot = _one_hot.evaluate((flat, shape, z.dtype), {})
     # A maximum along short rows is slow, unless the columns are contiguous.
     z = z - np.maximum.reduce(z.copy("F") if classes < 16 else z, 1, keepdims=True)
     e, ones = np.exp(z), _ones((classes, 1), z.dtype)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import plain
-from minigrad.core.primitive import Kind, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive
 
 Steps = tuple[int, ...]
 

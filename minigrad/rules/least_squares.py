@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import plain
-from minigrad.core.primitive import Boxed, Kind, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Boxed, Primitive, implements
 from minigrad.rules.shapes import floats
 from minigrad.rules.spectral import finite, svdvals
 from minigrad.rules.ties import ROUNDING, guard, is_nil, tolerance

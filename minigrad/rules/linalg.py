@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain
-from minigrad.core.primitive import Kind, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.spectral import square, symmetric
 
 inv = Primitive(np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, kind=Kind.MATRIX)

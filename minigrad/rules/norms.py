@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import plain, surely_all
-from minigrad.core.primitive import Kind, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.reductions import Axis, axes_of, unreduce, with_dims
 from minigrad.rules.selection import is_normal, ratio
 from minigrad.rules.shapes import floats, steady_sum

@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.core.arrays import plain
 from minigrad.core.primitive import Params, Primitive, StandIn
 from minigrad.rules import arithmetic
+from minigrad.rules.division import remainder
 from minigrad.rules.elementary import absolute
 from minigrad.rules.indexing import getitem, own_index
 from minigrad.rules.products import matmul
@@ -75,7 +76,7 @@ class Operators(StandIn):
     __mul__, __rmul__ = binary(arithmetic.multiply)
     __truediv__, __rtruediv__ = binary(arithmetic.divide)
     __pow__, __rpow__ = binary(arithmetic.power)
-    __mod__, __rmod__ = binary(arithmetic.remainder)
+    __mod__, __rmod__ = binary(remainder)
     __matmul__, __rmatmul__ = binary(matmul)
     __neg__, __pos__ = unary(arithmetic.negative), unary(arithmetic.positive)
     __abs__ = unary(absolute)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from minigrad.core.arrays import as_array
-from minigrad.core.primitive import Kind, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.indexing import along
 from minigrad.rules.layouts import in_c_order
 from minigrad.rules.reductions import lined_up

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from minigrad.core.arrays import as_array, plain
-from minigrad.core.primitive import Kind, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.indexing import scatter_add
 from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import astype

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.primitive import Kind, Params, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Params, Primitive, implements
 from minigrad.rules.indexing import along, one_axis
 from minigrad.rules.recurrences import gradient, in_range, slopes
 from minigrad.rules.reductions import Axis, lined_up, reduce, with_dims

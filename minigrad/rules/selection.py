@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain, surely_all
-from minigrad.core.primitive import Kind, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.layouts import in_c_order
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from minigrad.core.arrays import as_array, plain
-from minigrad.core.primitive import B, Kind, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import B, Primitive, implements
 
 LONG = 4096  # terms; added one by one in float32, more than these lose a fifth digit
 

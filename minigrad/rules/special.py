@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.primitive import Kind, Primitive, Rule, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive, Rule, implements
 from minigrad.rules.activations import sigmoid, softplus
 
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.core.arrays import plain
-from minigrad.core.primitive import Kind, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.shapes import astype, floats
 from minigrad.rules.ties import guard, inverse, is_nil, limited, shared, sound_orders, tied
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import plain
-from minigrad.core.primitive import Kind, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive
 
 EPS = float(np.finfo(np.float64).eps)
 ROUNDING = 8 * EPS  # of a decomposition, relative to the largest value. It hardly grows with n

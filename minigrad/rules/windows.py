@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.core.primitive import Kind, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive
 
 Pair = tuple[int, int]
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain
-from minigrad.core.primitive import Kind, Primitive, implements
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.aliasing import Mutable
 from minigrad.rules.indexing import Index, getitem, last_naming, own_index, within
 

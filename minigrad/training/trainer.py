@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.engine.graph import history, tick
+from minigrad.engine.graph import tick
 from minigrad.engine.nans import warn
 from minigrad.engine.recording import no_grad
 from minigrad.engine.tensor import Tensor, backward
+from minigrad.engine.walks import history
 from minigrad.nn.losses import squared_error
 from minigrad.nn.module import Module, trainees
 from minigrad.optim import Optimizer, clip_grad_norm_

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from minigrad.compiler.memory import LARGE
 
 import minigrad as mg
 from minigrad import nn, optim
+from minigrad.compiler.numpy_code.memory import LARGE
 from minigrad.training.trainer import Trainer
 from tests.compiler.test_agreement import replayed
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.core.primitive import Kind, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive
 from tests.checks import LAYOUTS, gradient
 
 

@@ -7,7 +7,7 @@ from hypothesis import Phase, given, settings
 
 import minigrad.rules
 from minigrad.core.primitive import NUMPY, Primitive
-from minigrad.engine.graph import history
+from minigrad.engine.walks import history
 from minigrad.rules import activations, arithmetic, indexing, products, reductions
 from tests import checks
 from tests.op_table import FIXED, OPS

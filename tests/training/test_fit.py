@@ -188,13 +188,13 @@ def test_one_hot_classes_are_held_out_evenly():
         assert held_out.y.sum(axis=0).tolist() == [16, 3, 1]
 
 
-def test_a_step_that_cannot_be_traced_runs_eagerly(monkeypatch):
-    def disturbed(step):
-        return mg.compile(lambda *batch: step(*batch) or random.random())
+def test_a_step_that_cannot_be_compiled_runs_eagerly_and_quietly():
+    def impure(out, target):
+        random.random()
+        return nn.mse_loss(out, target)
 
-    expected = fit(batch_size=1, epochs=50, rng=0)[1].loss
-    monkeypatch.setattr("minigrad.training.fit.compile", disturbed)
-    assert fit(batch_size=1, epochs=50, rng=0)[1].loss == expected
+    options = {"batch_size": 1, "epochs": 50, "rng": 0}
+    assert fit(loss=impure, **options)[1].loss == fit(loss=nn.mse_loss, **options)[1].loss
 
 
 SERIES = pd.Series(Y)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler.program import ATOM, Method, Program, Spelled, Var, key
-from minigrad.core.primitive import Kind, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive
 from minigrad.rules import joining, products, shapes
 
 _METHODS = {

@@ -12,13 +12,15 @@ import numpy as np
 from minigrad.compiler.numpy_code.source import OPERATORS
 from minigrad.compiler.program import ATOM, WEAK, Program, Spelled, Var, mapped
 from minigrad.core.arrays import array, asanyarray
-from minigrad.core.primitive import Kind, Primitive
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive
 from minigrad.engine.nans import all_finite
 from minigrad.rules.activations import sigmoid
 from minigrad.rules.indexing import getitem
 
 _FLOAT = np.dtype(float)
 _SAME, _SQUARE = Spelled("{}", ATOM), Spelled("{0} * {0}", 6)
+_ONE_IF = Spelled("1.0 if {} else 0.0", 0)
 _ARITHMETIC = {f: OPERATORS[f] for f in (np.add, np.subtract, np.multiply, np.divide, np.negative)}
 _KEEP_INFINITY = "log", "log1p", "sqrt", "sin", "cos", "tan", "sinh", "cosh"  # or raise
 _MATH = {
@@ -44,7 +46,9 @@ _WITH_A_NUMBER = {
 _COMPARISONS = np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal
 _OVERFLOWING = {*_ARITHMETIC.values(), _SQUARE} - {OPERATORS[np.negative]}
 _PASSING = {*_ARITHMETIC.values(), _SQUARE, _SAME, *(_MATH[getattr(np, f)] for f in _KEEP_INFINITY)}
-_CONVERT = {kind: Primitive(kind, kind=Kind.COPY) for kind in (float, np.float64, np.bool_)}
+_CONVERT: dict[type, Primitive] = {
+    kind: Primitive(kind, kind=Kind.COPY) for kind in (float, np.float64, np.bool_)
+}
 
 
 def with_floats(program: Program) -> tuple[Program, dict[Var, type]]:
@@ -53,29 +57,29 @@ def with_floats(program: Program) -> tuple[Program, dict[Var, type]]:
     converted: dict[tuple[Var, Any], Var] = {}
     ops, watched = list[Var](), set[Var]()
 
-    def convert(x: Var, kind: Any) -> Var:
-        if (x, kind) not in converted:
-            ops.append(made := Var(kind(0), _CONVERT.get(kind, array), (x,)))
-            converted[x, kind], made.phase = made, op.phase
-        return converted[x, kind]
+    def convert(x: Var, how: Primitive) -> Var:
+        if (x, how) not in converted:
+            ops.append(
+                made := Var(0.0 if how in (_ONE_IF, _CONVERT[float]) else np.float64(), how, (x,))
+            )
+            converted[x, how], made.phase = made, op.phase
+        return converted[x, how]
 
     def for_python(x: Any) -> Any:
         if type(x) is not Var:
             return float(x)
-        is_float = x in lowered or x.type is float
-        return (
-            x
-            if is_float and (x.dtype == _FLOAT or (x is op.args[0] and formula.binding == 0))
-            else convert(x, float)
-        )
+        if x.dtype == bool and x is not condition:
+            return convert(x, _ONE_IF)
+        return x if x in lowered or x.type in (float, bool) else convert(x, _CONVERT[float])
 
     def for_numpy(x: Any) -> Any:
         if type(x) is not Var or lowered.get(x, float) is float:
             return x
-        return convert(x, np.array if lowered[x] is np.ndarray else lowered[x])
+        return convert(x, _CONVERT.get(lowered[x], array))
 
     for op in program.ops:
         if formula := _formula(op):
+            condition = op.args[0] if op.primitive.function is np.where else None
             op.take(tuple(map(for_python, op.args[: 1 if formula is _SAME else None])), {})
             op.primitive, lowered[op] = formula, op.type
             shrinks = formula is OPERATORS[np.multiply] and any(map(_is_fraction, op.args))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from minigrad.compiler.program import Program, Var
-from minigrad.core.primitive import Kind
+from minigrad.core.kinds import Kind
 from minigrad.rules.aliasing import assigned
 
 LARGE = 4096  # entries; below this, a new array costs next to nothing

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler.errors import RunEagerly
-from minigrad.compiler.numpy_code.memory import can_overwrite, reusable
-from minigrad.compiler.program import ATOM, Method, Program, Spelled, Var
+from minigrad.compiler.numpy_code.memory import can_overwrite, is_fresh, reusable
+from minigrad.compiler.program import ATOM, Method, Program, Spelled, Var, key
 from minigrad.compiler.trace import part_of
-from minigrad.core.primitive import Kind
+from minigrad.core.kinds import Kind
 from minigrad.engine.nans import all_finite
 from minigrad.rules.aliasing import assigned
 from minigrad.rules.indexing import getitem
@@ -84,11 +84,12 @@ class Source:
             self._spare += [self._texts[x][0] for x in ending.get(now, ()) if x is not buffer]
             if op.primitive.kind is Kind.CHECK:
                 lines += [f"    {line}" for line in self._check(op)]
-            else:
-                text = self._overwrite(op, buffer) if buffer else self._expression(op)[0]
-                lines.append(
-                    f"    {text}" if op in self._texts else f"    {self._define(op)} = {text}"
-                )
+                continue
+            text = self._overwrite(op, buffer) if buffer else self._expression(op)[0]
+            if op in self._texts:
+                lines.append(f"    {text}")
+            elif (name := self._define(op)) != text:
+                lines.append(f"    {name} = {text}")
         return lines
 
     def _check(self, op: Var) -> list[str]:
@@ -125,46 +126,29 @@ class Source:
 
     def _expression(self, op: Var) -> Text:
         primitive, args = op.primitive, op.args
-        if primitive.function in OPERATORS and primitive.forward is not primitive.function:
-            primitive = OPERATORS[primitive.function]
-        elif primitive.function in OPERATORS and op.shape and not op.params:
-            primitive = OPERATORS[primitive.function] if list not in map(type, args) else primitive
+        if primitive.function in OPERATORS and not op.params:
+            is_operator = primitive.forward is not primitive.function  # or else the same as one
+            if is_operator or (op.shape and list not in map(type, args)):
+                primitive = OPERATORS[primitive.function]
         if isinstance(primitive, Spelled):
-            # a - (b - c) needs its brackets, and (a - b) - c does not. In a call, nothing does.
-            binding = (
-                (0 if primitive.binding == ATOM else 7) if primitive.uses else primitive.binding
-            )
-            first = (
-                binding
-                if 1 < binding < 7 or binding == ATOM or (not binding and primitive.uses)
-                else binding + 1
-            )
-            parts = [
-                self._within(x, min(ATOM, max(first, binding + (i > 0 < binding))))
-                for i, x in enumerate(args)
-            ]
-            return primitive.text.format(
-                *parts, *map(self._global, primitive.uses)
-            ), primitive.binding
+            parts = [self._within(x, primitive.needs[i > 0]) for i, x in enumerate(args)]
+            text = primitive.text.format(*parts, *map(self._global, primitive.uses))
+            return text, primitive.binding
         if primitive in (getitem, part_of):
-            return (
-                f"{self._within(args[0], ATOM)}[{self._index(op.params.get('index', args[-1]))}]",
-                ATOM,
-            )
-        if type(primitive) is Method:
-            return (
-                f"{self._within(args[0], ATOM)}.{primitive.name}({self._arguments(args[1:], op.params)})",
-                ATOM,
-            )
-        return self._call(primitive.forward, args, op.params, primitive.name), ATOM
+            tail = f"[{self._index(op.params.get('index', args[-1]))}]"
+        elif type(primitive) is Method:
+            tail = f".{primitive.name}({self._arguments(args[1:], op.params)})"
+        else:
+            return self._call(primitive.forward, args, op.params, primitive.name), ATOM
+        return self._within(args[0], ATOM) + tail, ATOM
 
     def _call(self, function: Any, args: Any, kwargs: Any = None, title: str = "") -> str:
         return f"{self._global(function, title)}({self._arguments(args, kwargs or {})})"
 
     def _arguments(self, args: Any, kwargs: Any) -> str:
         named = [
-            f"{key}={self._spell(x)[0]}" if _is_identifier(key) else f"**{self._spell({key: x})[0]}"
-            for key, x in kwargs.items()
+            f"{k}={self._spell(x)[0]}" if _is_identifier(k) else f"**{self._spell({k: x})[0]}"
+            for k, x in kwargs.items()
         ]
         return ", ".join([*(self._spell(x)[0] for x in args), *named])
 
@@ -194,15 +178,12 @@ class Source:
             items = ", ".join(self._spell(item)[0] for item in x)
             return f"[{items}]" if kind is list else f"({items}{',' * (len(x) == 1)})", ATOM
         if kind is dict:
-            pairs = (f"{self._spell(key)[0]}: {self._spell(item)[0]}" for key, item in x.items())
+            pairs = (f"{self._spell(k)[0]}: {self._spell(item)[0]}" for k, item in x.items())
             return f"{{{', '.join(pairs)}}}", ATOM
         return self._global(x), ATOM
 
     def _global(self, x: Any, title: str = "") -> str:
-        is_array = type(x) is np.ndarray
-        which = (
-            (x.dtype, x.shape, x.strides, x.tobytes()) if is_array else x if callable(x) else id(x)
-        )
+        which = key(x) if type(x) is np.ndarray else x if callable(x) else id(x)
         if which not in self._objects:
             title = _title(x) if not title or hasattr(x, "__self__") else title
             name = self._objects[which] = self._identifier(title, getattr(builtins, title, 0) is x)
@@ -250,23 +231,22 @@ def _title(x: Any) -> str:
 
 def _nesting(program: Program) -> tuple[set[Var], dict[Var, int]]:
     """Choose the steps to write inside their only user. Also return when each step then runs."""
-    uses, user = Counter(program.outputs * 2), dict[Var, Var]()
-    for op in program.ops:
-        is_repeated = op.primitive is all_finite or getattr(op.primitive, "is_repeating", False)
+    results, user = Var(None, None, tuple(program.outputs)), dict[Var, Var]()
+    uses = Counter(x for x in program.outputs if getattr(x.primitive, "text", "") != "{}")
+    for op in *program.ops, results:
+        # Python skips a branch that it does not take, and with it any fault.
+        text = getattr(op.primitive, "text", "")
+        is_repeated = op.primitive is all_finite or text.count("{0}") > 1 or text.count("{1}") > 1
         for x in op.operands:
-            uses[x], user[x] = uses[x] + 1 + is_repeated, op
+            uses[x], user[x] = uses[x] + 1 + (is_repeated or (x.can_fail and " if " in text)), op
     nested, size = set(), dict[Var, int]()
     for op in program.ops:
         size[op] = n = 1 + sum([size[x] for x in op.operands if x in nested])
         if uses[op] == 1 and n < _LONGEST and (user[op].phase == op.phase or n == 1):
-            is_buffer = (
-                op.shape
-                and (can_overwrite(op) or can_overwrite(user[op]))
-                and op.primitive.kind is not Kind.VIEW
-            )
+            is_buffer = op.shape and is_fresh(op) and (can_overwrite(op) or can_overwrite(user[op]))
             if not (op.name or op.has_effects or is_buffer):
                 nested.add(op)
-    time: dict[Var, int] = {}
+    time = {results: len(program.ops)}
     for now, op in reversed(list(enumerate(program.ops))):
         time[op] = time[user[op]] if op in nested else now
     return nested, time

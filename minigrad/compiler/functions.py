@@ -1,0 +1,123 @@
+"""The twins of functions and modules: the same code, with variables of their own."""
+
+import builtins
+from contextvars import Context
+from functools import partial
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+from minigrad.compiler.errors import is_library
+from minigrad.compiler.program import mapped
+from minigrad.compiler.purity import CALLED, is_being_called, is_pure, tests_identity
+from minigrad.compiler.sandbox import MISSING, Sandbox, Space
+
+
+class Globals(dict[str, Any]):
+    """A module's variables. Python asks `__missing__` for one that has not been read yet."""
+
+    def __init__(self, box: Sandbox, real: dict[str, Any]) -> None:
+        own = {"__import__": self._imported, "__build_class__": builtins.__build_class__}
+        super().__init__(__name__=real.get("__name__"), __builtins__=own)
+        self._box, self._real, self._code = box, real, box.guards.const(real)
+        self._before: dict[str, Any] = {}
+        box.spaces.append(Space(real, self._code, "", self._before, self._now, self._target))
+
+    @staticmethod
+    def of(box: Sandbox, real: dict[str, Any]) -> "Globals":
+        if id(real) not in box.globals:
+            box.globals[id(real)] = Globals(box, real)
+        found: Globals = box.globals[id(real)]
+        return found
+
+    def _target(self, name: str) -> str:
+        return f"{self._code}[{name!r}]"
+
+    def _now(self) -> dict[str, Any]:
+        return {name: x for name, x in self.items() if name in self._before or name[:2] != "__"}
+
+    def get(self, name: str, default: Any = None, module: str = "") -> Any:
+        if name not in self and name in self._real:
+            twin = self._box.visit(self._real[name], self._target(name), module + name)
+            self[name] = self._before[name] = twin
+        self._box.guards.require(f"{name!r} not in {self._code}", unless=name in self)
+        return super().get(name, default)
+
+    def __missing__(self, name: str) -> Any:
+        if (found := self.get(name, MISSING)) is not MISSING:
+            return found
+        if name in CALLED and is_being_called(1):
+            return CALLED[name]
+        return self._box.visit_fixed(vars(builtins)[name], name)
+
+    def _imported(self, name: str, _: Any, __: Any, names: Any, level: int) -> Any:
+        module = Context().run(__import__, name, self._real, None, names, level)
+        return self._box.visit_fixed(module, name)
+
+
+def module_twin(box: Sandbox, module: ModuleType, code: str, path: str) -> Any:
+    variables = Globals.of(box, vars(module))
+
+    class Module(ModuleType):
+        def __getattribute__(self, name: str) -> Any:
+            if name == "__dict__":
+                return {key: getattr(self, key) for key in vars(module) if key[:2] != "__"}
+            if name in vars(module) or name in variables:
+                return variables.get(name, None, f"{path}.")
+            place = box.guards.call(getattr, code, repr(name))  # it may load on first use
+            return box.visit(getattr(module, name), place, f"{path}.{name}")
+
+        def __setattr__(self, name: str, x: Any) -> None:
+            variables[name] = x
+
+    return box.register(module, code, Module(module.__name__))
+
+
+def function_twin(box: Sandbox, f: FunctionType, code: str, path: str) -> Any:
+    guards, is_users = box.guards, not is_library(f.__globals__.get("__name__"))
+    if not is_users and is_library(f.__module__) and not is_pure(f):
+        return MISSING
+    if is_users and tests_identity(f.__code__) and not box.experience.tests_identity:
+        box.experience.tests_identity = True
+        box.start_again()
+    guards.require_same(f"{code}.__code__", f.__code__)  # as %autoreload replaces it
+    if is_loose := code not in guards.constants:
+        guards.require_same(f"{code}.__globals__", f.__globals__)
+    cells, unfilled = [], []
+    for i, cell in enumerate(f.__closure__ or ()):
+        place = guards.local(f"{code}.__closure__[{i}]") if is_loose else guards.const(cell)
+        if id(cell) not in box.known:
+            box.register(cell, place, CellType())
+            unfilled.append((cell, place, f.__code__.co_freevars[i]))
+        cells.append(box.visit(cell, place, path))
+    variables = Globals.of(box, f.__globals__) if is_users else f.__globals__
+    twin = box.register(f, code, FunctionType(f.__code__, variables, closure=tuple(cells)))
+    twin.__name__, twin.__module__ = f.__name__, f.__module__
+    for cell, place, name in unfilled:  # only now, since a cell may lead back to the function
+        _fill_cell(box, cell, place, name)
+    for name in "__defaults__", "__kwdefaults__":
+        if defaults := getattr(f, name):
+            setattr(twin, name, box.visit(defaults, f"{code}.{name}", f"{path}.{name}"))
+    box.fill(vars(twin), vars(f), guards.local(f"{code}.__dict__"), path, False)
+    return twin
+
+
+def _fill_cell(box: Sandbox, cell: CellType, code: str, path: str) -> None:
+    twin, target = box.twin(cell), f"{code}.cell_contents"
+    for x in _contents(cell).values():
+        twin.cell_contents = box.visit(x, target, path)
+    box.watch(cell, code, path, partial(_contents, twin), lambda _: target)
+
+
+def _contents(cell: CellType) -> dict[str, Any]:
+    return {} if cell == CellType() else {"": cell.cell_contents}
+
+
+def cached_twin(box: Sandbox, f: Any, code: str, path: str) -> Any:
+    """Each replay asks an `lru_cache` too, which runs its function only once."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        args, options = mapped(lambda x: box.original(box.trace.shaping(x)), (args, options))
+        place = f"{code}(*{box.guards.const(args)}, **{box.guards.const(options)})"
+        return box.visit(Context().run(f, *args, **options), place, f"{path}()")
+
+    return call

@@ -1,0 +1,24 @@
+"""The short way to a single number that requires a gradient."""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.tensor import Tensor
+
+
+def scalar(value: Any, name: str | None = None) -> Tensor:
+    """Return a float64 number that requires a gradient.
+
+    >>> x = scalar(2.0, "x")
+    >>> (x * x * x).backward()
+    >>> print(x.grad)
+    12.0
+    """
+    tensor = Tensor(value, requires_grad=True, name=name, dtype=np.float64)
+    if tensor.shape:
+        raise ValueError(
+            f"scalar() takes one number, not shape {tensor.shape}: "
+            "use Tensor(data, requires_grad=True)"
+        )
+    return tensor
