@@ -47,7 +47,7 @@ class Boxed(StandIn):
 
 B = TypeVar("B", bound=StandIn | np.ndarray)
 
-# The lowest level. If it is set, it gets each primitive in NumPy's place.
+# Set only while `mg.compile` traces. It then gets each primitive in NumPy's place.
 INTERPRETER: ContextVar[Any] = ContextVar("interpreter", default=None)
 interpreter = INTERPRETER.get
 
@@ -60,15 +60,15 @@ class Primitive:
 
     A rule turns `g`, the gradient at the output, into that input's share, which may stay in
     broadcast form. It uses only NumPy's API and other primitives, so that it also runs on
-    stand-ins, and never writes to an argument. An input that is always plain has `None`. For any
-    number of inputs there is one rule, `each(i, g, out, args, params)`.
+    stand-ins, and never writes to an argument. An input that is never boxed has `None`. An op with
+    any number of inputs has one rule, `each(i, g, out, args, params)`. Options go in `params`.
 
-    A ufunc is a MAP unless told otherwise, and takes its rules along to `np.*` calls on tensors.
-    `forward` is a quicker way to compute it. A `fused` function is made of other primitives,
-    and a program holds those in its place.
+    A ufunc's kind is MAP by default, and with rules it is entered in `NUMPY` unasked.
+    `forward` is a quicker way to compute `function`. A `fused` function is made of other
+    primitives, and the compiler records those in its place.
     """
 
-    has_effects = False
+    has_effects = False  # true of a user's own op, which the compiler may not skip
 
     def __init__(
         self,
@@ -98,7 +98,7 @@ class Primitive:
     def __call__(self, /, *args: Any, **params: Any) -> Any:
         if self.rules and len(args) != len(self.rules):
             raise TypeError(f"{self.name} takes {len(self.rules)} input(s), but got {len(args)}")
-        for arg in args if self.rules or self.each else ():
+        for arg in args if self.rules or self.each else ():  # without rules, the caller unboxes
             if isinstance(arg, Boxed):
                 return arg.apply(self, args, params)
         return self.evaluate(args, params)

@@ -13,7 +13,7 @@ from minigrad.rules.shapes import unbroadcast
 
 Gradients = dict[Node, Any]
 Nodes = Container[Node] | None
-# A sweep may use these in place of a node's own rules, and of the node with its own values.
+# Hooks, None in a plain sweep: `Pull` replaces a node's rules, and `Step` the values they get.
 Pull = Callable[[Node, int, Any, Any, Sequence[Any]], Any]
 Step = Callable[[Node], tuple[Node, Any, Sequence[Any]]]
 
@@ -23,13 +23,15 @@ def propagate(
 ) -> tuple[Gradients, Gradients]:
     """Return the gradients of the `kept` nodes within `paths`, and those of the leaves.
 
+    By default, `paths` is every tracked node, and `kept` the scalars and those with `retains`.
     The newest node comes first: by then, all that was computed from it has sent its share.
     """
-    sums, grads, waiting = {root: seed}, {}, {-root.order: root} if root.parents else {}
-    queue = [*waiting]
+    sums, grads = {root: seed}, {}  # the shares that each node has got so far; the results
+    waiting = {-root.order: root} if root.parents else {}
+    queue = [*waiting]  # a heap, which gives the smallest first: hence the minus
     while queue:
         node = waiting.pop(heappop(queue))
-        if type(g := sums.pop(node)) in UNFINISHED:
+        if type(g := sums.pop(node)) in UNFINISHED:  # `added` may put off the adding
             g = finished(g)
         if node in kept if kept is not None else type(g) is float64 or node.retains or not g.shape:
             grads[node] = g
@@ -49,7 +51,7 @@ def propagate(
 def _share(node: Node, i: int, g: Any, out: Any, args: Sequence[Any], pull: Pull | None) -> Any:
     """Return what input `i` gets of `g`, in the shape and dtype of that input."""
     value = node.args[i]
-    if node.params and node.primitive is getitem:
+    if node.params and node.primitive is getitem:  # spares an array of zeros for each `x[i]`
         return Part(g, node.params["index"], value)
     if pull:
         share = pull(node, i, g, out, args)

@@ -17,7 +17,7 @@ class Node:
     """One application of a primitive: `value = primitive(*args, **params)`.
 
     `parents[i]` is where `args[i]` came from. `order` grows with time, so a node always comes
-    after its parents. Only the notes that users attach (`name`, `grad`, `retains`) ever change.
+    after its parents. Except in a `Leaf`, only `name`, `grad` and `retains` ever change.
     """
 
     __slots__ = (
@@ -26,7 +26,7 @@ class Node:
     )
 
     tracked = True  # whether gradients flow here
-    loan: Any = None  # a copy of the value that the user may be writing to
+    loan: Any = None  # in a leaf, the copy that `.data` lent out, which the user may write to
     shape: Any = property(attrgetter("value.shape"))
     dtype: Any = property(attrgetter("value.dtype"))
 
@@ -44,7 +44,7 @@ class Node:
         self.params = params
         self.value = value
         self.order = order = tick()
-        if not order % NODES:
+        if not order % NODES:  # only for speed: keeps Python's cycle collector off large graphs
             self._allowance = Allowance()
         self.name: str | None = None
         self.grad: Any = None
@@ -63,7 +63,7 @@ class Node:
         self.grad, self.grad_is_private = grad if self.grad is None else self.grad + grad, False
 
     def maker(self) -> Primitive | None:
-        """Return the op that computed the entries, if it was one op."""
+        """Return the one op that computed the entries, if any: a loss asks what made its logits."""
         return maker_of(self.primitive, self.parents)
 
 

@@ -17,12 +17,16 @@ _window = Primitive(lambda x: np.asarray(x.data), kind=Kind.VIEW, name="window")
 
 
 class Leaf(Node):
-    """A value that the user supplied. An op saves the value it used, so it may change later."""
+    """A value that the user supplied. An op saves the value it used, so it may change later.
+
+    `stale` says that the value has changed since `grad` arrived, so the next one replaces it.
+    `applied` is the count of backward passes at which an optimizer first used `grad`.
+    """
 
     __slots__ = ("_window", "applied", "is_edited", "loan", "stale", "tracked", "trainable")
 
     parents = ()
-    scheduled = ("applied",)
+    scheduled = ("applied",)  # tells the compiler that this number changes from step to step
 
     def __init__(self, value: Value, tracked: bool, name: str | None = None) -> None:
         self.value = value

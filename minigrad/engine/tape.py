@@ -21,7 +21,7 @@ from minigrad.rules.shapes import identity, wide_enough
 
 
 class Tape:
-    """Runs `f(*args)`, with a fresh node for each leaf of `args`, whatever that leaf came from.
+    """Runs `f(*args)`, with a fresh node for each number or array in `args`, wherever it is from.
 
     Without those, a derivative inside another would also count the outer one's variable.
     `f` returns its output, and anything else that it wants to hand on.
@@ -34,7 +34,7 @@ class Tape:
         self.inputs: list[Node] = []
         self.outputs: list[Tensor] = []
         boxed = [walk(self._input, arg, path=name) for arg, name in zip(args, names, strict=False)]
-        with Recording(True), Call(self.inputs, self.start):
+        with Recording(True), Call(self.inputs, self.start):  # `Call` lists the tape as running
             try:
                 out, self.aux = f(*boxed)
             except ValueError as error:  # NumPy's "setting an array element with a sequence"
@@ -42,10 +42,10 @@ class Tape:
                     raise TypeError(str(cause)).with_traceback(error.__traceback__) from None
                 raise
             self.out = walk(self._output, out, path="the result")
-            root = joined(self.outputs)
+            root = joined(self.outputs)  # as one array, since a sweep has one root
         self.root: Node = root.node if self.outputs else Constant(root)
         own = self._own_history(self.root)
-        self.is_nested = own is None and is_recording()
+        self.is_nested = own is None and is_recording()  # so it may be differentiated again
         self.paths = set(between(self.root, self.inputs)) if own is None else own
         self.report: Callable[[str], None] = warn
 

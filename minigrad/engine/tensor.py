@@ -1,4 +1,8 @@
-"""The tensor: the user's handle on a node of the graph."""
+"""The tensor: the user's handle on a node of the graph.
+
+Its bases bring the operators, the array methods, and writes. Only writes need `source`, `views`
+and the lines about a VIEW, which make `t[0] = x` show in the views of `t`, as it does in NumPy.
+"""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -58,7 +62,7 @@ class Tensor(Updates):
                 if node.tracked:
                     tracked = True
                 elif not isinstance(node, Constant):
-                    node = Constant(node.value, leaf=node)  # stays so if the leaf is unfrozen
+                    node = Constant(node.value, leaf=node)  # even if the leaf is tracked later
                 parents.append(node)
             else:
                 values.append(arg if arg.__class__ in _NUMBERS else enter(arg))
@@ -68,7 +72,7 @@ class Tensor(Updates):
         except (IndexError, ValueError, TypeError) as error:
             raise blame(primitive, error, values) from error
         is_view = params and primitive.kind is _VIEW and self.is_shared(value, primitive, params)
-        if type(value) is not float64:
+        if type(value) is not float64:  # such a scalar is a float, and read-only, already
             value = seal(value)
             tracked = tracked and value.dtype.kind == "f"
         if tracked and (not open_pauses() or is_recording()):
@@ -141,7 +145,7 @@ def backward(tensor: Tensor, seed: Any, report: Callable[[str], None]) -> None:
     with _accumulating:
         for node, grad in grads.items():
             node.receive(grad)
-        shared().passes += 1
+        shared().passes += 1  # see `Leaf.has_grad_to_apply`
 
 
 def handle(node: Node) -> Tensor:
