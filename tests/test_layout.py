@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -69,6 +70,13 @@ def test_rules_never_mention_tensor_and_nn_has_no_gradient_code():
     for module, source in SOURCES.items():
         assert not (module.startswith("rules.") and "Tensor" in source), module
         assert not (module.startswith("nn.") and "Primitive" in source), module
+
+
+def test_the_engine_knows_nothing_of_tracing():
+    for module, source in SOURCES.items():
+        if module.startswith(("core.", "rules.", "engine.")):
+            assert not re.search(r"[Tt]rac(er|ed|ing)\b|\bTrace\b", source), module
+        assert "settrace" not in source, module
 
 
 def test_importing_loads_numpy_alone():

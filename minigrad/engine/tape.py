@@ -17,7 +17,7 @@ from minigrad.engine.trees import joined, walk
 from minigrad.engine.values import Value, enter, seal
 from minigrad.engine.walks import between
 from minigrad.rules.layouts import laid_like
-from minigrad.rules.shapes import identity, wide_enough
+from minigrad.rules.shapes import copied, identity, wide_enough
 
 
 class Tape:
@@ -99,8 +99,9 @@ class Tape:
         grads = sweep(self.root, seed, self.inputs, boxing, self.report, self.paths)
         shares = [grads[x] if x in grads else np.zeros_like(x.value)[()] for x in self.inputs]
         if lifted or is_tracked(seed):
-            return [identity(x) if isinstance(x, Tensor) else Tensor(x) for x in shares]
-        return [_own(x) for x in shares]
+            shares = [x if isinstance(x, Tensor) else Tensor(x) for x in shares]
+            return [copied(x, order="C") if x.ndim else identity(x) for x in shares]
+        return [_own(x, "C") for x in shares]
 
 
 def _numbers(path: str, x: Any) -> Any:
@@ -117,9 +118,9 @@ def _alias(parent: Node, value: Value) -> Tensor:
     return handle(Node(identity, (parent,), (value,), {}, value))
 
 
-def _own(x: Any) -> Any:
+def _own(x: Any, order: Any = "K") -> Any:
     x = plain(x)
-    return x.copy() if isinstance(x, np.ndarray) else x
+    return x.copy(order) if isinstance(x, np.ndarray) else x
 
 
 def lift(node: Node) -> tuple[Tensor, list[Any]]:

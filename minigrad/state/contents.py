@@ -167,7 +167,7 @@ class Contents:
             self._add_all(place, parts, self._note(x.func) or names, is_shared=is_shared)
         elif isinstance(x, Holder) or _is_open(kind):
             self._enter_object(place, names)
-        elif "__wrapped__" in getattr(x, "__dict__", ()):  # as of mg.compile(f)
+        elif callable(x) and "__wrapped__" in getattr(x, "__dict__", ()):  # as of mg.compile(f)
             self._add_all(place, {"wrapped": x.__wrapped__}, names, is_shared=True)
 
     def _enter_object(self, place: Place, names: Names) -> None:

@@ -7,16 +7,19 @@ from hypothesis import strategies as st
 
 import minigrad as mg
 from minigrad import nn, optim
-from minigrad.engine.trees import leaves
-from minigrad.training.trainer import Trainer
+from minigrad.engine.trees import leaves, walk
 from tests.checks import probe
 from tests.nn.layer_table import LAYERS, build
 from tests.op_table import FIXED, OPS
 
 
+def _type(path, x):
+    return type(x), getattr(x, "requires_grad", None)
+
+
 def assert_same(actual, expected, rtol=1e-11):
+    assert repr(walk(_type, actual)) == repr(walk(_type, expected))
     for a, b in zip(leaves(actual), leaves(expected), strict=True):
-        assert type(a) is type(b)
         a, b = (x.data if isinstance(x, mg.Tensor) else x for x in (a, b))
         np.testing.assert_allclose(a, b, rtol=rtol, atol=rtol / 100, strict=True)
 
@@ -201,7 +204,7 @@ def test_updates_written_by_hand():
     assert_same(train(mg.compile), train(lambda step: step))
 
 
-def test_fit_compiles_library_parts_only():
+def test_fit_compiles_a_users_layer_and_keeps_its_effects(traces):
     class Counting(nn.Linear):
         calls = 0
 
@@ -216,8 +219,8 @@ def test_fit_compiles_library_parts_only():
         mg.fit(model, X, y, loss=nn.mse_loss, optimizer=sgd, epochs=30, batch_size=1, rng=0)
     assert mine.calls == 1500
     assert_same(library.state_dict(), mine.state_dict(), rtol=0)
-    assert Trainer(library, nn.mse_loss, sgd, None).is_all_library()
-    assert not Trainer(library, lambda o, t: nn.mse_loss(o, t), sgd, None).is_all_library()
+    assert 2 <= len(traces) < 10
+    assert all(run.problem is None for run in traces)
 
 
 @pytest.mark.parametrize("kind", [float, np.float64])

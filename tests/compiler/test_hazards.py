@@ -1,4 +1,4 @@
-"""Each way in which a replay could differ from the step is honoured, or is an error."""
+"""Each way in which a replay could differ from the step is honoured, or the step runs as it is."""
 
 import ast
 import itertools
@@ -17,6 +17,7 @@ import pytest
 import minigrad as mg
 from minigrad import nn, optim
 from minigrad.compiler.compile import MOST_PROGRAMS
+from tests.compiler.test_agreement import assert_same
 
 X, LABELS = np.sin(np.arange(8.0)).reshape(4, 2), np.array([0, 1, 1, 0])
 SCALE, TABLE = 2.0, np.ones(2)
@@ -25,11 +26,10 @@ SCALE, TABLE = 2.0, np.ones(2)
 class Training:
     def __init__(self, wrap):
         self.net = nn.Sequential(nn.Linear(2, 3, rng=0), nn.Dropout(rng=0), nn.Linear(3, 2, rng=0))
-        self.sgd, self.traces = optim.SGD(self.net.parameters(), 0.1, momentum=0.5), []
+        self.sgd = optim.SGD(self.net.parameters(), 0.1, momentum=0.5)
         self.run = wrap(self.step)
 
     def step(self, x=X, labels=LABELS):
-        self.traces.append(1)
         (error := nn.cross_entropy(self.net(x), labels)).backward()
         self.sgd.step()
         return error.item()
@@ -42,7 +42,6 @@ def warmed_up():
     pair = Training(mg.compile), Training(lambda step: step)
     for training in pair * 3:
         training.run(X, LABELS)
-    pair[0].traces.clear()
     return pair
 
 
@@ -68,12 +67,13 @@ CHANGES = {  # and whether the step is traced again
 
 
 @pytest.mark.parametrize("name", CHANGES)
-def test_a_change_between_calls_is_honoured(name):
+def test_a_change_between_calls_is_honoured(name, traces):
     change, retraces = CHANGES[name]
     compiled, eager = warmed_up()
+    traces.clear()
     change(compiled), change(eager)
     assert [compiled.run(X, LABELS) for _ in range(3)] == [eager.run(X, LABELS) for _ in range(3)]
-    assert (compiled.weights(), bool(compiled.traces)) == (eager.weights(), retraces)
+    assert (compiled.weights(), bool(traces)) == (eager.weights(), retraces)
 
 
 def test_new_shapes_trace_again_and_the_cache_is_bounded():
@@ -122,17 +122,10 @@ def test_globals_closures_and_attributes_are_honoured(monkeypatch):
     np.testing.assert_allclose(compiled(x, 1, power=3), mg.grad(f)(x, 1, power=3))
 
 
-def test_a_closed_over_table_can_be_indexed_by_an_argument():
-    traces = 0
-
-    @mg.compile
-    def batch(rows):
-        nonlocal traces
-        traces += 1
-        return X[rows].sum(axis=0)
-
+def test_a_closed_over_table_can_be_indexed_by_an_argument(traces):
+    batch = mg.compile(lambda rows: X[rows].sum(axis=0))
     assert [batch(np.array([k])).tolist() for k in range(4)] == X.tolist()
-    assert traces < 4
+    assert len(traces) == 1
 
 
 def branching(x):
@@ -141,69 +134,51 @@ def branching(x):
     return -x
 
 
-def counting():
-    count = 0
-
-    def step(x):
-        nonlocal count
-        count += 1
-        return x * 2 if count % 10 == 0 else x
-
-    return step
-
-
-def swallowing(x):
-    try:
-        return float(x[0, 0])
-    except Exception:
-        return 0
+FRAME, STREAM = pd.DataFrame(X), itertools.count()
+UNSAFE = [
+    (branching, r"branches.*\n.*test_hazards.py.*\n +if x.sum\(\) > 0:"),
+    (mg.grad(lambda x: branching(x).sum()), r"branches(?s:.*)if x.sum"),
+    (lambda x: mg.Tensor(x)[x > 0], r"shape depends(?s:.*)x > 0"),
+    (lambda x: np.unique(x), "shape depends"),
+    (lambda x: print(x), "uses print"),
+    (lambda x: x if random.random() < 2 else -x, r"uses random\.random"),
+    (lambda x: x + (np.random.default_rng().random() > 2), "without a seed"),
+    (lambda x: x + (time.perf_counter_ns() < 0), r"uses time\.perf_counter_ns"),
+    (lambda x: x + (next(STREAM) < 0), "uses STREAM"),
+    (lambda x: x + FRAME[0][0], "uses FRAME, a DataFrame"),
+]
 
 
-RNG, LOG, FRAME, BUFFER, STREAM = (
-    np.random.default_rng(0),
-    [],
-    pd.DataFrame(X),
-    np.ones(2),
-    itertools.count(),
-)
+@pytest.mark.parametrize(("step", "message"), UNSAFE)
+def test_an_unsafe_step_runs_uncompiled_with_one_warning(step, message):
+    compiled = mg.compile(step)
+    with pytest.warns(RuntimeWarning, match=message) as caught:
+        results = [compiled(k * X) for k in (1, -1, 2)]
+    assert (len(caught), caught[0].filename) == (1, __file__)
+    assert_same(results, [step(k * X) for k in (1, -1, 2)], rtol=0)
 
 
-@pytest.mark.parametrize(
-    ("step", "message"),
-    [
-        (branching, r"branches.*\n.*test_hazards.py.*\n +if x.sum\(\) > 0:"),
-        (mg.grad(lambda x: branching(x).sum()), r"branches(?s:.*)if x.sum"),
-        (lambda x: mg.Tensor(x)[x > 0], r"shape depends(?s:.*)x > 0"),
-        (lambda x: np.unique(x), "shape depends"),
-        (lambda x: max(x[0]), "branches"),
-        (lambda x: np.asarray(x), "plain array"),
-        (lambda x: print(x), "prints"),
-        (swallowing, "float"),
-        (lambda x: x + RNG.random(), "random numbers from RNG"),
-        (lambda x: x if random.random() < 0.999 else -x, "random numbers from random"),
-        (lambda x: x + np.random.default_rng().random(), "two traces"),
-        (lambda x: x + time.perf_counter_ns(), "two traces"),
-        (counting(), "changes the Python number count"),
-        (lambda x: x + next(STREAM), "uses STREAM"),
-        (lambda x: x + FRAME[0][0], "uses FRAME, a DataFrame"),
-        (lambda x: LOG.append(x.sum()), "adds to or takes from LOG"),
-        (lambda x: np.add(x[0], 1, out=BUFFER), "from outside"),
-        (lambda x: x.__setitem__(0, 1), "from outside"),
-        (lambda x: (2 * x)[0].__iadd__(1), "a slice"),
-        (lambda x: np.zeros(2).__iadd__(x[0]), "plain array"),
-        (lambda x: types.SimpleNamespace(x=x), "returns a new SimpleNamespace"),
-    ],
-)
-def test_what_a_replay_would_get_wrong_is_an_error(step, message):
-    with pytest.raises(mg.CompileError, match=message):
-        mg.compile(step)(X)
-    assert (LOG, BUFFER.tolist(), type(X)) == ([], [1, 1], np.ndarray)
+@pytest.mark.parametrize(("step", "message"), UNSAFE)
+def test_an_unsafe_step_is_an_error_if_strict(step, message, capsys):
+    compiled, before = mg.compile(step, strict=True), repr(STREAM)
+    for _ in range(2):
+        with pytest.raises(mg.CompileError, match=message):
+            compiled(X)
+    assert (capsys.readouterr().out, repr(STREAM)) == ("", before)
+
+
+def test_an_effect_of_an_unsafe_step_happens_once_for_each_call(capsys):
+    log = []
+    compiled = mg.compile(lambda x: log.append(x) or print(x))
+    with pytest.warns(RuntimeWarning, match="uses print"):
+        compiled(1.0), compiled(2.0)
+    assert (log, capsys.readouterr().out) == ([1, 2], "1.0\n2.0\n")
 
 
 def test_a_failed_trace_changes_nothing():
     compiled, eager = warmed_up()
     with pytest.raises(mg.CompileError):
-        mg.compile(lambda: compiled.step() > 0 or 1)()
+        mg.compile(lambda: compiled.step() > 0 or 1, strict=True)()
     assert (compiled.run(), compiled.weights()) == (eager.run(), eager.weights())
 
 
@@ -231,28 +206,34 @@ def test_an_unselected_nan_still_does_not_count(as_argument):
     assert [slope(as_argument(x)).item() for x in (4.0, -1.0, 0.0, 4.0)] == [0.25, 2, 2, 0.25]
 
 
-def test_results_are_private_and_never_overwritten():
-    w, big = mg.Tensor(np.zeros(5000), True), np.ones(5000)
+def test_results_share_memory_as_the_steps_do_and_are_never_overwritten():
+    def run(wrap):
+        w, big = mg.Tensor(np.zeros(5000), True), np.ones(5000)
 
-    @mg.compile
-    def step(x):
-        w.data, y = x, 2 * x
-        return x, y, y[:], np.zeros(2), w * 1
+        @wrap
+        def step(x):
+            w.data, y = x, 2 * x
+            return x, y, y[:], np.zeros(2), w * 1
 
-    first = step(big)
-    for x in first[:4]:
-        x += 1
-    big += 9
-    assert (w.data[0], [x[0].item() for x in first]) == (1, [2, 3, 3, 1, 1])
-    assert [x[0].item() for x in step(big)] == [10, 20, 20, 0, 10]
-    assert [x[0].item() for x in first] == [2, 3, 3, 1, 1]
+        results = []
+        for _ in range(4):
+            results.append(step(big))
+            for x in results[-1][:4]:
+                x += 1
+            big += 9
+        return results, w, big
+
+    assert_same(run(mg.compile), run(lambda step: step), rtol=0)
 
 
 def test_no_gradient_is_lost_at_the_edges():
     w = mg.scalar(3.0)
     scale = mg.compile(lambda x: w * x)
-    with pytest.raises(RuntimeError, match="keeps no graph"):
-        (scale(2.0) + w).backward()
+    for k in range(3):
+        w.grad = None
+        (scale(2.0 * k) + w).backward()
+        assert w.grad == 2 * k + 1
+    w.grad = None
     scale(w * 2).backward()  # an argument inside a graph: the engine takes over
     assert (w.grad, mg.grad(mg.compile(np.square))(3.0)) == (12, 6)
     with mg.no_grad():

@@ -23,10 +23,7 @@ VIEWS = {
     "slice": lambda x: x[::-1],
 }
 SHAPES = [(63, 65), (64, 64), (64, 65)]
-
-
-def test_the_shapes_straddle_the_threshold():
-    assert [np.sign(a * b - LARGE) for a, b in SHAPES] == [-1, 0, 1]
+assert [np.sign(a * b - LARGE) for a, b in SHAPES] == [-1, 0, 1]
 
 
 @pytest.mark.parametrize("shape", SHAPES)

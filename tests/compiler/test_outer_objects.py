@@ -138,7 +138,7 @@ def test_a_containers_attributes_are_watched(base):
 def test_a_view_of_a_dict_is_refused():
     values = {"k": 1}.values()
     with pytest.raises(mg.CompileError, match="uses values, a dict_values"):
-        mg.compile(lambda x: x * sum(values))(X)
+        mg.compile(lambda x: x * sum(values), strict=True)(X)
 
 
 def test_parameters_may_be_keys():
@@ -200,19 +200,28 @@ def test_a_number_that_the_step_sets_is_set_in_each_call():
 
 def test_a_log_gets_no_stand_in():
     log, waiting = [], queue.Queue()
-    for step in lambda x: log.append(types.SimpleNamespace(x=x)), lambda x: waiting.put(x):
-        with pytest.raises(mg.CompileError, match="adds to or takes from"):
-            mg.compile(step)(X)
-    assert (log, waiting.qsize()) == ([], 0)
+    step = mg.compile(lambda x: log.append(types.SimpleNamespace(x=2 * x)))
+    for k in range(3):
+        step(k * X)
+    assert [(type(entry.x), entry.x[0]) for entry in log] == [(np.ndarray, k) for k in (0, 2, 4)]
+    with pytest.raises(mg.CompileError, match="waiting"):
+        mg.compile(lambda x: waiting.put(x), strict=True)(X)
+    assert waiting.empty()
 
 
-def test_seeding_is_refused_and_a_refused_step_draws_nothing():
-    rng, dropout = np.random.default_rng(0), nn.Dropout()
-    with pytest.raises(mg.CompileError, match=r"calls mg\.seed"):
-        mg.compile(lambda x: mg.seed(0) or dropout(x))(X)
-    with pytest.raises(mg.CompileError, match="draws random numbers"):
-        mg.compile(lambda x: x + rng.random())(X)
-    assert rng.random() == np.random.default_rng(0).random()
+def test_a_generator_draws_once_for_each_call_and_not_for_a_refused_one():
+    rng, twin = np.random.default_rng(0), np.random.default_rng(0)
+    with pytest.raises(mg.CompileError, match="print"):
+        mg.compile(lambda: print(rng.random()), strict=True)()
+    step = mg.compile(lambda x: x * rng.random())
+    assert [step(X)[0] for _ in range(4)] == twin.random(4).tolist()
+
+
+def test_a_step_that_seeds_draws_the_same_each_time():
+    dropout, x = nn.Dropout(), np.ones(50)
+    step = mg.compile(lambda: mg.seed(0) or dropout(x))
+    with pytest.warns(RuntimeWarning, match=r"mg\.seed\(0\)"):
+        assert step().tolist() == step().tolist() == step.__wrapped__().tolist()
 
 
 @dataclasses.dataclass(frozen=True)
