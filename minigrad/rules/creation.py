@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.arrays import as_array
+from minigrad.core.arrays import as_array, plain
 from minigrad.core.primitive import StandIn, implements
 from minigrad.rules.layouts import blank, laid_out, steps_of
-from minigrad.rules.shapes import astype, floats, identity
+from minigrad.rules.shapes import astype, floats, identity, valued
 
 
 def _filled_like(
@@ -47,7 +47,8 @@ def linspace(
     start, stop = (as_array(x) if isinstance(x, list | tuple) else x for x in (start, stop))
     span = floats(stop - start)
     fractions = np.linspace(0, 1, num, endpoint, dtype=span.dtype).reshape(-1, *[1] * span.ndim)
-    points = np.moveaxis(np.where(fractions == 1, stop, start + fractions * span), 0, axis)
+    points = np.moveaxis(start + fractions * span, 0, axis)
+    points = valued(points, np.linspace(plain(start), plain(stop), num, endpoint, axis=axis))
     if dtype is not None:
         points = (points if np.dtype(dtype).kind == "f" else np.floor(points)).astype(dtype)
     step = span / (num - endpoint) if num > endpoint else np.nan

@@ -11,7 +11,7 @@ import numpy as np
 from minigrad.core.arrays import plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Boxed, Primitive, implements
-from minigrad.rules.shapes import floats
+from minigrad.rules.shapes import floats, valued
 from minigrad.rules.spectral import finite, svdvals
 from minigrad.rules.ties import ROUNDING, guard, is_nil, tolerance
 
@@ -107,10 +107,6 @@ misfit: Primitive = Primitive(
 # The nearest matrix of the same rank. The rules above hold only for changes that keep the rank.
 truncated = Primitive(lambda a, *_: a, _truncated_rule, *[None] * 4, kind=Kind.MATRIX, name="rcond")
 _rank_guard = guard("rcond")
-# NumPy's own result, with the derivative of ours, which differs from it only by rounding.
-valued = Primitive(
-    lambda x, value: value, lambda g, out, x, value: g, None, kind=Kind.MAP, name="rounded"
-)
 
 
 @implements(np.linalg.pinv)

@@ -18,6 +18,10 @@ identity = Primitive(lambda x: x, lambda g, out, x: g, kind=Kind.COPY, name="ide
 copied = Primitive(
     lambda x, order: x.copy(order), lambda g, out, x, order: g, kind=Kind.COPY, name="copy"
 )
+# NumPy's own result, with the derivative of ours, which differs from it only by rounding.
+valued = Primitive(
+    lambda x, value: value, lambda g, out, x, value: g, None, kind=Kind.MAP, name="rounded"
+)
 convert = Primitive(
     lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, kind=Kind.COPY, name="astype"
 )
