@@ -102,6 +102,13 @@ class Attributes:
             else:
                 own[name] = value
 
+    def before_deleting(self, name: str) -> None:
+        self.load(name)
+        if name not in self.before:  # the step has set it
+            if self._real(name) is not MISSING:
+                self.box.trace.fail(f"sets and then deletes {self.path}.{name}")
+            self._require_absent(name)
+
     def _real(self, name: str) -> Any:
         is_slot = name in _slots(type(self.x))
         return getattr(self.x, name, MISSING) if is_slot else _dict(self.x).get(name, MISSING)

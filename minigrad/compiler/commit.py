@@ -1,7 +1,7 @@
 """What a traced step has returned and changed, as the source that does the same in a replay."""
 
 import weakref
-from collections import defaultdict
+from collections import Counter, OrderedDict, defaultdict, deque
 from types import SimpleNamespace
 from typing import Any
 
@@ -29,11 +29,12 @@ class Commit:
         self.box, self._const, self._call = box, box.guards.const, box.guards.call
         self.outputs: list[Output] = []
         self.stores: list[str] = []
-        self.changed_types: set[type] = {list} if any(added for _, added in box.logs) else set()
+        self.changed_types: set[type] = {list, deque} if any(x for _, x in box.logs) else set()
         self.written: list[str] = []  # the arrays from outside that get new entries
         self._built: dict[int, tuple[str, Any]] = {}
         self._lines: list[str] = []
         self._arrays: dict[int, list[tuple[str, Tracer]]] = defaultdict(list)  # by root
+        self._plain: dict[int, np.ndarray] = {}  # by the owner of the memory
         self._tracked: dict[Node, str] = {}
         self._action = "returns"
         self.result = self._build(result)
@@ -95,6 +96,9 @@ class Commit:
             self._arrays[id(x.root)].append((name := self._new(x, None), x))
             return name
         if kind is np.ndarray and not x.dtype.hasobject:
+            owner = id(x if x.base is None else x.base)
+            if x.flags.writeable and self._plain.setdefault(owner, x) is not x:
+                self.box.trace.fail(f"{self._action} two views of one constant array")
             return self._new(x, self._const(x) + ".copy('K')" * x.flags.writeable)
         if is_constant(x) or x is LITERAL:
             return self._const(x)
@@ -103,6 +107,9 @@ class Commit:
         if kind is dict:
             pairs = [f"{self._build(key)}: {self._build(item)}" for key, item in x.items()]
             return self._new(x, f"{{{', '.join(pairs)}}}")
+        if kind in (OrderedDict, Counter, defaultdict):
+            factory = [self._build(x.default_factory)] if kind is defaultdict else []
+            return self._new(x, self._call(kind, *factory, self._build(dict(x))))
         if kind in (list, tuple, set) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
             items = f"({''.join(f'{self._build(item)}, ' for item in x)})"
             make = getattr(kind, "_make", kind)

@@ -47,9 +47,11 @@ class Compiled:
         step, self._credit = self.__wrapped__, self._credit + 0.01
         if self._credit < 1:
             if not self._why_eager:
+                lists = ", ".join(sorted(self._experience.read))
                 self._complain(
                     f"the step was traced {FREE_TRACES} times, and meets ever new shapes, objects "
-                    "or settings. Pass what changes as array or float arguments"
+                    f"or settings{f', such as the length of {lists}' * bool(lists)}. "
+                    "Pass what changes as array or float arguments"
                 )
             return step(*args, **kwargs)
         run = self._traced(args, kwargs)

@@ -8,7 +8,13 @@ from typing import Any
 
 from minigrad.compiler.errors import is_library
 from minigrad.compiler.program import mapped
-from minigrad.compiler.purity import CALLED, is_being_called, is_pure, tests_identity
+from minigrad.compiler.purity import (
+    CALLED,
+    deleted_globals,
+    is_being_called,
+    is_pure,
+    tests_identity,
+)
 from minigrad.compiler.sandbox import MISSING, Sandbox, Space
 
 
@@ -45,8 +51,8 @@ class Globals(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         if (found := self.get(name, MISSING)) is not MISSING:
             return found
-        if name in CALLED and is_being_called(1):
-            return CALLED[name]
+        if name in (*CALLED, "id") and is_being_called(1):
+            return CALLED.get(name, self._box.id)
         return self._box.visit_fixed(vars(builtins)[name], name)
 
     def _imported(self, name: str, _: Any, __: Any, names: Any, level: int) -> Any:
@@ -90,6 +96,8 @@ def function_twin(box: Sandbox, f: FunctionType, code: str, path: str) -> Any:
             unfilled.append((cell, place, f.__code__.co_freevars[i]))
         cells.append(box.visit(cell, place, path))
     variables = Globals.of(box, f.__globals__) if is_users else f.__globals__
+    for name in deleted_globals(f.__code__):  # Python deletes one without reading it
+        variables.get(name)
     twin = box.register(f, code, FunctionType(f.__code__, variables, closure=tuple(cells)))
     twin.__name__, twin.__module__ = f.__name__, f.__module__
     for cell, place, name in unfilled:  # only now, since a cell may lead back to the function

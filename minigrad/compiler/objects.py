@@ -1,7 +1,8 @@
 """The twins of classes and their objects, and the choice among all kinds of twin."""
 
 import abc
-from functools import cached_property, lru_cache, partial
+from enum import Enum
+from functools import cache, cached_property, lru_cache, partial
 from types import (
     BuiltinMethodType,
     FunctionType,
@@ -9,6 +10,7 @@ from types import (
     MethodType,
     ModuleType,
     SimpleNamespace,
+    new_class,
 )
 from typing import Any
 
@@ -39,12 +41,18 @@ def twin_of(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
     def part(name: str) -> Any:
         return box.visit(getattr(x, name), f"{code}.{name}", path)
 
+    if kind is FunctionType and x.__code__.co_qualname == "singledispatch.<locals>.dispatch":
+        return box.register(x, code, cached_twin(box, x, code, path))
     if kind is FunctionType:
         return function_twin(box, x, code, path)
     if issubclass(kind, ModuleType):
         return module_twin(box, x, box.guards.require_same(code, x), path)
     if issubclass(kind, type):
         return _class_twin(box, x, box.guards.require_same(code, x))
+    if issubclass(kind, Enum):  # its class has made the twins of all that have a name
+        box.visit_fixed(kind, kind.__name__)
+        box.guards.require_same(code, x)
+        return box.twin(x) if id(x) in box.known else MISSING
     if kind.__module__ == "minigrad.compiler.compile":
         return part("__wrapped__")
     if kind in _WRAPPERS:
@@ -61,7 +69,14 @@ def twin_of(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
         twin, code = Custom(*x.parts), box.guards.require_same(code, x)
         vars(twin)["on_tensors"] = partial(box.visit_fixed, path=path)
     elif issubclass(kind, Node) and kind is not Leaf and x.tracked:
-        twin = Unknown(kind, partial(box.trace.give_up, f"{path} is part of a graph"))
+
+        def value() -> Any:  # all that `detach` needs
+            tracer = box.input(x.current(), f"{code}.current()", path, is_varying=True)
+            box.sealed.add(tracer.variable)
+            return tracer
+
+        leave = partial(box.trace.give_up, f"{path} is part of a graph")
+        twin = Unknown(kind, leave, current=cache(value))
     else:
         return _object_twin(box, x, code, path, is_given)
     return box.register(x, code, twin, kind not in (MethodType, BuiltinMethodType))
@@ -76,13 +91,19 @@ def _loading_class(box: Sandbox, cls: Any, bases: tuple[type, ...]) -> Any:
     loaders, is_own = box.loaders, is_librarys(cls)
 
     def get(twin: Any, name: str) -> Any:
-        if load := loaders.get(id(twin)):
-            load(name)
+        if loader := loaders.get(id(twin)):
+            loader.load(name)
         return cls if is_own and name == "__class__" else object.__getattribute__(twin, name)
 
-    members = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
+    def delete(x: Any, name: str) -> None:
+        if (loader := loaders.get(id(x))) and not isinstance(x, Tensor | Node):
+            loader.before_deleting(name)
+        super(twin, x).__delattr__(name)
+
+    members: dict[str, Any] = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
     members |= {name: x for name, x in vars(cls).items() if name == "__orig_bases__" and not is_own}
-    twin = type(cls)(cls.__name__, bases, {"__getattribute__": get, **members})
+    members |= {"__getattribute__": get, "__delattr__": delete}
+    twin: Any = type(cls)(cls.__name__, bases, members)
     box.real_classes[twin] = cls
     return twin
 
@@ -96,6 +117,8 @@ def _class_twin(box: Sandbox, cls: type, code: str) -> Any:
         return MISSING
     if id(cls) in box.known:  # a method of a base has led here
         return box.twin(cls)
+    if issubclass(cls, Enum):
+        return MISSING if "__new_member__" in members else _enum_twin(box, cls, code, bases)
     twin = box.register(cls, code, _loading_class(box, cls, bases))
     place = box.guards.const(members)
     box.guards.require(f"len({place}) == {len(members)}")
@@ -113,6 +136,22 @@ def _class_twin(box: Sandbox, cls: type, code: str) -> Any:
     return twin
 
 
+def _enum_twin(box: Sandbox, cls: Any, code: str, bases: tuple[type, ...]) -> Any:
+    values = {name: x.value for name, x in cls.__members__.items()}
+    twin: Any = new_class(cls.__name__, bases, exec_body=lambda body: body.update(values))
+    box.register(cls, code, twin)
+    box.real_classes[twin] = cls
+    members = {id(x): (x, twin[name]) for name, x in cls.__members__.items()}.values()
+    for x, member in members:
+        box.register(x, box.guards.const(x), member)
+    for x, member in members:
+        box.fill(vars(member), vars(x), box.guards.const(vars(x)), str(x), False)
+    for name, x in vars(cls).items():
+        if name not in (*values, "__new__", *_NOT_COPIED) and hasattr(type(x), "__get__"):
+            setattr(twin, name, box.visit(x, f"{code}.__dict__[{name!r}]", name))
+    return twin
+
+
 def _object_twin(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
     kind = type(x)
     base: Any = next(b for b in (tuple, list, dict, SimpleNamespace, object) if issubclass(kind, b))
@@ -126,6 +165,7 @@ def _object_twin(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> 
         cls = next(made, None) or _loading_class(box, kind, (kind,))
     elif type(cls := box.visit_fixed(kind, kind.__name__)) is Unknown:
         return MISSING
+    box.guards.require(f"type({code}) is {box.guards.const(kind)}", unless=is_librarys(kind))
     items = [box.items(x, code, path, is_given)] if base is tuple else []
     try:
         twin = box.register(x, code, base.__new__(cls, *items))
@@ -133,7 +173,7 @@ def _object_twin(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> 
         return MISSING
     if base in (list, dict):
         box.fill(twin, x, code, path, is_given)
-    box.loaders[id(twin)] = Attributes(box, x, twin, code, path, is_given).load
+    box.loaders[id(twin)] = Attributes(box, x, twin, code, path, is_given)
     if base is SimpleNamespace:  # these would read past the loader
         for name in "__repr__", "__eq__":
             setattr(cls, name, lambda *_: box.trace.fail(f"prints or compares {path}"))

@@ -6,9 +6,9 @@ import operator
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
-from functools import lru_cache, partial
+from functools import lru_cache, partial, partialmethod
 from itertools import pairwise
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler.errors import is_library, minigrad_asks
-from minigrad.compiler.tracer import Tracer, primitive_for, value_of
+from minigrad.compiler.program import mapped
+from minigrad.compiler.tracer import Tracer, primitive_for, settled_count, value_of
 from minigrad.core.arrays import array, asanyarray, unnest
 from minigrad.core.primitive import Primitive, interpreter
 from minigrad.engine.tensor import Tensor, is_tracked
@@ -26,7 +27,7 @@ _IMMUTABLE = slice, np.dtype, np.ufunc, re.Pattern, operator.attrgetter, operato
 _PURE = re.compile(
     r"_?(builtins|c?math|operator|itertools|functools|collections|abc|numbers|typing|types|copy"
     r"|dataclasses|contextlib|enum|re|string|bisect|heapq|minigrad|numpy(?!\.random|\.testing)"
-    r"|scipy\.(special|linalg|fft|signal|ndimage|sparse|interpolate|integrate|spatial))\b"
+    r"|fractions|scipy\.(special|linalg|fft|signal|ndimage|sparse|interpolate|integrate|spatial))\b"
 )
 # In those modules, these read or change more than their arguments.
 _IMPURE = re.compile(
@@ -59,7 +60,7 @@ def is_constant(x: Any) -> bool:
     if issubclass(kind, Primitive):
         return not x.has_effects
     if issubclass(enum := x if issubclass(kind, type) else kind, Enum):
-        return not any(type(f) is FunctionType for name, f in vars(enum).items() if name[0] != "_")
+        return is_librarys(enum)
     if kind is frozenset:
         return all(map(is_constant, x))
     if kind is BuiltinFunctionType and not isinstance(x.__self__, ModuleType | None):
@@ -86,21 +87,30 @@ def has_plain_objects(cls: type) -> bool:
 class Unknown:
     """Takes the place of what a program could not follow. Any use of it calls `complain`."""
 
-    def __init__(self, kind: type, complain: Callable[[], Any], **methods: Any) -> None:
+    def __new__(cls, kind: type, complain: Callable[[], Any], **methods: Any) -> "Unknown":
+        # `match` tells a sequence or a mapping by its class, without asking the object.
+        self = object.__new__(next((x for base, x in _MATCHED if issubclass(kind, base)), cls))
         object.__getattribute__(self, "__dict__").update(methods, __class__=kind, use=complain)
+        return self
 
     def __getattribute__(self, name: str) -> Any:
         own = object.__getattribute__(self, "__dict__")
         if name == "__dict__" and minigrad_asks():  # in its search for parameters
-            return {}
-        return own[name] if name in own and name != "use" else own["use"]()
+            return own.get("search", own["use"])() or {}
+        return own[name] if name in own and name not in ("use", "search") else own["use"]()
 
 
+def _use(self: Unknown, name: str, /, *args: Any, **options: Any) -> Any:
+    return getattr(self, name)(*args, **options)
+
+
+_MATCHED = [(base, base.register(type("Unknown", (Unknown,), {}))) for base in (Sequence, Mapping)]
 for _name in (
     *("setattr", "getitem", "setitem", "delitem", "iter", "next", "len", "call", "contains"),
     *("bool", "hash", "eq", "lt", "gt", "le", "ge", "float", "index", "repr", "format", "enter"),
+    *("exit", "delattr", "add", "radd", "iadd", "sub", "rsub", "mul", "rmul", "truediv", "or"),
 ):
-    setattr(Unknown, f"__{_name}__", lambda self, *args, **options: self.use)
+    setattr(Unknown, f"__{_name}__", partialmethod(_use, f"__{_name}__"))
 
 
 @lru_cache(1024)
@@ -110,6 +120,11 @@ def tests_identity(code: CodeType) -> bool:
         step.opname == "IS_OP" and before.argrepr != "None" and "COMMON" not in before.opname
         for before, step in pairwise(dis.get_instructions(code))
     ) or any(tests_identity(x) for x in code.co_consts if type(x) is CodeType)
+
+
+@lru_cache(1024)
+def deleted_globals(code: CodeType) -> list[str]:
+    return [step.argval for step in dis.get_instructions(code) if step.opname == "DELETE_GLOBAL"]
 
 
 @lru_cache(1024)
@@ -125,6 +140,8 @@ def is_being_called(depth: int) -> bool:
 
 def _on_numbers(function: Any, *args: Any, **options: Any) -> Any:
     """Record a function of Python's own, if it is given single traced numbers."""
+    if function in (min, max) and len(args) == 1 and not options:
+        args = items if len(items := (*args[0],)) > 1 else (items,)
     is_loose = [isinstance(x, Tensor) and not (x.shape or is_tracked(x)) for x in args]
     given = [x.plain() if loose else x for x, loose in zip(args, is_loose, strict=True)]
     numbers = args if function in (min, max) else given
@@ -144,24 +161,32 @@ def _new_array(function: Any, *args: Any, **options: Any) -> Any:
         made = function(*args, **options)
         is_new = all(made is not x for x in args) and made.dtype.kind in "biuf"
         return array(made) if is_new and made.base is None else made
-    own = {np.array: array, np.asarray: asanyarray, np.asanyarray: asanyarray}.get(function)
-    return (own or primitive_for(function))(*args, **options)
+    if own := {np.array: array, np.asarray: asanyarray, np.asanyarray: asanyarray}.get(function):
+        return own(*args, **options)
+    return primitive_for(function)(*mapped(settled_count, args[:1]), *args[1:], **options)
+
+
+def _mean(a: Any, *args: Any, **options: Any) -> Any:
+    """NumPy does not look for stand-ins in a list."""
+    is_traced = type(a) in (list, tuple) and Tracer in map(type, unnest(a))
+    return np.mean(array(a) if is_traced else a, *args, **options)
 
 
 def _seeded(seed: Any = None) -> Any:
     if seed is None:
         interpreter().fail("calls np.random.default_rng() without a seed")
-    return np.random.default_rng(seed)
+    return np.random.default_rng(mapped(settled_count, seed))
 
 
 _MATH = [f for f in vars(math).values() if type(f) is BuiltinFunctionType]
-_MAKERS = np.array, np.asarray, np.asanyarray, np.zeros, np.ones, np.empty, np.full
+_MAKERS = np.array, np.asarray, np.asanyarray, np.zeros, np.ones, np.empty, np.full, np.eye
 # Forms of these functions that know about stand-ins, by id.
 REPLACED: dict[int, Any] = {
     **{id(f): partial(_on_numbers, f) for f in (min, max, *_MATH)},
     **{id(f): partial(_of_real, f) for f in (isinstance, hasattr, callable)},
     **{id(f): partial(_new_array, f) for f in _MAKERS},
     id(np.random.default_rng): _seeded,
+    id(np.mean): _mean,
 }
 # The same for classes, which are replaced only where they are called.
 CALLED: dict[str, Any] = {

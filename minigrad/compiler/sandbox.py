@@ -20,7 +20,9 @@ from minigrad.compiler.guards import Guards, are_identical
 from minigrad.compiler.program import Method
 from minigrad.compiler.purity import ATOMS, REPLACED, Unknown, is_constant
 from minigrad.compiler.trace import Trace
+from minigrad.compiler.tracer import Tracer
 from minigrad.core.kinds import Kind
+from minigrad.state.contents import holds_model
 
 MISSING: Any = object()
 _CONTAINERS = tuple, list, dict, deque, set, OrderedDict, defaultdict, Counter
@@ -71,7 +73,7 @@ class Sandbox:
         self.changed_tensors: list[str] = []
         self.globals: dict[int, Any] = {}  # by the id of a module's variables
         self.real_classes: dict[type, type] = {}  # by twin
-        self.loaders: dict[int, Callable[[str], None]] = {}  # of attributes, by the twin's id
+        self.loaders: dict[int, Any] = {}  # of attributes, by the twin's id
         self._visits = Counter[str]()
 
     def original(self, twin: Any) -> Any:
@@ -139,7 +141,14 @@ class Sandbox:
 
     def unknown(self, x: Any, path: str) -> Unknown:
         action = f"uses {path}, a {type(x).__name__} that is not known to be free of hidden state"
-        return Unknown(type(x), partial(self.trace.fail, action))
+        fail = partial(self.trace.fail, action)
+        return Unknown(type(x), fail, search=lambda: holds_model(x) and fail())
+
+    def id(self, twin: Any) -> int:
+        if type(twin) is Tracer or not (known := self.twins.get(id(twin))):
+            self.trace.fail("takes the id() of an array or a new object")
+        self.guards.require_same(known.code, known.original)
+        return id(known.original)
 
     def register(self, x: Any, code: str, twin: Any, has_identity: bool = True) -> Any:
         self.twins[id(twin)] = known = Known(x, code, twin)
@@ -160,7 +169,7 @@ class Sandbox:
         return self.register(x, code, tracer, is_array)
 
     def _container(self, x: Any, code: str, path: str, is_given: bool) -> Any:
-        if type(x) in (list, deque) and not is_given and self._may_be_a_log(x, path):
+        if type(x) in (list, deque) and self._may_be_a_log(x, path):
             return self._log(x, code, path)
         if type(x) is tuple:
             return self.register(x, code, tuple(self.items(x, code, path, is_given)), False)
@@ -220,7 +229,7 @@ class Sandbox:
 
     def _may_be_a_log(self, x: Any, path: str) -> bool:
         is_growing = self.has_moved(f"len({path})", len(x)) or len(x) > 1000
-        return is_growing and path not in self.experience.read and not any(map(_is_model, x))
+        return is_growing and path not in self.experience.read and _is_record(x, [0])
 
     def _log(self, x: Any, code: str, path: str) -> Any:
         """A list that the step only adds to needs no guard."""
@@ -229,8 +238,24 @@ class Sandbox:
             self.experience.read.add(path)
             self.start_again()
 
+        def search() -> None:
+            self.guards.require(self.guards.call(_is_record, code, checked))
+
+        def extended(items: Any) -> Any:
+            added.extend(items)
+            return log
+
         self.logs.append((code, added := list[Any]()))
-        log = Unknown(type(x), read, append=added.append, extend=added.extend)
+        checked = self.guards.const([len(x)])
+        log = Unknown(
+            type(x),
+            read,
+            search=search,
+            append=added.append,
+            extend=added.extend,
+            __iadd__=extended,
+            __getitem__=lambda i: added[-1] if added and type(i) is int and i == -1 else read(),
+        )
         return self.register(x, code, log)
 
     def _generator(self, x: Any, code: str, path: str) -> Any:
@@ -251,5 +276,10 @@ def container_base(cls: type) -> Any:
     return next(base for base in cls.__mro__ if base in _CONTAINERS)
 
 
-def _is_model(x: Any) -> bool:
-    return callable(x) or getattr(getattr(x, "node", None), "trainable", False)
+def _is_record(x: Any, checked: list[int]) -> bool:
+    """Tell whether a list has gained no layer or weight since it had the `checked` length."""
+    for i in range(max(min(checked[0], len(x) - 1), 0), len(x)):
+        if type(x[i]) not in ATOMS and (callable(x[i]) or holds_model(x[i])):
+            return False
+    checked[0] = len(x)
+    return True

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from copy import copy
+from enum import Enum
 from functools import lru_cache, partial
 from types import FunctionType
 from typing import Any, NoReturn
@@ -145,6 +146,8 @@ class Trace:
             return x.variable
         if kind in _PLAIN or issubclass(kind, _FIXED):
             return x
+        if issubclass(kind, Enum):
+            return self.original(x)
         if kind is np.ndarray:
             return _sealed(x.copy("K")) if x.flags.writeable else x
         if issubclass(kind, Boxed):

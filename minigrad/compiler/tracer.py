@@ -23,6 +23,7 @@ from minigrad.rules.aliasing import (
     is_whole,
     replaces,
 )
+from minigrad.rules.elementary import absolute
 from minigrad.rules.indexing import Index
 from minigrad.rules.operators import binary, unary
 from minigrad.rules.selection import select
@@ -95,6 +96,16 @@ class Tracer(Mutable):
     __rshift__, __rrshift__, __irshift__ = _bitwise(np.right_shift, operator.rshift)
     __invert__ = unary(Primitive(np.invert, forward=operator.invert))
 
+    def __abs__(self) -> Any:
+        return self.apply(primitive_for(abs) if type(self.known) in WEAK else absolute, (self,), {})
+
+    def __len__(self) -> int:
+        return len(self.known)
+
+    def __iter__(self) -> Any:
+        iter(self.known)  # a number raises its own error
+        return (self[i] for i in range(len(self)))
+
     def __round__(self, digits: int | None = None) -> Any:
         return self.apply(primitive_for(round), (self, digits), {})
 
@@ -136,7 +147,8 @@ class Tracer(Mutable):
             args = mapped(self.recorder.shaping, args)
             return primitive_for(called).forward(*args, **kwargs)
         args = args[0], *mapped(settled_count, tuple(args[1:]))
-        if len(args) <= _EXACT.get(function, 0) and kwargs.keys() <= _EXACT_OPTIONS:
+        is_exact = len(args) <= _EXACT.get(function, 0) and kwargs.keys() <= _EXACT_OPTIONS
+        if is_exact and type(value_of(args[0])) not in WEAK:
             with suppress(TypeError, ValueError):  # NumPy's own may take more
                 return NUMPY[function](*args, **kwargs)
         return self.apply(primitive_for(called), args, kwargs)

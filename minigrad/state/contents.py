@@ -266,6 +266,10 @@ def _items(place: Place) -> Mapping[Any, Any] | None:
     return x if is_mapping else None
 
 
+def holds_model(x: Any) -> bool:
+    return any(isinstance(y, Holder) or is_weight(y) for y in _inside(x, set()))
+
+
 def _holds_weights(x: Any) -> bool:
     return any(map(is_weight, _inside(x, set())))
 
