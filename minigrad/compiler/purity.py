@@ -31,7 +31,7 @@ _PURE = re.compile(
 )
 # In those modules, these read or change more than their arguments.
 _IMPURE = re.compile(
-    r"print|input|open|eval|exec|compile|globals|id|type|dir|help|breakpoint|memoryview|memmap"
+    r"print|input|open|eval|exec|compile|globals|id|type|dir|help|breakpoint|memoryview|memmap|seed"
     r"|(save|load|seterr|geterr|set_|rand|datetime).*|genfromtxt|fromfile|fit|draw|explain|gradcheck"
 )
 _MARKERS = "_tuplegetter", "_unspecified", "_NoValueType"  # libraries know them by identity
@@ -104,7 +104,7 @@ def _use(self: Unknown, name: str, /, *args: Any, **options: Any) -> Any:
     return getattr(self, name)(*args, **options)
 
 
-_MATCHED = [(base, base.register(type("Unknown", (Unknown,), {}))) for base in (Sequence, Mapping)]
+_MATCHED: Any = [(x, x.register(type("Unknown", (Unknown,), {}))) for x in (Sequence, Mapping)]
 for _name in (
     *("setattr", "getitem", "setitem", "delitem", "iter", "next", "len", "call", "contains"),
     *("bool", "hash", "eq", "lt", "gt", "le", "ge", "float", "index", "repr", "format", "enter"),
