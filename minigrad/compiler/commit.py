@@ -2,6 +2,7 @@
 
 import weakref
 from collections import Counter, OrderedDict, defaultdict, deque
+from enum import Flag
 from types import SimpleNamespace
 from typing import Any
 
@@ -102,6 +103,8 @@ class Commit:
             return self._new(x, self._const(x) + ".copy('K')" * x.flags.writeable)
         if is_constant(x) or x is LITERAL:
             return self._const(x)
+        if issubclass(kind, Flag):  # a combination
+            return self._const(kind(x.value))
         if kind is weakref.ref:
             return self._new(x, self._call(kind, "set()" if x() is None else self._build(x())))
         if kind is dict:

@@ -50,9 +50,8 @@ def twin_of(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
     if issubclass(kind, type):
         return _class_twin(box, x, box.guards.require_same(code, x))
     if issubclass(kind, Enum):  # its class has made the twins of all that have a name
-        box.visit_fixed(kind, kind.__name__)
-        box.guards.require_same(code, x)
-        return box.twin(x) if id(x) in box.known else MISSING
+        cls, code = box.visit_fixed(kind, kind.__name__), box.guards.require_same(code, x)
+        return box.twin(x) if id(x) in box.known else box.register(x, code, cls(x.value))
     if kind.__module__ == "minigrad.compiler.compile":
         return part("__wrapped__")
     if kind in _WRAPPERS:
@@ -138,6 +137,7 @@ def _class_twin(box: Sandbox, cls: type, code: str) -> Any:
 
 def _enum_twin(box: Sandbox, cls: Any, code: str, bases: tuple[type, ...]) -> Any:
     values = {name: x.value for name, x in cls.__members__.items()}
+    values |= {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
     twin: Any = new_class(cls.__name__, bases, exec_body=lambda body: body.update(values))
     box.register(cls, code, twin)
     box.real_classes[twin] = cls

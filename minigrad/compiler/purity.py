@@ -8,7 +8,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
-from functools import lru_cache, partial, partialmethod
+from functools import lru_cache, partial, partialmethod, wraps
 from itertools import pairwise
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -166,6 +166,7 @@ def _new_array(function: Any, *args: Any, **options: Any) -> Any:
     return primitive_for(function)(*mapped(settled_count, args[:1]), *args[1:], **options)
 
 
+@wraps(np.mean)
 def _mean(a: Any, *args: Any, **options: Any) -> Any:
     """NumPy does not look for stand-ins in a list."""
     is_traced = type(a) in (list, tuple) and Tracer in map(type, unnest(a))

@@ -120,6 +120,13 @@ def enum_with_methods_and_state(wrap):
 
 
 @ordinary
+def combined_flags(wrap):
+    parts = enum.Flag("Parts", "BODY HEAD TAIL")
+    step = wrap(lambda chosen: chosen | parts.HEAD)
+    return lambda i: step(parts(i % 8)) is parts(i % 8 | 2)
+
+
+@ordinary
 def state_kept_by_id(wrap):
     w = nn.Parameter([1.0, 2.0])
     sums = {id(w): np.zeros(2)}
