@@ -19,6 +19,8 @@ from minigrad.engine.leaf import Leaf
 from minigrad.engine.tensor import Tensor
 from minigrad.rules.aliasing import follow
 
+CHEAP_TO_COPY = 2**16  # entries
+
 
 class Commit:
     """`builds` make the new objects from the `outputs`. Only `stores` change an old one.
@@ -75,6 +77,10 @@ class Commit:
                 _name(x, "d" if is_grad else "new", old.variable)
 
     def _store_entries(self, var: Var, code: str, tracer: Tracer) -> None:
+        if tracer.known.size > max(CHEAP_TO_COPY, 16 * tracer.written):
+            self.box.trace.fail(
+                f"writes a small part of {var.name}, which a replay would copy whole"
+            )
         _name(tracer, "new", var)
         name = f"entries{len(self.written)}"
         self.written.append(code)

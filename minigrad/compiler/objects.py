@@ -14,6 +14,8 @@ from types import (
 )
 from typing import Any
 
+import numpy as np
+
 from minigrad.compiler.attributes import Attributes
 from minigrad.compiler.functions import cached_twin, function_twin, module_twin
 from minigrad.compiler.purity import Unknown, has_plain_objects, is_librarys
@@ -158,7 +160,7 @@ def _object_twin(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> 
     reads = (getattr(kind, name, None) for name in ("__getitem__", "__setitem__", "__iter__"))
     hides_items = base in (tuple, list, dict) and FunctionType in map(type, reads)
     is_table = hasattr(kind, "__array__") and not issubclass(kind, Tensor)
-    if hides_items or is_table or not has_plain_objects(kind):
+    if hides_items or is_table or kind is type(np.sum) or not has_plain_objects(kind):
         return MISSING
     if is_librarys(kind):
         made = (twin for twin, real in box.real_classes.items() if real is kind)

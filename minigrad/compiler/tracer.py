@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
+from contextvars import Context
 from functools import cache, partial
 from typing import Any
 
@@ -68,12 +69,13 @@ def _bitwise(ufunc: np.ufunc, forward: Any) -> tuple[Any, Any, Any]:
 class Tracer(Mutable):
     """`variable` is a Var, or the value itself if that is a constant. A write gives it another."""
 
-    __slots__ = ("is_writable", "known", "recorder", "variable")
+    __slots__ = ("is_writable", "known", "recorder", "variable", "written")
     __array_priority__ = 1.0
 
     def __init__(self, recorder: Any, variable: Any, known: Any) -> None:
         self.recorder, self.variable, self.known, self.is_writable = recorder, variable, known, True
         self.source = self.views = None
+        self.written = 0  # entries
 
     __class__ = property(lambda self: type(self.known))
     shape = property(operator.attrgetter("known.shape"))
@@ -202,6 +204,8 @@ class Tracer(Mutable):
         self.recorder.uses_layouts = True
         if not (is_whole(route, index) and type(value) is Tracer and replaces(value, self)):
             value = assigned.evaluate((self, value), {"route": route, "index": index})
+        way, place = mapped(value_of, (route, index))
+        self.written += np.size(Context().run(follow, way, self.known)[place])
         if value.is_number():
             value = array(value)
         self.variable, self.known = value.variable, value.known

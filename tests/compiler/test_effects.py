@@ -11,6 +11,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn, optim
+from minigrad.compiler.commit import CHEAP_TO_COPY
 from tests.checks import probe
 from tests.compiler.test_agreement import assert_same
 
@@ -86,6 +87,24 @@ def test_a_moving_average_and_batch_statistics_are_updated_in_place(traces):
 
     assert_alike(run)
     assert len(traces) < 5
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "is_refused"),
+    [
+        (CHEAP_TO_COPY, 1, False),
+        (CHEAP_TO_COPY + 1, 1, True),
+        (2 * CHEAP_TO_COPY, CHEAP_TO_COPY // 8, False),
+        (2 * CHEAP_TO_COPY, CHEAP_TO_COPY // 8 - 1, True),
+    ],
+)
+def test_a_large_array_is_not_copied_for_a_few_entries(size, count, is_refused):
+    store = np.zeros(size)
+    step = mg.compile(lambda x: store[:count].fill(x))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        step(1.0), step(2.0)
+    assert ["small part of store" in str(w.message) for w in caught] == [True] * is_refused
+    assert store.sum() == 2 * count
 
 
 def test_a_view_of_a_weight_follows_its_steps():

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import os
 import random
 import re
 import time
@@ -145,6 +146,7 @@ UNSAFE = [
     (lambda x: x + (np.random.default_rng().random() > 2), "without a seed"),
     (lambda x: x + (time.perf_counter_ns() < 0), r"uses time\.perf_counter_ns"),
     (lambda x: x + (next(STREAM) < 0), "uses STREAM"),
+    (lambda x: np.savetxt(os.devnull, x), r"uses np\.savetxt"),
     (lambda x: x + FRAME[0][0], "uses FRAME, a DataFrame"),
 ]
 
