@@ -145,6 +145,6 @@ CASES = [
         "2-16-16-1 from scalars, 20 samples, forward and backward",
         {"minigrad": scalars_with_minigrad, "micrograd": scalars_with_micrograd},
         "micrograd",
-        0.5,
+        0.4,
     ),
 ]
