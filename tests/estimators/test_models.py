@@ -85,7 +85,7 @@ def test_a_search_on_a_dask_cluster():
     local = {
         "n_workers": 1,
         "threads_per_worker": 2,
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",  # any free port: with None it still takes 8787
         "host": "127.0.0.1",
     }
     with Client(**local) as client, joblib.parallel_config(backend="dask"):
