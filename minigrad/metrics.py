@@ -103,14 +103,12 @@ def roc_curve(y_true: Any, scores: Any, positive: Any = None) -> tuple[Any, Any,
     >>> roc_curve([0, 1, 1], [0.1, 0.1, 0.8])
     (array([0., 0., 1.]), array([0. , 0.5, 1. ]), array([inf, 0.8, 0.1]))
     """
-    y, scores = _scored(y_true, scores)
+    y, scores = _scored(y_true, scores, positive, "say which is positive=")
     if y.ndim > 1 or y.shape != scores.shape:
         raise ValueError(
             f"a ROC curve needs one score for each label, not shapes {scores.shape} and {y.shape}"
         )
     classes = np.unique(y).tolist()
-    if positive is None:
-        _refuse_two_orders(y_true, "say which is positive=")
     if positive is None and len(classes) > 2:
         raise ValueError(f"y_true has {len(classes)} classes: say which is positive=")
     positive = classes[-1] if positive is None else positive
@@ -140,9 +138,8 @@ def roc_auc(y_true: Any, scores: Any, labels: Any = None) -> float:
 
 def roc_curves(y_true: Any, scores: Any, labels: Any = None) -> dict[Any, tuple[Any, Any, Any]]:
     """Return each class's curve against the rest; of two classes, only the later one's."""
-    y, scores = _scored(y_true, scores)
-    if labels is None:
-        _refuse_two_orders(y_true, "give the scores' order, as with labels=model.classes_")
+    advice = "give the scores' order, as with labels=model.classes_"
+    y, scores = _scored(y_true, scores, labels, advice)
     classes = (np.unique(y) if labels is None else _labels("labels", labels)).tolist()
     _places(y, np.array(classes))
     columns = scores.shape[1] if scores.ndim > 1 else 2
@@ -165,18 +162,15 @@ def classes_of(*given: Any) -> np.ndarray:
     return classes
 
 
-def _refuse_two_orders(y_true: Any, advice: str) -> None:
-    classes = classes_of(y_true).tolist()
-    if classes != sorted(classes):
-        raise ValueError(f"the bands {classes} sort differently as numbers and as text: {advice}")
-
-
 def paired_numbers(y_true: Any, y_pred: Any) -> tuple[np.ndarray, np.ndarray]:
     return _paired(y_true, y_pred, _numbers)
 
 
-def _scored(y_true: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
+def _scored(y_true: Any, scores: Any, order: Any, advice: str) -> tuple[np.ndarray, np.ndarray]:
+    """Unless the user has given the classes' `order`, there must be only one way to sort them."""
     check_row_order(y_true=y_true, scores=scores)
+    if order is None and (classes := classes_of(y_true).tolist()) != sorted(classes):
+        raise ValueError(f"the bands {classes} sort differently as numbers and as text: {advice}")
     return _labels("y_true", y_true), _numbers("scores", scores)
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -67,11 +67,13 @@ def categories(column: pd.Series, apart: Collection[str] = ()) -> np.ndarray:
     return np.asarray(np.array([*names, ""], object)[codes])
 
 
-def spelt_variously(cells: Iterable[Any]) -> dict[str, list[str]]:
-    """Return the categories that have several spellings among `cells`, each with those."""
+def spelt_variously(
+    cells: Iterable[Any], meaning: Callable[[Any], str] = category
+) -> dict[str, list[str]]:
+    """Return the meanings that have several spellings among `cells`, each with those."""
     found: dict[str, set[str]] = {}
     for cell in cells:
-        found.setdefault(category(cell), set()).add(spelling(cell))
+        found.setdefault(meaning(cell), set()).add(spelling(cell))
     return {name: sorted(texts) for name, texts in found.items() if name and len(texts) > 1}
 
 
@@ -88,10 +90,8 @@ def spellings_kept_apart(column: pd.Series, name: str) -> list[str]:
         if len({*map(category, seen)} - {""}) == 1:
             raise ValueError(f"{told}, and merging them would leave one category. {advice}")
         warnings.warn(f"{told}, which are merged. {advice}", stacklevel=2)
-    alike: dict[str, set[str]] = {}
-    for text in filter(None, map(category, seen)):
-        alike.setdefault(heading(text).rstrip(".,;。"), set()).add(text)
-    if texts := next((sorted(x) for x in alike.values() if len(x) > 1), None):
+    alike = spelt_variously(map(category, seen), lambda text: heading(text).rstrip(".,;。"))
+    if texts := next(iter(alike.values()), None):
         warnings.warn(
             f"{name} has {texts}, which are taken as different categories. If they are one, spell "
             'them alike; if not, say so with .astype("category").',
@@ -100,7 +100,7 @@ def spellings_kept_apart(column: pd.Series, name: str) -> list[str]:
     return []
 
 
-def numbers(column: pd.Series, name: str) -> np.ndarray:
+def numbers(column: pd.Series, name: str, advice: str = "") -> np.ndarray:
     """Return the cells as floats, with NaN for the missing ones."""
     if column.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or times: turn them into real numbers")
@@ -113,7 +113,7 @@ def numbers(column: pd.Series, name: str) -> np.ndarray:
             row = np.argmax(codes == parsed.index(None))
             raise ValueError(
                 f"{name} holds numbers, but has {column.iloc[row]!r} in row {row}. Make each cell "
-                "a number or empty, as with na_values=, decimal= or thousands= in read_csv."
+                f"a number or empty, as with read_csv's na_values=, decimal= or thousands=.{advice}"
             )
         values = np.array(parsed)[codes]
     if np.isinf(values).any():
@@ -137,13 +137,11 @@ def holds_categories(column: pd.Series, name: str) -> bool:
     kind = pd.api.types.infer_dtype(column)
     if kind.startswith(("date", "time", "period", "interval", "complex")):
         raise ValueError(f"{name} holds {kind} values: turn them into real numbers, or drop it")
-    if column.dtype.kind in "biuf":
+    if column.dtype.kind in "biuf" or kind == "boolean":
         return False
     if kind.startswith(("mixed", "unknown")):
         for cell in column.dropna():
             _number(cell)  # raises for what is neither text nor a number
-    if kind == "boolean":
-        return False
 
     counts = pd.Series(categories(column)).value_counts().drop("", errors="ignore")
     is_number = np.array([_number(text) is not None for text in counts.index], bool)
@@ -168,10 +166,7 @@ def holds_categories(column: pd.Series, name: str) -> bool:
     is_like &= ~is_band & ~is_number
     has_open_ends = is_band.any() and is_like.sum() <= 2  # such as <18 and 65+
     if is_most(is_number if has_open_ends else is_number | is_like):
-        try:
-            numbers(column, name)
-        except ValueError as error:
-            raise ValueError(f"{error} {IF_CATEGORIES}") from None
+        numbers(column, name, f" {IF_CATEGORIES}")  # names the first cell that is no number
     if len(counts) > max(10, counts.sum() / 2) or len(counts) == counts.sum() > 5:
         raise ValueError(
             f"{name} looks like an identifier, with {len(counts)} different values in "

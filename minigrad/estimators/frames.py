@@ -12,14 +12,19 @@ from sklearn.utils import check_array
 from minigrad.estimators.cells import heading
 
 
-def with_names(data: Any) -> Any:
-    """Convert to pandas whatever has named columns or declared categories. Leave the rest."""
+def converted(data: Any) -> Any:
+    """Convert whatever NumPy would misread: to pandas if it has names or declared categories."""
     if isinstance(data, pd.DataFrame | pd.Series) or issparse(data):
         return data
     if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
         return pd.DataFrame(data)
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         return pd.DataFrame(data)
+    if isinstance(data, list | tuple):
+        cells = np.array(data, object)  # NumPy would turn the numbers beside text into text too
+        return cells if any(isinstance(cell, str) for cell in cells.flat) else data
+    if np.ma.is_masked(data):  # NumPy would show what lies under the mask
+        return pd.DataFrame(data).to_numpy().reshape(data.shape)
     is_declared = str(getattr(data, "dtype", "")).lower().startswith(("categor", "enum"))
     if is_declared or (hasattr(type(data), "to_frame") and not hasattr(data, "columns")):
         dtype = "category" if is_declared else None
@@ -27,14 +32,11 @@ def with_names(data: Any) -> Any:
     if type(data).__module__.startswith("pyarrow"):
         return data.to_pandas()
     if hasattr(data, "columns"):  # Polars' own conversion would need pyarrow
-        return pd.DataFrame({key: with_names(data[key]) for key in data.columns})
+        return pd.DataFrame({key: converted(data[key]) for key in data.columns})
     return data
 
 
 def as_frame(X: Any) -> pd.DataFrame:
-    X = _keeping_numbers(X)
-    if np.ma.is_masked(X):
-        X = pd.DataFrame(X).to_numpy()  # NumPy would show what lies under the mask
     if not isinstance(X, pd.DataFrame):
         return pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False), copy=False)
     if X.empty:
@@ -47,18 +49,9 @@ def as_frame(X: Any) -> pd.DataFrame:
 
 
 def target_frame(y: Any) -> pd.DataFrame:
-    y = _keeping_numbers(y)
-    if not isinstance(y, pd.Series | pd.DataFrame | np.ma.MaskedArray):
+    if not isinstance(y, pd.Series | pd.DataFrame):
         y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
     return pd.DataFrame(y)
-
-
-def _keeping_numbers(data: Any) -> Any:
-    """Turn lists that hold text into objects. NumPy would turn their numbers into text too."""
-    if not isinstance(data, list | tuple):
-        return data
-    cells = np.array(data, object)
-    return cells if any(isinstance(cell, str) for cell in cells.flat) else data
 
 
 def find_columns(table: pd.DataFrame, keys: Sequence[Any]) -> list[int]:

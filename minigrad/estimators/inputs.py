@@ -29,6 +29,7 @@ class Scaled:
     usual: tuple[float, float]  # in that unit, the range outside which a value gets a warning
     mean: float
     deviation: float
+    kind: str = "scaled"
 
     @classmethod
     def learn(cls, key: Any, values: np.ndarray) -> Self | None:
@@ -62,6 +63,7 @@ class Flag:
 
     key: Any
     names: list[str]
+    kind: str = "flag"
 
     def write(self, column: pd.Series, inputs: np.ndarray) -> None:
         inputs[:, 0] = np.isnan(numbers(column, f"column {self.key!r}"))
@@ -77,6 +79,7 @@ class OneHot:
     novel: float  # the chance of a category that training did not show
     places: dict[str, int]  # each category's input
     apart: list[str]  # as `cells.categories` takes it
+    kind: str = "one-hot"
 
     @classmethod
     def learn(cls, key: Any, column: pd.Series) -> Self | None:
@@ -117,9 +120,9 @@ class Inputs:
     encoders: list[Scaled | Flag | OneHot]
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, text: list[Any]) -> Self:
-        """Take the columns in `text` as categories, and the others as numbers."""
-        values = {key: numbers(table[key], f"column {key!r}") for key in table if key not in text}
+    def learn(cls, table: pd.DataFrame, values: dict[Any, np.ndarray]) -> Self:
+        """Take the columns that have `values` as numbers, and the others as categories."""
+        text = [key for key in table if key not in values]
         values = {key: x for key, x in values.items() if not np.isnan(x).all()}
         with_blanks = [key for key, x in values.items() if np.isnan(x).any()]
         encoders = [

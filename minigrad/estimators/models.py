@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import r2_score
 from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -15,12 +15,11 @@ from threadpoolctl import ThreadpoolController
 
 from minigrad import nn, optim
 from minigrad.engine.recording import no_grad
-from minigrad.estimators import settings, solvers
-from minigrad.estimators.cells import categories, heading, holds_categories, spelt_variously
-from minigrad.estimators.frames import as_frame, find_columns, target_frame, with_names
+from minigrad.estimators import cells, settings, solvers
+from minigrad.estimators.frames import as_frame, converted, find_columns, target_frame
 from minigrad.estimators.inputs import Flag, Inputs, OneHot, Scaled
-from minigrad.estimators.search import Candidate, search, spread
-from minigrad.estimators.strays import refuse_strays, refuse_total_labels
+from minigrad.estimators.search import search, spread
+from minigrad.estimators.strays import refuse_strays
 from minigrad.estimators.targets import Classes, Quantities, refuse_missing_labels, target_numbers
 from minigrad.limits import MOST_ENTRIES, require_room
 from minigrad.migration.formats import Stored
@@ -29,15 +28,11 @@ from minigrad.training.history import History
 from minigrad.training.samples import Samples
 
 _MOST_FOR_LBFGS = 500_000_000  # rows × weights; above that, mini-batches get further in the time
+_SOLVERS = "auto", "lbfgs", "adam", "sgd"
 _ITERATIONS = {"lbfgs": 500, "lm": 200, "adam": 2000, "sgd": 2000}
-# A pickle holds the fields of these, under names that stay when the classes move.
-_KINDS = {
-    "scaled": Scaled,
-    "flag": Flag,
-    "one-hot": OneHot,
-    "quantities": Quantities,
-    "classes": Classes,
-}
+# A pickle holds the fields of these, and their `kind`, a name that stays when the classes move.
+_KINDS = {part.kind: part for part in (Scaled, Flag, OneHot, Quantities, Classes)}
+_PLAIN_READING = "target_names", "by_name", "is_flat"
 # NumPy and SciPy each bring their own threads, which on small products only fight for the cores.
 _threads = ThreadpoolController()
 
@@ -45,7 +40,6 @@ _threads = ThreadpoolController()
 class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
     _inputs: Inputs
     _targets: Any
-    _solvers: ClassVar[tuple[str, ...]] = ("auto", "lbfgs", "adam", "sgd")
 
     def __init__(
         self,
@@ -70,26 +64,24 @@ class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
         self.batch_size = batch_size
         self.random_state = random_state
 
-    def _read_targets(self, y: pd.DataFrame) -> tuple[Classes | Quantities, np.ndarray, Any]:
-        """Return the targets, with each row's values for the loss and its weight."""
-        raise NotImplementedError
-
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from the table `X` and the targets `y`. After an error, the old fit stays."""
-        settings.check(self, self._solvers)
+        settings.check(self, _SOLVERS if is_classifier(self) else (*_SOLVERS, "lm"))
         check_row_order(X=X, y=y)
-        X, y = with_names(X), with_names(y)
+        X, y = converted(X), converted(y)
         table = as_frame(X)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
         answers = target_frame(y)
         check_consistent_length(table, answers)
-        text = [key for key in table if holds_categories(table[key], f"column {key!r}")]
-        refuse_total_labels(table, answers)
-        targets, encoded, weights = self._read_targets(answers)
-        refuse_strays(table, answers, text)
-        inputs = Inputs.learn(table, text)
-        samples = Samples(inputs(table), encoded, weights)
+        text = {key for key in table if cells.holds_categories(table[key], f"column {key!r}")}
+        values = {k: cells.numbers(table[k], f"column {k!r}") for k in table if k not in text}
+        refuse_strays(table, answers, values)
+        targets, encoded = (Classes if is_classifier(self) else Quantities).learn(answers)
+        inputs = Inputs.learn(table, values)
+        samples = Samples(inputs(table), encoded)
+        if isinstance(targets, Classes) and self.class_weight is not None:
+            samples.weights = targets.weights(encoded, self.class_weight)
         with _threads.limit(limits=1, user_api="blas"):
             fitted = self._train(targets, samples, inputs.sources)
         self.network_, self.history_, self.solver_, self.alpha_ = fitted
@@ -107,7 +99,7 @@ class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
 
     def _candidates(
         self, shape: tuple[int, int], targets: Classes | Quantities, rng: np.random.Generator
-    ) -> list[Candidate]:
+    ) -> list[nn.BPNetwork]:
         """Return a plain network; to search, also one for fine detail and a wide one."""
         rows, inputs = shape
         h, given = max(nn.hidden_sizes(inputs, targets.units)), self.hidden_layer_sizes
@@ -124,22 +116,18 @@ class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
             hidden = usual if self.activation is None else settings.activation(self.activation)
             return nn.BPNetwork(sizes, hidden, targets.activation, rng)
 
-        first = Candidate(build(plain, "tanh"))
-        if (
-            self.alpha is not None
-            or self.solver == "lm"  # its time is cubic in the weights
-            or max(solvers.room(x, rows, solver) for x in (detailed, wide)) > MOST_ENTRIES
-        ):
-            return [first]
-        second = Candidate(spread(build(detailed, "tanh"), rng), first_alpha=0.25)
-        return [first, second, Candidate(build(wide, "relu"))]
+        is_too_large = max(solvers.room(x, rows, solver) for x in (detailed, wide)) > MOST_ENTRIES
+        # Levenberg–Marquardt's time is cubic in the weights.
+        if self.alpha is not None or self.solver == "lm" or is_too_large:
+            return [build(plain, "tanh")]
+        return [build(plain, "tanh"), spread(build(detailed, "tanh"), rng), build(wide, "relu")]
 
     def _train(
         self, targets: Classes | Quantities, samples: Samples, sources: np.ndarray
     ) -> tuple[nn.BPNetwork, History, str, float]:
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         candidates = self._candidates(samples.X.shape, targets, rng)
-        network, alpha, solver = candidates[0].network, self.alpha, self.solver
+        network, alpha, solver = candidates[0], self.alpha, self.solver
         if solver == "lm":
             solvers.check_jacobian(_size(network), samples.y.size)
         if alpha is None:
@@ -170,7 +158,7 @@ class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
     def encode(self, X: Any) -> np.ndarray:
         """Return the inputs that `network_` gets for the rows of `X`; `input_names_` names them."""
         check_is_fitted(self)
-        X, columns = with_names(X), self._inputs.columns
+        X, columns = converted(X), self._inputs.columns
         table = as_frame(X)
         if self._by_name and isinstance(X, pd.DataFrame):
             table = table.iloc[:, find_columns(table, columns)]
@@ -184,31 +172,32 @@ class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
         with no_grad():
             return np.concatenate([np.asarray(self.network_(block)) for block in blocks])
 
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the predicted numbers in their own units, or the likeliest labels."""
+        outputs = self._outputs(X)
+        predicted: np.ndarray = self._targets.decode(outputs)
+        return predicted.ravel() if self._is_flat else predicted
+
     def _answers(self, X: Any, y: Any, sample_weight: Any) -> pd.DataFrame:
         """Return the true targets of the rows of `X`, in the order of the predicted ones."""
         check_row_order(X=X, y=y, sample_weight=sample_weight)
-        answers, names = target_frame(with_names(y)), self._target_names
-        is_reordered = sorted(map(heading, answers)) == sorted(set(map(heading, names)))
+        answers, names = target_frame(converted(y)), self._target_names
+        is_reordered = sorted(map(cells.heading, answers)) == sorted(set(map(cells.heading, names)))
         return answers.iloc[:, find_columns(answers, names)] if is_reordered else answers
 
     def to_stored_form(self, attributes: dict[str, Any]) -> dict[str, Any]:
         state = dict(attributes)
         if inputs := state.pop("_inputs", None):
-            state["table reading"] = {
-                "columns": inputs.columns,
-                "encoders": list(map(_to_fields, inputs.encoders)),
-                "targets": _to_fields(state.pop("_targets")),
-                "target_names": state.pop("_target_names"),
-                "by_name": state.pop("_by_name"),
-                "is_flat": state.pop("_is_flat"),
-            }
+            plain = {key: state.pop(f"_{key}") for key in _PLAIN_READING}
+            targets = asdict(state.pop("_targets"))
+            state["table reading"] = asdict(inputs) | plain | {"targets": targets}
         return state
 
     def take_stored_form(self, state: dict[str, Any]) -> None:
         if stored := state.pop("table reading", None):
             state["_inputs"] = Inputs(stored["columns"], [*map(_from_fields, stored["encoders"])])
             state["_targets"] = _from_fields(stored["targets"])
-            state |= {f"_{key}": stored[key] for key in ("target_names", "by_name", "is_flat")}
+            state |= {f"_{key}": stored[key] for key in _PLAIN_READING}
         super().take_stored_form(state)
 
     def __sklearn_tags__(self) -> Any:
@@ -217,14 +206,8 @@ class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _to_fields(part: Any) -> dict[str, Any]:
-    return {"kind": next(name for name, kind in _KINDS.items() if type(part) is kind)} | asdict(
-        part
-    )
-
-
 def _from_fields(fields: dict[str, Any]) -> Any:
-    return _KINDS[fields["kind"]](**{name: x for name, x in fields.items() if name != "kind"})
+    return _KINDS[fields["kind"]](**fields)
 
 
 def _size(network: nn.BPNetwork) -> int:
@@ -240,17 +223,6 @@ class BPRegressor(RegressorMixin, _BPEstimator):  # type: ignore[misc]
     >>> BPRegressor(random_state=0).fit(x, 100 * np.sin(x[:, 0])).predict([[1.0]]).round()
     array([84.])
     """
-
-    _solvers = (*_BPEstimator._solvers, "lm")
-
-    def _read_targets(self, y: pd.DataFrame) -> tuple[Quantities, np.ndarray, None]:
-        return *Quantities.learn(y), None
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the predicted targets, in their own units."""
-        outputs = self._outputs(X)
-        values: np.ndarray = self._targets.decode(outputs)
-        return values[:, 0] if self._is_flat else values
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², with `y` read as `fit` reads it."""
@@ -294,11 +266,6 @@ class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
         )
         self.class_weight = class_weight
 
-    def _read_targets(self, y: pd.DataFrame) -> tuple[Classes, np.ndarray, Any]:
-        targets, codes = Classes.learn(y)
-        weights = None if self.class_weight is None else targets.weights(codes, self.class_weight)
-        return targets, codes, weights
-
     @property
     def classes_(self) -> Any:
         """The sorted labels; for several targets, a list with those of each."""
@@ -309,28 +276,18 @@ class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
         outputs = self._outputs(X)
         return _single(self._targets.probabilities(outputs))
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the likeliest labels."""
-        outputs = self._outputs(X)
-        codes = [p.argmax(axis=1) for p in self._targets.probabilities(outputs)]
-        labels: np.ndarray = self._targets.decode(np.column_stack(codes))
-        return labels if len(codes) > 1 else labels[:, 0]
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose labels are all right, with `y` read as `fit` reads it."""
         guesses, answers = pd.DataFrame(self.predict(X)), self._answers(X, y, sample_weight)
         if answers.shape != guesses.shape:
             raise ValueError(f"y has shape {answers.shape}, but the predictions {guesses.shape}")
-        frames, apart = (answers, guesses), list(map(spelt_variously, self._targets.classes))
-        true, predicted = (
-            np.column_stack([categories(frame.iloc[:, k], x) for k, x in enumerate(apart)])
-            for frame in frames
-        )
-        refuse_missing_labels(true)
-        is_right = (true == predicted) | np.equal(
-            *(f.to_numpy(object) for f in frames)
-        )  # True is 1
-        return float(np.average(is_right.all(axis=1), weights=sample_weight))
+        is_right = np.ones(len(answers), bool)
+        for k, apart in enumerate(map(cells.spelt_variously, self._targets.classes)):
+            true, guess = answers.iloc[:, k], guesses.iloc[:, k]
+            refuse_missing_labels(keys := cells.categories(true, apart))
+            is_equal = true.to_numpy(object) == guess.to_numpy(object)  # True is 1
+            is_right &= is_equal | (keys == cells.categories(guess, apart))
+        return float(np.average(is_right, weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

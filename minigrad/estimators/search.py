@@ -16,6 +16,7 @@ from minigrad.training.samples import Samples
 MOST_ROWS = 10_000  # a larger table is sampled
 FOLDS, HELD_OUT = 4, 400  # folds are added until that many specimens have been held out
 FACTOR, WEAKEST, STRONGEST = 4.0, 1e-4, 1e3
+FIRST_ALPHAS = 1.0, 0.25, 1.0  # of the plain, the detailed and the wide candidate
 TIE = 0.01  # losses this close count as equal
 Folds = list[tuple[Samples, Samples]]
 
@@ -26,26 +27,22 @@ class Choice(NamedTuple):
     network: nn.BPNetwork
 
 
-class Candidate(NamedTuple):
-    network: nn.BPNetwork
-    first_alpha: float = 1.0
-
-
 def search(
-    candidates: Sequence[Candidate],
+    candidates: Sequence[nn.BPNetwork],
     targets: Classes | Quantities,
     samples: Samples,
     sources: np.ndarray,
     rng: np.random.Generator,
 ) -> Choice:
     """Find each candidate's best penalty, until one is good enough. Later ones need a lead."""
+    best = Choice(np.inf, FACTOR**-3, candidates[0])
     if len(samples) < 2 * FOLDS:
-        return Choice(np.nan, FACTOR**-3, candidates[0].network)
+        return best
     order = rng.permutation(len(samples))[:MOST_ROWS]
     order = order[np.argsort(samples.y[order, 0], kind="stable")]  # so each fold gets all kinds
     rows = samples[order]
     # A copy of a held-out row among the training rows would reward learning by heart.
-    groups, _ = pd.factorize(specimens(rows.X, sources, targets.kinds))
+    groups, _ = pd.factorize(specimens(rows.X, sources, targets.most_classes))
     sizes = np.bincount(groups)
     rows.X = rows.X.astype(np.float32)  # faster, and exact enough to compare
     folds = [
@@ -53,9 +50,7 @@ def search(
         for k in range(min(FOLDS, -(-HELD_OUT * FOLDS // len(sizes))))
     ]
     copies = float(sizes.mean())  # the summed loss grows with them, and so must the penalty
-    first, *others = candidates
-    best = _walk(first.network, targets, folds, first.first_alpha, np.inf, copies)
-    for network, alpha in others:
+    for network, alpha in zip(candidates, FIRST_ALPHAS, strict=False):
         if best.loss < targets.small_loss:
             break
         choice = _walk(network, targets, folds, alpha, 1.3 * best.loss, copies)
@@ -95,7 +90,7 @@ def _walk(
         for (train, _), vector in zip(problems, starts, strict=True):
             train.assign(vector)
             lbfgs(train, alpha * copies, iterations=100, gain=TIE)
-        loss = float(np.mean([held_out.loss() for _, held_out in problems]))
+        loss = float(np.mean([held.objective(held.vector(), 0)[0] for _, held in problems]))
         choice = Choice(loss, alpha * copies, copy.deepcopy(networks[0]).astype(np.float64))
         return choice, [train.vector() for train, _ in problems]
 

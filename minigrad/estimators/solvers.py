@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.optimize import least_squares, minimize
 
 from minigrad import nn, optim
 from minigrad.engine.jacobians import jacobian
-from minigrad.engine.recording import Recording, no_grad
+from minigrad.engine.recording import Recording
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
 from minigrad.estimators.targets import Classes, Quantities
@@ -43,7 +43,8 @@ class Problem:
 
     def __post_init__(self) -> None:
         self.params = self.network.parameters()
-        self.cuts = np.cumsum([0, *(p.size for p in self.params)]).tolist()
+        ends = accumulate((p.size for p in self.params), initial=0)
+        self.spans = list(zip(self.params, pairwise(ends), strict=True))
         self.is_weight = flatten(np.full(p.shape, p.ndim == 2) for p in self.params)
         total = _mass(self.samples)
         self.blocks = [
@@ -55,30 +56,21 @@ class Problem:
         return flatten(p.plain() for p in self.params)
 
     def unflatten(self, vector: Any) -> list[Any]:
-        return [
-            vector[a:b].reshape(p.shape)
-            for p, a, b in zip(self.params, self.cuts, self.cuts[1:], strict=False)
-        ]
+        return [vector[a:b].reshape(p.shape) for p, (a, b) in self.spans]
 
     def assign(self, vector: np.ndarray) -> None:
         parts = self.unflatten(enter(vector, self.samples.X.dtype))
         for p, value in zip(self.params, parts, strict=True):
             p.as_leaf("train").assign(value)
 
-    def loss(self) -> float:
-        with no_grad():
-            return sum(self._loss(*block).item() for block in self.blocks)
-
-    def _loss(self, X: Tensor, y: Any, weights: Any, share: float) -> Any:
-        return self.targets.loss(self.network.logits(X), y, weights) * share
-
     def objective(self, vector: np.ndarray, alpha: float) -> tuple[float, np.ndarray]:
         self.assign(vector)
         decay = alpha / len(self.samples) * self.is_weight * vector
         total = decay @ vector / 2
         with Recording(True):
-            for block in self.blocks:
-                (loss := self._loss(*block)).backward()
+            for X, y, weights, share in self.blocks:
+                loss = self.targets.loss(self.network.logits(X), y, weights) * share
+                loss.backward()
                 total += loss.item()
         return total, flatten(p.node.grad for p in self.params) + decay
 

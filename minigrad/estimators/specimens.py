@@ -1,6 +1,7 @@
 """Finds the rows that are copies of one another, or measurements of one specimen."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -44,12 +45,8 @@ def specimens(X: np.ndarray, sources: np.ndarray, classes: int) -> np.ndarray:
     found: list[_Grouping] = []
     for k, (kept, most) in enumerate(views):
         if kept.any() and not any(np.array_equal(kept, seen) for seen, _ in views[:k]):
-            points = X[:, kept]
-            # Shuffling would leave a lone column as it is, and on a line, gaps come by chance.
             is_lone = len(fine) == 1 and fine[0]
-            chance = _scattered(rows) if is_lone else _shuffled(points, sources[kept])
-            groupings = _surprising(points, chance, min(most, largest))
-            found += [x for x in groupings if x.gap == TIGHT or not is_lone]
+            found += _surprising(X[:, kept], sources[kept], min(most, largest), is_lone)
     if not found:
         return alone
     groups = _link(min(found, key=lambda grouping: grouping.share))
@@ -61,23 +58,20 @@ def specimens(X: np.ndarray, sources: np.ndarray, classes: int) -> np.ndarray:
     return alone if count < FEWEST or is_learnt else groups
 
 
-def _scattered(rows: int) -> np.ndarray:
-    return np.random.default_rng(0).normal(size=(rows, 1))
-
-
-def _shuffled(points: np.ndarray, sources: np.ndarray) -> np.ndarray:
+def _surprising(
+    points: np.ndarray, sources: np.ndarray, most: int, is_lone: bool
+) -> Iterator[_Grouping]:
     rng = np.random.default_rng(0)
-    return np.hstack([rng.permutation(points[:, sources == k]) for k in np.unique(sources)])
-
-
-def _surprising(points: np.ndarray, chance: np.ndarray, most: int) -> list[_Grouping]:
+    if is_lone:  # shuffling would leave one column as it is, and on a line, gaps come by chance
+        chance, gaps = rng.normal(size=points.shape), {TIGHT: most}
+    else:
+        chance = np.hstack([rng.permutation(points[:, sources == k]) for k in np.unique(sources)])
+        gaps = {NEAR: min(most, MOST_REPEATS), TIGHT: most}
     probed = [_nearest(x, x[:: math.ceil(len(x) / PROBES)], most)[0] for x in (points, chance)]
-    found = []
-    for gap, size in (NEAR, min(most, MOST_REPEATS)), (TIGHT, most):
+    for gap, size in gaps.items():
         share, usual = (float(np.mean(1 / _sizes(d[:, : size + 1], gap))) for d in probed)
         if share < (1 - gap / 3) * usual:  # the wider the gap, the rarer it is by chance
-            found.append(_Grouping(share, points, gap, size))
-    return found
+            yield _Grouping(share, points, gap, size)
 
 
 def _nearest(points: np.ndarray, asked: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -44,20 +44,20 @@ _LAST = re.compile(
 )
 
 
-def refuse_strays(table: pd.DataFrame, y: pd.DataFrame, text: list[Any]) -> None:
-    """Check a table whose columns other than `text` hold numbers."""
+def refuse_strays(table: pd.DataFrame, y: pd.DataFrame, values: dict[Any, np.ndarray]) -> None:
+    """Check a table and its targets. `values` has the columns that hold numbers."""
+    _refuse_total_labels(table, y)
     targets = {heading(key): column for key, column in y.items() if isinstance(key, str)}
     for key, column in table.items():
         target = targets.get(heading(key))
         if target is not None and (categories(column) == categories(target)).all():
             raise ValueError(f"column {key!r} is the target itself: drop it from X")
-    values = {key: numbers(table[key], f"column {key!r}") for key in table if key not in text}
     _refuse_sums([*values.values(), *(numbers(x, "y") for _, x in y.items() if _is_real(x))])
     for key, column in values.items():
         whole = column[~np.isnan(column)]
         if len(whole) >= 10 and not (whole % 1).any():
             is_counter = _check_name(key, whole)
-            if is_counter and len(values) + len(text) > 1:
+            if is_counter and table.shape[1] > 1:
                 _warn_if_sorted_by_target(key, column, y.iloc[:, 0])
 
 
@@ -116,7 +116,7 @@ def _refuse_sums(columns: list[np.ndarray]) -> None:
         raise ValueError(f"row {counts.argmax()} is the total of the other rows: drop it")
 
 
-def refuse_total_labels(table: pd.DataFrame, y: pd.DataFrame) -> None:
+def _refuse_total_labels(table: pd.DataFrame, y: pd.DataFrame) -> None:
     """Refuse a row that a cell or the index calls a total. A word that rows share is a category."""
     named = [(f"column {key!r}", column) for key, column in table.items()]
     named += [("y", column) for _, column in y.items()]

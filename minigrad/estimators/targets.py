@@ -29,8 +29,9 @@ class Quantities:
 
     mean: np.ndarray
     deviation: np.ndarray  # 0 for a constant
+    kind: str = "quantities"
     activation = "linear"
-    kinds = 0
+    most_classes = 0
 
     @classmethod
     def learn(cls, y: pd.DataFrame) -> tuple[Self, np.ndarray]:
@@ -42,7 +43,7 @@ class Quantities:
             warnings.warn(
                 f"y has {values[row, k]:g} in row {row}, which makes up most of its variance and "
                 "will rule the fit: correct or drop that row, or predict the logarithm",
-                stacklevel=4,
+                stacklevel=3,
             )
         return cls(scaler.mean_, np.where(scaler.var_ > 0, scaler.scale_, 0)), encoded
 
@@ -80,6 +81,7 @@ class Classes:
 
     classes: list[np.ndarray]
     small_loss: float  # a tenth of the loss of the best constant
+    kind: str = "classes"
 
     @classmethod
     def learn(cls, y: pd.DataFrame) -> tuple[Self, np.ndarray]:
@@ -98,7 +100,7 @@ class Classes:
         return int(self.heads[-1].stop)
 
     @property
-    def kinds(self) -> int:
+    def most_classes(self) -> int:
         return max(map(len, self.classes))
 
     @property
@@ -137,10 +139,11 @@ class Classes:
         parts = [outputs[:, units] for units in self.heads]
         return [np.array(p) if p.shape[1] > 1 else np.hstack([1 - p, p]) for p in parts]
 
-    def decode(self, codes: np.ndarray) -> np.ndarray:
-        columns = [classes[column] for classes, column in zip(self.classes, codes.T, strict=True)]
-        is_mixed = len({column.dtype.kind for column in columns}) > 1
-        return np.stack(columns, 1, dtype=object if is_mixed else None)
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        pairs = zip(self.classes, self.probabilities(outputs), strict=True)
+        columns = [classes[p.argmax(axis=1)] for classes, p in pairs]
+        dtype = object if len({column.dtype.kind for column in columns}) > 1 else None
+        return np.stack(columns, 1, dtype=dtype) if len(columns) > 1 else columns[0]
 
 
 def _classes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -168,19 +171,14 @@ def _classes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _by_class_number(class_weight: Any, classes: np.ndarray) -> dict[int, float]:
-    given, unknown = {}, []
+    if not all(isinstance(x, Real) and 0 < float(x) < np.inf for _, x in class_weight.items()):
+        raise ValueError(f"class weights must be finite and above 0, not {class_weight}")
     places = {category(x): k for k, x in enumerate(classes)}
     places |= {x: k for k, x in enumerate(classes.tolist())}
-    for label, weight in class_weight.items():
-        if not (isinstance(weight, Real) and 0 < float(weight) < np.inf):
-            raise ValueError(f"class weights must be finite and above 0, not {class_weight}")
-        if (place := places.get(label, places.get(category(label)))) is None:
-            unknown.append(label)
-        else:
-            given[place] = float(weight)
-    if unknown and len(given) < len(classes):  # else it is a class that these rows lack
-        raise ValueError(f"class_weight has {unknown}, but the classes are {classes.tolist()[:20]}")
-    return dict.fromkeys(range(len(classes)), 1.0) | given
+    given = {places.get(x, places.get(category(x))): weight for x, weight in class_weight.items()}
+    if None in given and len(given) <= len(classes):  # else it is a class that these rows lack
+        raise ValueError(f"class_weight is {class_weight}, but the classes are {classes[:20]}")
+    return {k: float(given.get(k, 1)) for k in range(len(classes))}
 
 
 def target_numbers(y: pd.DataFrame) -> np.ndarray:

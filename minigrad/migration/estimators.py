@@ -34,21 +34,22 @@ def estimator(state: dict[str, Any]) -> dict[str, Any]:
 def _encoders(old: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Yield the encoders whose inputs were kept. Only those had names."""
     varies, names = iter(old["varies"]), iter(old["names"])
-    for fields, width in [*_of_numbers(old), *_of_text(old)]:
+    for fields in [*_of_numbers(old), *_of_text(old)]:
+        width = len(set(fields["places"].values())) if "places" in fields else 1
         if kept := [next(names) for _ in range(width) if next(varies)]:
             yield fields | {"names": kept}
 
 
 # How often cells were missing or rare, and how far values reached, was not stored: the guesses
 # below only decide when a prediction gets a warning.
-def _of_numbers(old: dict[str, Any]) -> Iterator[tuple[dict[str, Any], int]]:
+def _of_numbers(old: dict[str, Any]) -> Iterator[dict[str, Any]]:
     if not old["numeric"]:
         return
     units, tails, scaler = (step for _, step in old["scaler"].steps)
     flagged = old["imputer"].indicator_.features_
     for k, key in enumerate(old["numeric"]):
         mean, deviation, bulk = scaler.mean_[k], scaler.scale_[k], tails.bulks_.get(k)
-        fields = {
+        yield {
             "kind": "scaled",
             "key": key,
             "blank": 0.5 if k in flagged else 0.0,
@@ -59,18 +60,17 @@ def _of_numbers(old: dict[str, Any]) -> Iterator[tuple[dict[str, Any], int]]:
             "deviation": deviation,
             "usual": (-5.0, 5.0) if bulk else (mean - 100 * deviation, mean + 100 * deviation),
         }
-        yield fields, 1
     for k in flagged:
-        yield {"kind": "flag", "key": old["numeric"][k]}, 1
+        yield {"kind": "flag", "key": old["numeric"][k]}
 
 
-def _of_text(old: dict[str, Any]) -> Iterator[tuple[dict[str, Any], int]]:
+def _of_text(old: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for k, key in enumerate(old["text"]):
         known, rare = old["encoder"].categories_[k], old["encoder"].infrequent_categories_[k]
         rare = set(() if rare is None else rare)
         common = [x for x in known if x not in rare]
         places = dict.fromkeys(known, len(common)) | {x: place for place, x in enumerate(common)}
-        fields = {
+        yield {
             "kind": "one-hot",
             "key": key,
             "blank": 0.5 if "" in places else 0.0,
@@ -78,4 +78,3 @@ def _of_text(old: dict[str, Any]) -> Iterator[tuple[dict[str, Any], int]]:
             "places": places,
             "apart": [],
         }
-        yield fields, len(common) + bool(rare)

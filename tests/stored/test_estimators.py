@@ -49,6 +49,12 @@ def test_it_predicts_as_it_did_and_can_be_stored_again(name, tmp_path):
     check(joblib.load(tmp_path / "again.joblib"), name)
 
 
+@pytest.mark.parametrize("name", ["regressor", "two_heads"])
+def test_it_predicts_as_it_did_from_format_2(name):
+    """The file holds these two as c7ebb5d stored them again. It is pinned like the others."""
+    check(load("format-2")[name], name)
+
+
 @pytest.mark.filterwarnings("ignore:.*has the spellings")
 @pytest.mark.parametrize("name", CASES)
 def test_it_is_fitted_again_like_a_new_one(name):
