@@ -29,13 +29,13 @@ def mae(y_true: Any, y_pred: Any) -> float:
     >>> mae([1, 2], [2, 4])
     1.5
     """
-    y, p = paired_numbers(y_true, y_pred)
+    y, p = paired(y_true, y_pred)
     return float(np.mean(abs(y - p)))
 
 
 def mse(y_true: Any, y_pred: Any) -> float:
     """Return the mean of (y − p)²."""
-    y, p = paired_numbers(y_true, y_pred)
+    y, p = paired(y_true, y_pred)
     return float(np.mean((y - p) ** 2))
 
 
@@ -50,7 +50,7 @@ def mape(y_true: Any, y_pred: Any) -> float:
     >>> mape([10, 20], [11, 20])
     5.0
     """
-    y, p = paired_numbers(y_true, y_pred)
+    y, p = paired(y_true, y_pred)
     if not y.all():
         row = np.argwhere(y == 0)[0, 0]
         raise ValueError(f"MAPE divides by the true values, and the one in row {row} is 0: use mae")
@@ -59,7 +59,7 @@ def mape(y_true: Any, y_pred: Any) -> float:
 
 def r2(y_true: Any, y_pred: Any) -> float:
     """Return 1 − Σ(y − p)² / Σ(y − mean)². For several targets, the mean of their scores."""
-    y, p = paired_numbers(y_true, y_pred)
+    y, p = paired(y_true, y_pred)
     if not np.ptp(y, axis=0).all():
         raise ValueError("R² divides by the spread of the true values, and these are all equal")
     return float(np.mean(1 - np.mean((y - p) ** 2, axis=0) / np.var(y, axis=0)))
@@ -71,7 +71,7 @@ def accuracy(y_true: Any, y_pred: Any) -> float:
     >>> accuracy(["cat", "dog"], ["cat", "cat"])
     0.5
     """
-    y, p = _paired_labels(y_true, y_pred)
+    y, p = paired(y_true, y_pred, as_labels=True)
     return float(np.mean((y == p).reshape(len(y), -1).all(axis=1)))
 
 
@@ -84,7 +84,7 @@ def confusion_matrix(y_true: Any, y_pred: Any, labels: Any = None) -> np.ndarray
     array([[1, 1],
            [0, 1]])
     """
-    y, p = _paired_labels(y_true, y_pred)
+    y, p = paired(y_true, y_pred, as_labels=True)
     if y.ndim > 1:
         raise ValueError(f"a confusion matrix needs one label for each row, not shape {y.shape}")
     labels = classes_of(y_true, y_pred) if labels is None else _labels("labels", labels)
@@ -162,10 +162,6 @@ def classes_of(*given: Any) -> np.ndarray:
     return classes
 
 
-def paired_numbers(y_true: Any, y_pred: Any) -> tuple[np.ndarray, np.ndarray]:
-    return _paired(y_true, y_pred, _numbers)
-
-
 def _scored(y_true: Any, scores: Any, order: Any, advice: str) -> tuple[np.ndarray, np.ndarray]:
     """Unless the user has given the classes' `order`, there must be only one way to sort them."""
     check_row_order(y_true=y_true, scores=scores)
@@ -174,14 +170,8 @@ def _scored(y_true: Any, scores: Any, order: Any, advice: str) -> tuple[np.ndarr
     return _labels("y_true", y_true), _numbers("scores", scores)
 
 
-def _paired_labels(y_true: Any, y_pred: Any) -> tuple[np.ndarray, np.ndarray]:
-    y, p = _paired(y_true, y_pred, _labels)
-    if (y.dtype.kind == "U") != (p.dtype.kind == "U"):
-        raise ValueError(f"labels such as {y.item(0)!r} and {p.item(0)!r} can never be equal")
-    return y, p
-
-
-def _paired(y_true: Any, y_pred: Any, read: Any) -> tuple[np.ndarray, np.ndarray]:
+def paired(y_true: Any, y_pred: Any, *, as_labels: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    read = _labels if as_labels else _numbers
     check_row_order(y_true=y_true, y_pred=y_pred)
     y, p = read("y_true", y_true), read("y_pred", y_pred)
     first, second = (list(map(str, getattr(x, "columns", []))) for x in (y_true, y_pred))
@@ -189,6 +179,8 @@ def _paired(y_true: Any, y_pred: Any, read: Any) -> tuple[np.ndarray, np.ndarray
         raise ValueError(f"y_pred's columns {second} must be in the order of y_true's, {first}")
     if y.shape != p.shape:
         raise ValueError(f"y_true has shape {y.shape}, but y_pred has {p.shape}")
+    if (y.dtype.kind == "U") != (p.dtype.kind == "U"):
+        raise ValueError(f"labels such as {y.item(0)!r} and {p.item(0)!r} can never be equal")
     return y, p
 
 

@@ -81,7 +81,7 @@ def roc_curve(
 
 def predicted_vs_true(y_true: Any, y_pred: Any, ax: Axes | None = None) -> Axes:
     """Plot each prediction against its true value, with the line on which they are equal."""
-    y, p = (x.reshape(len(x), -1) for x in metrics.paired_numbers(y_true, y_pred))
+    y, p = (x.reshape(len(x), -1) for x in metrics.paired(y_true, y_pred))
     ax = _axes(ax)
     for k in range(y.shape[1]):
         label = f"target {k}" if y.shape[1] > 1 else "samples"
