@@ -5,7 +5,6 @@ from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Params, Primitive
 from minigrad.engine.collector import NODES, Allowance
 from minigrad.engine.values import Value
@@ -62,50 +61,24 @@ class Node:
         """Add one backward pass's gradient."""
         self.grad, self.grad_is_private = grad if self.grad is None else self.grad + grad, False
 
-    def maker(self) -> Primitive | None:
-        """Return the one op that computed the entries, if any: a loss asks what made its logits."""
-        return maker_of(self.primitive, self.parents)
-
 
 class Constant(Node):
     """A value that no gradient flows to: an unrecorded result, or an untracked leaf's value."""
 
-    __slots__ = ("_maker", "leaf")
+    __slots__ = ("leaf",)
 
     tracked = False
     parents = ()
 
-    def __init__(
-        self, value: Value, maker: Primitive | None = None, leaf: Node | None = None
-    ) -> None:
+    def __init__(self, value: Value, maker: Any = None, leaf: Node | None = None) -> None:
         self.value = value
-        self._maker = maker
+        self.primitive = maker  # the op that computed the entries, if one did
         self.leaf = leaf
         self.name = self.grad = None
-
-    def maker(self) -> Primitive | None:
-        return self._maker
 
 
 # The parent of every argument that was a plain number or array.
 LITERAL: Node = Constant(None)
-
-
-_MOVES = Kind.VIEW, Kind.COPY
-
-
-def maker_of(primitive: Primitive, parents: Sequence[Node]) -> Primitive | None:
-    """Return the one op behind the entries of a result, looking through ops that only move them."""
-    if primitive.kind not in _MOVES:
-        return primitive
-    nodes, seen, makers = list(parents), set(parents), set()
-    for node in nodes:
-        if node.parents and node.primitive.kind in _MOVES:
-            nodes.extend(parent for parent in node.parents if parent not in seen)
-            seen.update(node.parents)
-        else:
-            makers.add(node.maker())
-    return makers.pop() if len(makers) == 1 else None
 
 
 def name_of(node: Node) -> str | None:

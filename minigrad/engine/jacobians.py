@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain
-from minigrad.engine.tape import Tape
+from minigrad.engine.tape import Argnums, Function, Tape
 from minigrad.engine.tensor import is_tracked
-from minigrad.engine.transforms import Argnums, Function, record
 from minigrad.engine.trees import leaves, rebuild, walk
 from minigrad.engine.values import enter
 from minigrad.limits import require_room
@@ -36,14 +35,14 @@ def _jacobian(f: Function, argnums: Argnums, order: int) -> Function:
 
     @wraps(f, updated=())
     def derivatives(*args: Any, **kwargs: Any) -> Any:
-        tape, chosen = record(f, argnums, args, kwargs)
+        tape = Tape(f, argnums, args, kwargs)
         inputs, outputs = sum(x.value.size for x in tape.inputs), tape.root.value.size
         require_room(
             f"the {'Jacobian' if order == 1 else 'Hessian'} for {inputs:,} inputs",
             outputs * inputs**order,
             "take its product with a vector, by mg.jvp or mg.vjp",
         )
-        return rebuild(tape.out, [rebuild(chosen, row) for row in _blocks(tape)])
+        return rebuild(tape.out, [rebuild(tape.chosen, row) for row in _blocks(tape)])
 
     return derivatives
 
@@ -65,8 +64,8 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     >>> print(value, *pull(1.0))
     6.0 3.0 2.0
     """
-    tape, chosen = record(f, range(len(primals)), primals, {})
-    chosen = rebuild(chosen, tape.inputs)  # the user's own lists may change
+    tape = Tape(f, range(len(primals)), primals, {})
+    chosen = rebuild(tape.chosen, tape.inputs)  # the user's own lists may change
 
     def pull(cotangent: Any) -> Any:
         return rebuild(chosen, tape.pull(_fitted(tape.out, cotangent, "the cotangent")))
@@ -82,8 +81,8 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
     """
     if not isinstance(primals, list | tuple) or not isinstance(tangents, list | tuple):
         raise TypeError("jvp takes a tuple of arguments and one of tangents: jvp(f, (x,), (v,))")
-    tape, chosen = record(f, range(len(primals)), primals, {})
-    tangents = _fitted(rebuild(chosen, tape.inputs), tangents, "tangents")
+    tape = Tape(f, range(len(primals)), primals, {})
+    tangents = _fitted(rebuild(tape.chosen, tape.inputs), tangents, "tangents")
     return tape.result(), rebuild(tape.out, _transposed(tape).pull(tangents))
 
 
@@ -92,7 +91,9 @@ def _transposed(tape: Tape) -> Tape:
     faults, report = list[str](), tape.report
     tape.report = faults.append
     anywhere = [np.resize(_UNEVEN, y.shape).astype(y.dtype) for y in tape.outputs]
-    pushing = Tape(lambda *seeds: (tape.pull(seeds), None), anywhere, [""] * len(anywhere))
+    pushing = Tape(tape.pull, 0, [anywhere], {})
+    for node in pushing.inputs:
+        node.name = None  # for messages, since the user has never seen it
     tape.report = report
     # The first sweep knows the user's op; the second would name one in its rule.
     pushing.report = lambda fault: report(faults[0] if faults else fault)

@@ -25,6 +25,7 @@ class Leaf(Node):
 
     __slots__ = ("_window", "applied", "is_edited", "loan", "stale", "tracked", "trainable")
 
+    primitive: Any = None
     parents = ()
     scheduled = ("applied",)  # tells the compiler that this number changes from step to step
 
@@ -37,9 +38,6 @@ class Leaf(Node):
         self.loan = None
         self.is_edited = False  # whether the last change was a write to entries, not a new value
         self.set_grad(None)
-
-    def maker(self) -> None:
-        return None
 
     def assign(self, value: Value) -> None:
         """Take a new value. The gradient stays readable until the next one replaces it."""

@@ -2,11 +2,9 @@
 
 import inspect
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from math import isfinite
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,11 @@ from numpy import float32, float64, ndarray
 from minigrad.core.arrays import plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, StandIn
+from minigrad.engine.chain_rule import Gradients, Pull
 from minigrad.engine.graph import LITERAL, Node, name_of
+from minigrad.engine.walks import ancestors, oldest_first
+
+Report = Callable[[str], None]
 
 
 @partial(Primitive, kind=Kind.CHECK)
@@ -44,10 +46,7 @@ def has_nan(x: Any) -> bool:
 
 
 def find_fault(
-    nodes: Iterable[Node],
-    ends: Sequence[Node],
-    grads: Mapping[Node, Any],
-    share: Callable[..., Any],
+    nodes: Iterable[Node], ends: list[Node], grads: Gradients, share: Pull
 ) -> str | None:
     """Say which op is to blame if the gradient at one of `ends` is not finite."""
     spoiled = {node for node in ends if not np.isfinite(grads[node]).all()}
@@ -56,7 +55,7 @@ def find_fault(
     is_nan = any(has_nan(grads[node]) for node in spoiled)
     # Follow the non-finite gradients up from those ends, to the ops where they began.
     began = []
-    for node in sorted(nodes, key=attrgetter("order")):
+    for node in oldest_first(nodes):
         inputs = [i for i, parent in enumerate(node.parents) if parent in spoiled]
         if not inputs or node not in grads:  # a cusp under a square is no step of its own
             continue
@@ -64,7 +63,7 @@ def find_fault(
         if not (finite := np.isfinite(g).all()):
             spoiled.add(node)
         for i in () if node.primitive.kind is Kind.VIEW or has_nan(g) else inputs:
-            result = share(node, i, g, node.value, node.args)
+            result = share(node, i, g)
             if has_nan(result):
                 began.append((True, node.order, node, np.isnan(result)))
             elif finite and np.isinf(result).any():  # ∞ − ∞ may follow
@@ -100,14 +99,9 @@ def _describe(node: Node, where: Any) -> str:
     text = f"it began in {node.primitive.name}({inputs})"
     if node.primitive.kind is Kind.MAP and np.size(where) > 1:
         text += f", at index {np.argwhere(where)[0].tolist()}"
-    queue, seen = deque([node]), {node}
-    while queue:
-        near = queue.popleft()
-        if name := name_of(near):
-            return f"{text}; the nearest named tensor is {name!r}"
-        queue.extend(parent for parent in near.parents if parent not in seen)
-        seen.update(near.parents)
-    return text
+    near = [node, *(parent for x in ancestors(node) for parent in x.parents)]
+    name = next(filter(None, map(name_of, near)), None)
+    return f"{text}; the nearest named tensor is {name!r}" if name else text
 
 
 def _show(x: Any) -> str:

@@ -5,13 +5,13 @@ number, the product is 0. The test is to compute again with the largest float in
 """
 
 from collections.abc import Iterable
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from minigrad.core.arrays import surely_all
 from minigrad.engine.graph import Node
+from minigrad.engine.walks import oldest_first
 
 
 def unfelt_overflows(root: Node, nodes: Iterable[Node]) -> set[Node]:
@@ -20,7 +20,7 @@ def unfelt_overflows(root: Node, nodes: Iterable[Node]) -> set[Node]:
     A pole is no overflow: `1 / (1 / x)` has the slope 1 at 0.
     """
     capped: dict[Node, Any] = {}
-    for node in sorted(nodes, key=attrgetter("order")):
+    for node in oldest_first(nodes):
         has_infinity = node.parents and surely_all(np.isinf(node.value).any())
         if not has_infinity and capped.keys().isdisjoint(node.parents):
             continue

@@ -8,7 +8,7 @@ from weakref import ref
 import numpy as np
 
 from minigrad.core.arrays import unnest
-from minigrad.core.primitive import Primitive, StandIn
+from minigrad.core.primitive import StandIn
 from minigrad.engine.graph import Node
 from minigrad.engine.recording import Recording, is_recording
 from minigrad.rules.aliasing import Route, follow, write
@@ -31,9 +31,6 @@ class Deferred(Node):
 
     def make(self) -> Node:
         raise NotImplementedError
-
-    def maker(self) -> Primitive | None:
-        return super().maker() if self.parents else None
 
     def __getattr__(self, name: str) -> Any:
         if name in _FIELDS and self.is_open:

@@ -1,12 +1,12 @@
 """Which values a running transform is differentiating."""
 
 from collections.abc import Iterable
-from operator import attrgetter
 from typing import Any
 
 from minigrad.core.primitive import Boxed
 from minigrad.engine.graph import Constant, Node
 from minigrad.engine.recording import is_recording
+from minigrad.engine.walks import ancestors, oldest_first
 
 # Of all threads: a transform's function may hand its work to others.
 _running: list["Call"] = []
@@ -30,15 +30,10 @@ class Call:
 
     def reaches(self, root: Node) -> bool:
         """Tell whether `root` depends on an input. All questions together take linear time."""
-        nodes, seen = [] if root in self.depends else [root], {root}
-        for node in nodes:
-            for parent in node.parents:
-                is_new = parent not in seen and parent not in self.depends
-                if is_new and parent.tracked and parent.order > self.start:
-                    seen.add(parent)
-                    nodes.append(parent)
-        for node in sorted(nodes, key=attrgetter("order")):
-            self.depends[node] = any(map(self.depends.get, node.parents))
+        for node in oldest_first(ancestors(root, self.start, self.depends)):
+            if node not in self.depends:
+                is_new = node.order > self.start
+                self.depends[node] = is_new and any(map(self.depends.get, node.parents))
         return self.depends[root]
 
 

@@ -1,11 +1,12 @@
 """A user's rule may read what its forward has saved, which the next use of the op overwrites."""
 
+import gc
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -31,19 +32,12 @@ def outer_state(readers: Iterable[Any]) -> list[Any]:
 
 
 def _held(x: Any, names: set[str]) -> Iterator[Any]:
-    if isinstance(x, dict | list | tuple | set | deque):
-        yield from x.values() if isinstance(x, dict) else x
-    elif isinstance(x, MethodType):
-        yield from (x.__func__, x.__self__)
-    elif isinstance(x, partial):
-        yield from (x.func, x.args, x.keywords)
+    if isinstance(x, dict | list | tuple | set | deque | MethodType | partial | CellType):
+        yield from gc.get_referents(x)
     elif isinstance(x, FunctionType) and not _is_library(x.__module__):
         names |= (own := _names(x.__code__))
-        for cell in x.__closure__ or ():
-            with suppress(ValueError):  # it is empty
-                yield cell.cell_contents
         yield from (x.__globals__[name] for name in sorted(own) if name in x.__globals__)
-        yield from (x.__defaults__, x.__kwdefaults__, vars(x))
+        yield from (x.__closure__, x.__defaults__, x.__kwdefaults__, vars(x))
     elif isinstance(x, ModuleType | type):
         if not _is_library(x.__name__ if isinstance(x, ModuleType) else x.__module__):
             yield from (y for name, y in vars(x).items() if name in names or name == "__call__")

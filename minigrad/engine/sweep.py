@@ -1,16 +1,16 @@
 """A backward pass. If a gradient is not finite, a more careful one follows."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 from minigrad.core.arrays import plain
 from minigrad.core.primitive import Boxed
 from minigrad.core.shared import ERRSTATE, QUIET
-from minigrad.engine.careful import careful_sweep, lifted_sweep
+from minigrad.engine.careful import Lift, careful_sweep
 from minigrad.engine.chain_rule import Gradients, propagate
 from minigrad.engine.graph import Node
-from minigrad.engine.nans import all_finite, seem_finite, warn
-from minigrad.engine.nested import Lift
+from minigrad.engine.nans import Report, all_finite, seem_finite, warn
+from minigrad.engine.nested import lifted_sweep
 from minigrad.engine.walks import between
 
 
@@ -19,7 +19,7 @@ def sweep(
     seed: Any,
     targets: Collection[Node] | None = None,
     lift: Lift | None = None,
-    report: Callable[[str], None] = warn,
+    report: Report = warn,
     paths: set[Node] | None = None,
 ) -> Gradients:
     """Return the gradient of `sum(seed * root)` at each target that `root` depends on.
@@ -43,6 +43,6 @@ def sweep(
         is_fine = all_finite.evaluate(plain(results) if isinstance(seed, Boxed) else results, {})
         if is_fine and (targets or seem_finite(inner.values())):
             return grads
-        return careful_sweep(root, seed, grads, paths, None, report)
+        return careful_sweep(root, seed, grads, paths, report)
     finally:
         ERRSTATE.reset(token)

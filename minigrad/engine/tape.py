@@ -6,48 +6,68 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import plain
+from minigrad.core.primitive import Params
 from minigrad.engine.graph import LITERAL, Constant, Node, tick
 from minigrad.engine.leaf import Leaf
-from minigrad.engine.nans import warn
+from minigrad.engine.nans import Report, warn
 from minigrad.engine.recording import Recording, is_recording
 from minigrad.engine.running import Call
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor, handle, is_tracked
-from minigrad.engine.trees import joined, walk
+from minigrad.engine.trees import argument_name, joined, walk
 from minigrad.engine.values import Value, enter, seal
-from minigrad.engine.walks import between
+from minigrad.engine.walks import ancestors, between
 from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import copied, identity, wide_enough
 
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+_INTEGER = int, np.integer
+
 
 class Tape:
-    """Runs `f(*args)`, with a fresh node for each number or array in `args`, wherever it is from.
+    """Calls `f`, with a fresh node for each number or array in the `chosen` arguments.
 
     Without those, a derivative inside another would also count the outer one's variable.
-    `f` returns its output, and anything else that it wants to hand on.
     """
 
     def __init__(
-        self, f: Callable[..., tuple[Any, Any]], args: Sequence[Any], names: Sequence[str]
+        self,
+        f: Function,
+        argnums: Argnums,
+        args: Sequence[Any],
+        kwargs: Params,
+        has_aux: bool = False,
     ) -> None:
         self.start = tick()
         self.inputs: list[Node] = []
         self.outputs: list[Tensor] = []
-        boxed = [walk(self._input, arg, path=name) for arg, name in zip(args, names, strict=False)]
+        boxed, places = list(args), _places(argnums, len(args))
+        for i in places:
+            boxed[i] = walk(self._input, args[i], path=argument_name(f, i))
+        self.chosen = (
+            args[places[0]] if isinstance(argnums, _INTEGER) else tuple(args[i] for i in places)
+        )
         with Recording(True), Call(self.inputs, self.start):  # `Call` lists the tape as running
             try:
-                out, self.aux = f(*boxed)
+                out = f(*boxed, **kwargs)
             except ValueError as error:  # NumPy's "setting an array element with a sequence"
                 if isinstance(cause := error.__cause__, TypeError) and "tracked" in str(cause):
                     raise TypeError(str(cause)).with_traceback(error.__traceback__) from None
                 raise
+            if has_aux:
+                if not isinstance(out, tuple) or len(out) != 2:
+                    raise TypeError(
+                        "with has_aux=True, the function must return a pair (number, anything)"
+                    )
+                out, self.aux = out
             self.out = walk(self._output, out, path="the result")
             root = joined(self.outputs)  # as one array, since a sweep has one root
         self.root: Node = root.node if self.outputs else Constant(root)
         own = self._own_history(self.root)
         self.is_nested = own is None and is_recording()  # so it may be differentiated again
         self.paths = set(between(self.root, self.inputs)) if own is None else own
-        self.report: Callable[[str], None] = warn
+        self.report: Report = warn
 
     def _input(self, path: str, x: Any) -> Tensor:
         source = _alias(x.node if is_tracked(x) else LITERAL, _numbers(path, x))
@@ -64,16 +84,8 @@ class Tape:
 
     def _own_history(self, root: Node) -> set[Node] | None:
         """Return the tracked nodes behind `root`, or None if one is from outside this call."""
-        nodes, start = [root] if root.tracked else [], self.start
-        seen = set(nodes)
-        for node in nodes:
-            if node.order < start or not node.parents:
-                return None
-            for parent in node.parents:
-                if parent.tracked and parent not in seen:
-                    seen.add(parent)
-                    nodes.append(parent)
-        return seen
+        nodes = ancestors(root, self.start) if root.tracked else []
+        return None if any(x.order < self.start or not x.parents for x in nodes) else set(nodes)
 
     def result(self) -> Any:
         """Return the output: plain NumPy, unless gradients can flow on from it."""
@@ -102,6 +114,17 @@ class Tape:
             shares = [x if isinstance(x, Tensor) else Tensor(x) for x in shares]
             return [copied(x, order="C") if x.ndim else identity(x) for x in shares]
         return [_own(x, "C") for x in shares]
+
+
+def _places(argnums: Any, count: int) -> list[int]:
+    numbers: Any = [argnums] if isinstance(argnums, _INTEGER) else argnums
+    places = [i % count for i in numbers if -count <= i < count]
+    if len(set(places)) != len(numbers):
+        raise TypeError(
+            f"argnums={argnums} must name different positional arguments, of which "
+            f"this call has {count}"
+        )
+    return places
 
 
 def _numbers(path: str, x: Any) -> Any:

@@ -5,7 +5,7 @@ and the lines about a VIEW, which make `t[0] = x` show in the views of `t`, as i
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,14 +16,15 @@ from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Params, Primitive
 from minigrad.core.shared import shared
 from minigrad.engine.dispatch import blame, dispatch
-from minigrad.engine.graph import LITERAL, Constant, Node, maker_of
+from minigrad.engine.graph import LITERAL, Constant, Node
 from minigrad.engine.leaf import Leaf
-from minigrad.engine.nans import warn
+from minigrad.engine.nans import Report, warn
 from minigrad.engine.recording import is_recording, open_pauses
 from minigrad.engine.running import refuse_if_differentiated
 from minigrad.engine.sweep import sweep
 from minigrad.engine.updates import Updates
 from minigrad.engine.values import enter, seal
+from minigrad.engine.walks import maker_of
 
 _NUMBERS = {float, int, bool}  # stay as they are, so that float32 stays float32
 _VIEW, _new = Kind.VIEW, object.__new__
@@ -123,7 +124,7 @@ class Tensor(Updates):
         return handle(Leaf(self.plain(), tracked=False))
 
 
-def backward(tensor: Tensor, seed: Any, report: Callable[[str], None]) -> None:
+def backward(tensor: Tensor, seed: Any, report: Report) -> None:
     """Do `tensor.backward(seed)`, and `report` a gradient that is not finite."""
     root = tensor.node
     if not root.tracked:

@@ -8,6 +8,7 @@ import numpy as np
 from minigrad.core.arrays import as_array, plain, surely_all
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
+from minigrad.engine.walks import maker_of
 from minigrad.rules.activations import log_softmax, sigmoid, softmax_op, softplus
 from minigrad.rules.joining import stack
 from minigrad.rules.layers import mean_cross_entropy
@@ -183,7 +184,7 @@ def _paired(loss: str, out: Any, target: Any) -> tuple[Tensor, Tensor]:
 
 def _logits(loss: str, x: Any) -> Tensor:
     logits = _tensor(x)
-    maker = logits.node.maker()
+    maker = maker_of(logits.node.primitive, logits.node.parents)
     if maker is sigmoid or maker is softmax_op:
         raise ValueError(
             f"{loss} takes logits, but got the result of {maker.name}, and would squash it "

@@ -67,5 +67,5 @@ def power_share(
     op: Primitive, exponent: Any, i: int, g: Any, out: Any, args: Sequence[Any], params: Params
 ) -> Any:
     """Return input `i`'s share of the gradient `g` at `op(*args) ** exponent`, from 2 upwards."""
-    slope = 2 if exponent == 2 else exponent * out ** (exponent - 2)
+    slope = 2 if exponent == 2 else exponent * op(*args, **params) ** (exponent - 2)
     return HALF_SQUARES[op](i, g * slope, args, params)
