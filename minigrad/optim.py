@@ -14,7 +14,7 @@ from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import seal
 from minigrad.migration.formats import Stored
 from minigrad.rules.norms import length
-from minigrad.state.coverage import adopt, note_optimizer, replacements
+from minigrad.state.coverage import follow_modules, note_optimizer
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm_", "clip_grad_value_"]
 
@@ -60,36 +60,32 @@ class Optimizer(Stored):
 
     def step(self) -> None:
         """Update each parameter that has a gradient to apply. An error leaves all or nothing."""
+        leaves: list[Any] = [p.node for p in self.params]
+        are_due = [leaf.has_grad_to_apply() for leaf in leaves]
+        if follow_modules(self, are_due.count(True)):
+            return Optimizer.step(self)
         before = self._copy_of_state() if any(self.state) else None
-        results, updates, is_ready = [], 0, False
+        results, is_ready = [], False
         try:
-            for i, p in enumerate(self.params):
-                leaf: Any = p.node
+            for i, leaf in enumerate(leaves):
                 new = None
-                if leaf.has_grad_to_apply():
+                if are_due[i]:
                     value = leaf.value if leaf.loan is None else leaf.current()
                     # NumPy reuses the memory of an unnamed left operand.
                     new = self.change(value, leaf.grad, self.state[i]) + value
                     new = seal(new if new.dtype is value.dtype else new.astype(value.dtype))
-                    updates += 1
                 results.append((leaf, new))
-            heirs = replacements(self, updates)
-            if is_ready := not heirs:
-                Leaf.step_all(results)
-                for p in self.params:
-                    if p.views:
-                        p.expire_views()
-                return None
+            is_ready = True
+            Leaf.step_all(results)
+            for p in self.params:
+                if p.views:
+                    p.expire_views()
         except BaseException:  # Ctrl-C may come between any two instructions
             if is_ready:
                 Leaf.step_all(results)
             else:
                 self.state = before or [{} for _ in self.params]
             raise
-        # A layer has been replaced: start again with its parameters.
-        self.state = before or [{} for _ in self.params]
-        adopt(self, heirs)
-        return Optimizer.step(self)
 
     def _copy_of_state(self) -> list[dict[str, Any]]:
         if type(self).change.__module__ == __name__:  # these never write into the state's arrays

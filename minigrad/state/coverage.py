@@ -55,13 +55,8 @@ def note_optimizer(optimizer: Any) -> _Record:
     return record
 
 
-def follow_modules(optimizer: Any) -> None:
-    if heirs := replacements(optimizer, -1):
-        adopt(optimizer, heirs)
-
-
-def replacements(optimizer: Any, updates: int) -> dict[int, Tensor] | None:
-    """Return the parameters that have taken the places of the optimizer's own.
+def follow_modules(optimizer: Any, updates: int = -1) -> bool:
+    """Give the optimizer the parameters that have replaced its own, and tell if there were any.
 
     It looks if a module has changed, or a step makes a new number of `updates`. Since a list does
     not report its changes, it also looks whenever the number of steps has doubled.
@@ -72,15 +67,17 @@ def replacements(optimizer: Any, updates: int) -> dict[int, Tensor] | None:
     record.steps += 1
     latest = CHANGES.latest, record.steps.bit_length()
     if record.checked.get(updates) == latest and not trace:
-        return None
+        return False
     heirs: dict[int, Tensor] = {}
     for home, module in _homes(record.paths):
         heirs |= _heirs(record, home, module)
     if trace and heirs:
         trace.give_up("a layer has been replaced")
-    if not heirs and not trace:
+    if heirs:
+        _adopt(optimizer, heirs)
+    elif not trace:
         record.checked[updates] = latest
-    return heirs
+    return bool(heirs)
 
 
 def _homes(orders: Mapping[int, Any]) -> Iterator[tuple[_Record, Holder]]:
@@ -90,7 +87,7 @@ def _homes(orders: Mapping[int, Any]) -> Iterator[tuple[_Record, Holder]]:
             yield home, module
 
 
-def adopt(optimizer: Any, heirs: dict[int, Tensor]) -> None:
+def _adopt(optimizer: Any, heirs: dict[int, Tensor]) -> None:
     """Give the optimizer these heirs. An old parameter stays if another of its models has it."""
     gone, staying = set(heirs), {p.node.order for p in optimizer.params} - heirs.keys()
     for _, module in _homes(heirs):
@@ -102,13 +99,8 @@ def adopt(optimizer: Any, heirs: dict[int, Tensor]) -> None:
             states[p] = state
         if p.node.order in heirs:
             states[heirs[p.node.order]] = {}
-    write_all(
-        [
-            partial(setattr, optimizer, "params", tuple(states)),
-            partial(setattr, optimizer, "state", list(states.values())),
-            partial(note_optimizer, optimizer),
-        ]
-    )
+    new = {"params": tuple(states), "state": list(states.values())}
+    write_all([partial(vars(optimizer).update, new), partial(note_optimizer, optimizer)])
 
 
 def _heirs(record: _Record, home: _Record, module: Holder) -> dict[int, Tensor]:
