@@ -14,10 +14,10 @@ from minigrad.engine.nans import warn
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter, seal
 from minigrad.rules.shapes import wide_enough
-from minigrad.state.contents import Contents, Holder, add_buffer_name, buffer_names, is_weight
+from minigrad.state.contents import Contents, Holder, is_weight
 from minigrad.state.coverage import CHANGES, note_module
 from minigrad.state.loading import state_of, writes_for
-from minigrad.state.values import put, write_all
+from minigrad.state.values import Values, put, write_all
 
 _NUMBERS = int, float, np.generic
 
@@ -78,7 +78,7 @@ class Module(Holder):
         """
         if not isinstance(name, str) or not name or "." in name:
             raise ValueError(f"a buffer's name must be text without a dot, not {name!r}")
-        if hasattr(self, name) and name not in buffer_names(self):
+        if hasattr(self, name) and name not in self.registered_buffers:
             raise ValueError(f"cannot register the buffer {name!r}: that attribute exists already")
         if isinstance(tensor, Tensor):
             if tensor.requires_grad or is_weight(tensor):
@@ -87,7 +87,7 @@ class Module(Holder):
             value = enter(tensor)  # refuses all but real numbers
             if type(tensor) is not np.ndarray:
                 tensor = np.array(value) if value.ndim else value
-        add_buffer_name(self, name, bool(persistent))
+        self.registered_buffers = {**self.registered_buffers, name: bool(persistent)}
         setattr(self, name, tensor)
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
@@ -117,11 +117,12 @@ class Module(Holder):
 
         The other values that the module computes with travel along, but are no keys.
         """
-        return state_of(self)
+        return state_of(Values(self))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take every parameter and buffer from `state`. After an error, none has changed."""
-        write_all(writes_for(self, state))
+        values, unregistered = Values(self), getattr(state, "unregistered", None)
+        write_all(writes_for(values.keyed, state) + values.writes(unregistered))
 
     def zero_grad(self) -> None:
         """Set each parameter's `.grad` to None."""
@@ -168,7 +169,7 @@ class Module(Holder):
         computed = {  # such as a running mean, whose graph plays no part
             name: x.detach()
             for name, x in attributes.items()
-            if name in buffer_names(self) and isinstance(x, Tensor) and x.node.parents
+            if name in self.registered_buffers and isinstance(x, Tensor) and x.node.parents
         }
         return super().to_stored_form(attributes | computed)
 

@@ -1,6 +1,6 @@
 """What a module is built from, as far as its weights' shapes do not tell."""
 
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,12 @@ from minigrad.state.values import Values, settings_of
 _FREE = "p", "rng", "bias"  # dropout is a choice of training, and a bias shows in the weights
 
 
-def architecture(module: Holder) -> dict[str, str]:
+def architecture(values: Values) -> dict[str, str]:
     """Describe each layer, each setting of a built-in layer, and each function that is held."""
-    values, found = Values(module), {}
+    found = {}
     for place in values.contents.places:
         path, x, holder = place.path, place.value, place.holder
-        is_builtin = place.key in settings_of(holder)
+        is_builtin = place.key in settings_of(holder.__class__)
         if isinstance(x, Holder):
             found[path] = type(x).__name__
         elif is_builtin and place.key not in _FREE and (type(x) is tuple or np.isscalar(x)):
@@ -36,7 +36,7 @@ def _name(f: Any) -> str:
         return str(name).lstrip("_")
     used = mentions(f.__code__)
     called = [f.__globals__.get(name) for name in used.globals]
-    names = {_short(x) for x in called if callable(x) and not isinstance(x, Holder | ModuleType)}
+    names = {_short(x) for x in called if callable(x) and not isinstance(x, Holder)}
     return f"a lambda with {sorted(names | used.reads | used.operations) + sorted(used.floats)}"
 
 
@@ -44,10 +44,12 @@ def _short(f: Any) -> str:
     return str(getattr(f, "__name__", None) or getattr(f, "name", ""))
 
 
-def difference(saved: dict[str, str], now: dict[str, str]) -> str | None:
+def check_architecture(saved: dict[str, str], now: dict[str, str]) -> None:
     """Say where two architectures first differ. `nn.Tanh()`, `np.tanh` and "tanh" do not."""
     for path in saved | now:
-        old, new = saved.get(path), now.get(path)
-        if str(old).lower() != str(new).lower():
-            return f"{path or 'the model'} was {old or 'absent'}, and here is {new or 'absent'}"
-    return None
+        old, new = saved.get(path, "absent"), now.get(path, "absent")
+        if str(old).lower() != new.lower():
+            raise ValueError(
+                f"it is of another architecture: {path or 'the model'} was {old}, and here is "
+                f"{new}. To take its weights all the same, pass strict=False"
+            )

@@ -5,21 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, is_dataclass
 from functools import partial
-from types import (
-    BuiltinMethodType,
-    FunctionType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-    SimpleNamespace,
-)
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from minigrad.core.primitive import Primitive
 from minigrad.engine.tensor import Tensor
-from minigrad.migration.formats import Stored
+from minigrad.migration.formats import Stored, merged
 from minigrad.state.code import PACKAGES, class_code, is_users, mentions
 
 ATOMS = frozenset({type(None), bool, int, float, str})
@@ -34,8 +27,8 @@ Names = frozenset[str]
 class Holder(Stored):
     """What this floor knows of `nn.Module`."""
 
-    _buffers: Mapping[str, bool] = {}  # for each name, whether it is saved
-    stored_form_keys: ClassVar = {"_buffers": "registered buffers"}
+    registered_buffers: Mapping[str, bool] = {}  # for each name, whether it is saved
+    stored_form_keys: ClassVar = {"registered_buffers": "registered buffers"}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -45,15 +38,6 @@ class Holder(Stored):
     def members_by_path_step(self) -> Mapping[str, Any]:
         """Return what it holds, each under the key that stands for it in a dotted path."""
         return _attributes(self)
-
-
-def buffer_names(holder: Any) -> Mapping[str, bool]:
-    """Return the names of a module's buffers, and for each whether it is saved."""
-    return holder._buffers if isinstance(holder, Holder) else {}
-
-
-def add_buffer_name(holder: Holder, name: str, is_saved: bool) -> None:
-    holder._buffers = {**holder._buffers, name: is_saved}
 
 
 @dataclass(slots=True)
@@ -94,52 +78,47 @@ class Contents:
         return weights
 
     def buffers(self) -> dict[str, Place]:
-        return {place.path: place for place in self.places if is_buffer(place)}
+        held = (x for x in self.places if isinstance(x.holder, Holder) and not is_weight(x.value))
+        return {x.path: x for x in held if x.key in x.holder.registered_buffers}
 
     def _add(self, place: Place, names: Names, above: tuple[int, ...]) -> None:
         """List a place and what it holds directly. `names` are those that its user mentions."""
-        x, is_owner = place.value, False
+        x, is_known = place.value, id(place.value) in self._seen
         if place.is_shared and type(x) in _CONTAINERS and len(x) > _LONG:
             if not _holds_weights(next(iter(x.values() if type(x) is dict else x))):
-                return None
+                return
         elif not isinstance(x, Holder) and is_data(x):
-            return self.places.append(place)
-        if not place.is_direct:
-            if id(x) in self._seen:
-                if place.is_shared and _holds_weights(x):
-                    self.borrowed.append(place.path)
-                return None
-            is_owner = self._is_owner(x)
-            if place.is_shared and isinstance(x, Holder | Tensor) and _holds_weights(x):
-                self.borrowed.append(place.path)
-        elif id(x) in above:
-            return None
+            self.places.append(place)
+            return
+        if place.is_shared and (is_known or isinstance(x, Holder | Tensor)) and _holds_weights(x):
+            self.borrowed.append(place.path)
+        if is_known and (not place.is_direct or id(x) in above):
+            return
         self._seen[id(x)] = x
-        if not is_owner:
+        if not (is_owner := not place.is_direct and self._is_owner(x)):
             self.places.append(place)
         if isinstance(x, Holder) and not is_owner:
             place.is_shared = False  # what a module holds is its own
             if is_users(type(x).__module__):
                 self._later.append((place, names))
-            members = x.members_by_path_step()
-            self._add_all(place, members, names, place.is_direct, False, (*above, id(x)))
+            self._add_all(place, x.members_by_path_step(), names, (*above, id(x)))
         elif (items := _items(place)) is not None:
-            self._add_all(place, items, names, place.is_direct, place.is_shared, (*above, id(x)))
+            self._add_all(place, items, names, (*above, id(x)))
         elif type(x) is FunctionType:  # first, since its names say what counts in an object
             self._later.appendleft((place, names))
         elif not isinstance(x, Tensor):
             self._later.append((place, names))
-        return None
 
     def _add_all(
         self,
         owner: Place,
         members: Mapping[Any, Any],
         names: Names,
-        is_direct: bool = False,
-        is_shared: bool = False,
         above: tuple[int, ...] = (),
+        is_shared: bool = False,
     ) -> None:
+        """Add what `owner` holds. The ids `above` are given for a module or a container."""
+        is_direct, is_shared = owner.is_direct and bool(above), is_shared or owner.is_shared
         holder, prefix, skipped = owner.value, f"{owner.path}." if owner.path else "", self._skipped
         has_items = bool(above) and not isinstance(holder, Holder)
         for key, x in members.items():
@@ -154,17 +133,17 @@ class Contents:
 
     def _enter(self, place: Place, names: Names) -> None:
         """Look into a function, a method, another object, or a module's class."""
-        x, is_shared = place.value, place.is_shared
+        x = place.value
         kind: Any = type(x)
         if kind is FunctionType:
             self._add_all(place, _variables(x), self._note(x) or names, is_shared=True)
         elif kind in (MethodType, BuiltinMethodType):
             function = getattr(x, "__func__", None)
             self._add_all(place, {"function": function}, names, is_shared=True)
-            self._add_all(place, {"self": x.__self__}, self._note(function), is_shared=is_shared)
+            self._add_all(place, {"self": x.__self__}, self._note(function))
         elif issubclass(kind, partial):
             parts = {"func": x.func, **dict(enumerate(x.args)), **x.keywords}
-            self._add_all(place, parts, self._note(x.func) or names, is_shared=is_shared)
+            self._add_all(place, parts, self._note(x.func) or names)
         elif isinstance(x, Holder) or _is_open(kind):
             self._enter_object(place, names)
         elif callable(x) and "__wrapped__" in getattr(x, "__dict__", ()):  # as of mg.compile(f)
@@ -191,7 +170,7 @@ class Contents:
             members = {name: member for name, member in members.items() if name in used}
         elif isinstance(x, Holder):
             return
-        self._add_all(place, members, names, is_shared=place.is_shared)
+        self._add_all(place, members, names)
 
     def _is_owner(self, x: Any) -> bool:
         return any(y is self._root for y in _inside(x, set()))
@@ -207,10 +186,6 @@ class Contents:
 
 def is_weight(x: Any) -> bool:
     return isinstance(x, Tensor) and x.is_weight()
-
-
-def is_buffer(place: Place) -> bool:
-    return place.key in buffer_names(place.holder) and not is_weight(place.value)
 
 
 def is_data(x: Any, depth: int = 20) -> bool:
@@ -239,16 +214,8 @@ def _is_open(kind: type) -> bool:
 
 
 def _attributes(x: Any) -> dict[str, Any]:
-    attributes: dict[str, Any] = getattr(x, "__dict__", {})
-    if hasattr(x, "__slots__"):
-        names = [
-            name
-            for cls in type(x).__mro__
-            for name, member in vars(cls).items()
-            if type(member) is MemberDescriptorType and not name.startswith("__")
-        ]
-        return attributes | {name: getattr(x, name) for name in names if hasattr(x, name)}
-    return attributes
+    slots = merged(object.__getstate__(x)) if hasattr(x, "__slots__") else {}
+    return {**getattr(x, "__dict__", {}), **slots}
 
 
 def _items(place: Place) -> Mapping[Any, Any] | None:

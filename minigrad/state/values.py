@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.nans import warn
-from minigrad.state.contents import ATOMS, Contents, Holder, Place, buffer_names, is_buffer, is_data
+from minigrad.state.contents import ATOMS, Contents, Holder, Place, is_data, is_weight
 from minigrad.state.encoding import arrays_in, decode, encode, is_generator, set_state
 
 Write = Callable[[], object]
@@ -34,37 +34,34 @@ def write_all(writes: list[Write]) -> None:
         raise
 
 
-def settings_of(holder: Any) -> frozenset[str]:
-    """Return the arguments of the built-in layer that `holder` is or extends, if any."""
-    cls: Any = type(holder)
-    return _arguments(cls) if isinstance(holder, Holder) else frozenset()
-
-
 @lru_cache(1024)
-def _arguments(cls: Any) -> frozenset[str]:
-    own = (base for base in cls.__mro__ if base.__module__.startswith("minigrad."))
-    return frozenset(n for base in own for n in inspect.signature(base.__init__).parameters)
+def settings_of(cls: Any) -> frozenset[str]:
+    """Return the arguments of the built-in layer that `cls` is or extends, if any."""
+    own = (x for x in cls.__mro__ if issubclass(x, Holder) and x.__module__.startswith("minigrad."))
+    return frozenset(name for x in own for name in inspect.signature(x.__init__).parameters)
 
 
 class Values:
-    """The values that a module owns, and those that it shares with the rest of the program.
+    """All that decides a module's output, sorted by how it is kept.
 
-    The first are copied and put back. The others must be left alone, so they are only compared.
+    `keyed` are the parameters and saved buffers. `own` values are copied and put back. `shared`
+    ones, which the rest of the program may use, must be left alone, so they are only compared.
     """
 
     def __init__(self, module: Holder, with_buffers: bool = False) -> None:
-        self.contents = Contents(module, with_values=True)
-        self.own: dict[str, Place] = {}
+        self.contents = contents = Contents(module, with_values=True)
+        contents.weights()  # refuses two parameters with one path
+        buffers = contents.buffers()
+        saved = {path: x for path, x in buffers.items() if x.holder.registered_buffers[x.key]}
+        self.keyed = {x.path: x for x in contents.places if is_weight(x.value)} | saved
+        self.own = dict(buffers) if with_buffers else {}
         self.shared: dict[str, Any] = {}
-        for place in self.contents.places:
+        for place in contents.places:
             x = place.value
-            if is_buffer(place):
-                if with_buffers:
-                    self.own[place.path] = place
-            elif not (is_data(x) or is_generator(x)):
+            if not (is_data(x) or is_generator(x)):
                 if _is_foreign_data(x) and self.is_read(place):
                     self.shared[place.path] = x
-            elif not self._counts(place):
+            elif place.path in buffers or not self._counts(place):
                 continue
             elif not place.is_shared and (is_generator(x) or _is_writable(place.holder)):
                 self.own[place.path] = place
@@ -79,8 +76,8 @@ class Values:
         x, holder = place.value, place.holder
         if is_generator(x):
             return True
-        is_mode = isinstance(holder, Holder) and place.key == "training"
-        if is_mode or place.key in settings_of(holder) or x is buffer_names(holder):
+        is_managed = isinstance(holder, Holder) and place.key in ("training", "registered_buffers")
+        if is_managed or place.key in settings_of(holder.__class__):
             return False
         if self.is_read(place) or isinstance(holder, partial):
             return True
@@ -99,25 +96,23 @@ class Values:
             "shared": {path: _digest(x) for path, x in shared.items()},
         }
 
-    def changing(self) -> list[str]:
-        """Return the paths of the arrays and floats that the module's own code assigns to."""
-        return [
-            path
-            for path, place in self.own.items()
-            if place.attribute in self.contents.writes and _is_measured(place.value)
-        ]
-
-    def writes(self, saved: dict[str, Any], is_undo: bool = False) -> list[Write]:
-        """Return the writes that put back a `copy`, and warn of what they cannot.
+    def writes(self, saved: dict[str, Any] | None, is_undo: bool = False) -> list[Write]:
+        """Return the writes that put back a `copy`, if there is one, and warn of what they cannot.
 
         `is_undo` says that the copy is of this very module, and not of one that was built alike.
         """
+        if saved is None:
+            updated = (x for x in self.own.values() if x.attribute in self.contents.writes)
+            if paths := [x.path for x in updated if _is_measured(x.value)]:
+                warn(
+                    f"the state has nothing for {paths[:9]}, which the model computes with and "
+                    "updates. They keep their values: use register_buffer to make them part of "
+                    "every state"
+                )
+            return []
         places = {place.path: place for place in self.contents.places}
-        lost = [
-            p
-            for p, x in self.shared.items()
-            if p in saved["shared"] and saved["shared"][p] != _digest(x)
-        ]
+        digests = saved["shared"]
+        lost = [p for p, x in self.shared.items() if p in digests and digests[p] != _digest(x)]
         writes: list[Write] = []
         new: dict[tuple[int, str], Any] = {}  # so that one array in two places stays one
         for path, tree in saved["own"].items():
@@ -164,18 +159,14 @@ def put(place: Place, value: Any) -> None:
 
 
 def _remove(place: Place) -> None:
-    members = (
-        place.holder if isinstance(place.holder, dict) else getattr(place.holder, "__dict__", {})
-    )
-    members.pop(place.key, None)
+    holder = place.holder
+    (holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})).pop(place.key, None)
 
 
 def _is_writable(holder: Any) -> bool:
-    if isinstance(holder, list | deque | MutableMapping):
-        return True
-    return not isinstance(holder, tuple | partial | np.ndarray) and (
-        hasattr(holder, "__dict__") or hasattr(holder, "__slots__")
-    )
+    has_attributes = hasattr(holder, "__dict__") or hasattr(holder, "__slots__")
+    is_fixed = isinstance(holder, tuple | partial | np.ndarray)
+    return isinstance(holder, list | deque | MutableMapping) or (has_attributes and not is_fixed)
 
 
 def _is_measured(x: Any) -> bool:

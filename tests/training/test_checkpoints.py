@@ -80,9 +80,9 @@ def test_damage_anywhere_gives_an_error_or_the_saved_values(path):
 @pytest.mark.parametrize(
     ("target", "changes", "message"),
     [
-        ({"sizes": (2, 3, 2)}, {}, r"layers.1.weight has shape \(1, 3\), but must have \(2, 3\)"),
-        ({"sizes": (2, 3)}, {}, "which the model lacks"),
-        ({"sizes": (2, 3, 1, 1)}, {}, "has no model/layers.2"),
+        ({"sizes": (2, 3, 2)}, {}, r"layers.1.weight'\] has shape \(1, 3\), but .* \(2, 3\)"),
+        ({"sizes": (2, 3)}, {}, r"unexpected \['layers.1.weight"),
+        ({"sizes": (2, 3, 1, 1)}, {}, r"missing \['layers.2.weight"),
         ({"kind": optim.AdamW}, {}, "state of Adam, not of AdamW"),
         ({}, {"format_version": 3}, "format version 3"),
         ({}, {"optimizer/settings/lr": -1.0}, "lr must be"),
@@ -193,6 +193,17 @@ def test_an_entry_of_free_shape_must_not_outgrow_the_file(path):
     np.savez_compressed(path, **entries)
     with pytest.raises(ValueError, match="far larger than the file"):
         mg.load(path, *fresh())
+
+
+def test_a_compressed_file_may_hold_all_that_the_model_needs(path):
+    saved = nn.Linear(500, 500)
+    saved.weight.data = np.ones((500, 500))
+    mg.save(path, saved)
+    with np.load(path) as entries:
+        entries = dict(entries)
+    np.savez_compressed(path, **entries)
+    mg.load(path, other := nn.Linear(500, 500))
+    assert (other.weight.data == 1).all()
 
 
 def test_the_next_save_clears_up_after_a_killed_one(path):
