@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -60,14 +61,26 @@ class Samples:
         return first if len(seen) >= _FEWEST_DISTINCT else np.arange(len(self))
 
 
-def read(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    *,
-    class_weight: Any,
-    dtype: np.dtype[Any],
-    prefix: str = "",
+def parts(
+    X: Any, y: Any, sample_weight: Any, validation: Any, class_weight: Any, dtype: Any, rng: Any
+) -> tuple[Samples, ...]:
+    """Return the rows to train on, and then those to validate on, if there are any."""
+    train = _read("", class_weight, dtype, X, y, sample_weight)
+    if validation is None:
+        return (train,)
+    if isinstance(validation, Real):
+        return train.split(float(validation), rng)
+    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+        raise TypeError("validation must be a fraction, (X, y) or (X, y, sample_weight)")
+    for tables in zip((X, y), validation, strict=False):
+        first, second = (list(getattr(table, "columns", [])) for table in tables)
+        if first != second and set(first) == set(second):
+            raise ValueError(f"the validation columns {second} must be in the order of {first}")
+    return train, _read("the validation ", class_weight, dtype, *validation)
+
+
+def _read(
+    prefix: str, class_weight: Any, dtype: Any, X: Any, y: Any, sample_weight: Any = None
 ) -> Samples:
     """Check the user's data, give its inputs the model's `dtype`, and drop rows without weight."""
     check_row_order(X=X, y=y, sample_weight=sample_weight)
@@ -83,12 +96,6 @@ def read(
     if (weights < 0).any() or not weights.any():
         raise ValueError("weights must be at least 0, and not all 0")
     return Samples(X, y, weights)[weights > 0]
-
-
-def check_columns(training: Any, validation: Any) -> None:
-    first, second = (list(getattr(table, "columns", [])) for table in (training, validation))
-    if first != second and set(first) == set(second):
-        raise ValueError(f"the validation columns {second} must be in the order of {first}")
 
 
 def _by_class(y: Any, class_weight: Any) -> Any:

@@ -2,16 +2,17 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from minigrad.engine.graph import tick
 from minigrad.engine.nans import warn
-from minigrad.engine.recording import no_grad
+from minigrad.engine.recording import Recording, no_grad
 from minigrad.engine.tensor import Tensor, backward
 from minigrad.engine.walks import history
 from minigrad.nn.losses import squared_error
@@ -22,12 +23,6 @@ from minigrad.state.values import Values, Write, write_all
 from minigrad.training.samples import Samples
 
 _CHUNK = 512  # rows that are measured at a time, unless a batch has more
-
-
-class Snapshot(NamedTuple):
-    weights: dict[Tensor, Any]
-    states: dict[Tensor, dict[str, Any]]  # the optimizer's
-    values: dict[str, Any]
 
 
 class Trainer:
@@ -58,6 +53,7 @@ class Trainer:
         code = self.values.contents
         self.may_rebind = bool(code.writes or (has_callback and (code.reads or self.values.own)))
         self.is_unchecked, self.start = True, tick()
+        self.compiled: Callable[..., None] | None = None
         self.forward: Callable[[Any], Any] = model
         with suppress(ValueError):  # not every callable has a signature
             if next(iter(inspect.signature(loss).parameters), None) == "logits":
@@ -66,6 +62,15 @@ class Trainer:
     def set_mode(self, training: bool) -> None:
         for module in self.trainees if training else self.modules:
             vars(module)["training"] = training
+
+    def epoch(self, batches: Iterable[Samples], mean_weight: Any, bar: Any) -> None:
+        self.set_mode(True)
+        with np.errstate(all="ignore"), Recording(True):
+            for batch in batches:
+                step = self.compiled if self.compiled and not self.is_unchecked else self.step
+                step(batch.X, batch.y, batch.weights, mean_weight)
+                if bar is not None:
+                    bar.update()
 
     def step(self, X: Any, y: Any, weights: Any, mean_weight: Any) -> None:
         """Update the weights from one batch. Raises FloatingPointError if a gradient is spoilt."""
@@ -97,12 +102,18 @@ class Trainer:
                 "and which are neither trained nor saved. Keep them in attributes, or freeze them"
             )
 
-    def measure(self, samples: Samples, batch_size: int) -> float:
-        """Return the loss on all of `samples`, with no more memory than a few batches take."""
-        with no_grad():
-            outs = [self.forward(part.X) for part in samples.batches(max(batch_size, _CHUNK))]
-            out = outs[0] if len(outs) == 1 else np.concatenate(outs)
-            return float(self._error(out, samples.y, samples.weights).item())
+    def measure(self, batch_size: int, *parts: Samples) -> list[float]:
+        """Return each part's loss in eval mode, with no more memory than a few batches take."""
+        self.set_mode(False)
+        losses = []
+        with no_grad(), np.errstate(all="ignore"):
+            for samples in parts:
+                outs = [self.forward(x.X) for x in samples.batches(max(batch_size, _CHUNK))]
+                out = outs[0] if len(outs) == 1 else np.concatenate(outs)
+                losses.append(float(self._error(out, samples.y, samples.weights).item()))
+        if not (all(map(math.isfinite, losses)) and self.is_finite()):
+            raise FloatingPointError("the loss or a weight is not finite")
+        return losses
 
     def _error(self, out: Any, y: Any, weights: Any) -> Tensor:
         error = self.loss(out, y) if weights is None else self.loss(out, y, sample_weight=weights)
@@ -113,20 +124,23 @@ class Trainer:
     def is_finite(self) -> bool:
         return all(np.isfinite(p.plain()).all() for p in self.optimizer.params)
 
-    def snapshot(self, is_best: bool) -> Snapshot:
-        states = [{key: copy.copy(x) for key, x in state.items()} for state in self.optimizer.state]
+    def snapshot(self, is_best: bool) -> Callable[[], None]:
+        """Return a function that takes the model and the optimizer back to this moment."""
+        optimizer = self.optimizer
+        weights = {p: p.plain() for p in (*self.params, *optimizer.params)}
+        copies = [{key: copy.copy(x) for key, x in state.items()} for state in optimizer.state]
+        states = dict(zip(optimizer.params, copies, strict=True))
         values = (Values(self.model, True) if self.may_rebind else self.values).copy(is_best)
-        weights = {p: p.plain() for p in (*self.params, *self.optimizer.params)}
-        return Snapshot(weights, dict(zip(self.optimizer.params, states, strict=True)), values)
 
-    def restore(self, snapshot: Snapshot) -> None:
-        writes: list[Write] = [partial(setattr, p, "data", x) for p, x in snapshot.weights.items()]
-        states = [snapshot.states.get(p, {}) for p in self.optimizer.params]
-        writes.append(partial(setattr, self.optimizer, "state", states))
-        try:
-            writes += Values(self.model, with_buffers=True).writes(snapshot.values, True)
-        finally:  # a warning may have been turned into an error
-            write_all(writes)
+        def restore() -> None:
+            state = [states.get(p, {}) for p in optimizer.params]
+            writes: list[Write] = [partial(setattr, p, "data", x) for p, x in weights.items()]
+            try:
+                writes += Values(self.model, with_buffers=True).writes(values, is_undo=True)
+            finally:  # a warning may have been turned into an error
+                write_all([*writes, partial(setattr, optimizer, "state", state)])
+
+        return restore
 
 
 def _refuse(fault: str) -> None:
