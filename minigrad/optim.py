@@ -60,15 +60,15 @@ class Optimizer(Stored):
 
     def step(self) -> None:
         """Update each parameter that has a gradient to apply. An error leaves all or nothing."""
-        leaves: list[Any] = [p.node for p in self.params]
-        are_due = [leaf.has_grad_to_apply() for leaf in leaves]
+        params: Any = self.params
+        are_due = [p.node.has_grad_to_apply() for p in params]
         if follow_modules(self, are_due.count(True)):
             return Optimizer.step(self)
         before = self._copy_of_state() if any(self.state) else None
         results, is_ready = [], False
         try:
-            for i, leaf in enumerate(leaves):
-                new = None
+            for i, p in enumerate(params):
+                leaf, new = p.node, None
                 if are_due[i]:
                     value = leaf.value if leaf.loan is None else leaf.current()
                     # NumPy reuses the memory of an unnamed left operand.

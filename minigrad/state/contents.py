@@ -214,8 +214,8 @@ def _is_open(kind: type) -> bool:
 
 
 def _attributes(x: Any) -> dict[str, Any]:
-    slots = merged(object.__getstate__(x)) if hasattr(x, "__slots__") else {}
-    return {**getattr(x, "__dict__", {}), **slots}
+    attributes: dict[str, Any] = getattr(x, "__dict__", {})
+    return attributes | merged(object.__getstate__(x)) if hasattr(x, "__slots__") else attributes
 
 
 def _items(place: Place) -> Mapping[Any, Any] | None:
