@@ -25,13 +25,18 @@ def _joined(join: Any) -> Primitive:
 concatenated, stacked = _joined(np.concatenate), _joined(np.stack)
 
 
-def _parts(arrays: Iterable[Any], dtype: Any) -> list[Any]:
-    return [as_array(a) if dtype is None else astype(as_array(a), dtype) for a in arrays]
+def _parts(arrays: Iterable[Any], dtype: Any, casting: Any = "unsafe") -> list[Any]:
+    parts = [as_array(a) for a in arrays]
+    if dtype is not None or casting in ("no", "equiv"):  # NumPy checks the casts
+        np.concatenate([np.empty(0, a.dtype) for a in parts], dtype=dtype, casting=casting)
+    return parts if dtype is None else [astype(a, dtype) for a in parts]
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = None) -> Any:
-    arrays = _parts(arrays, dtype)
+def concatenate(
+    arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    arrays = _parts(arrays, dtype, casting)
     if axis is None:
         arrays, axis = [a.reshape(-1) for a in arrays], 0
     if len({a.ndim for a in arrays}) > 1 or arrays[0].ndim == 0:
@@ -51,27 +56,6 @@ def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Any:
     arrays = _parts(arrays, dtype)
     axis = normalize_axis_index(axis, arrays[0].ndim + 1, "stack")
     return stacked(*arrays, axis=axis, places=[along(axis, i) for i in range(len(arrays))])
-
-
-@implements(np.hstack)
-def hstack(tup: Iterable[Any], *, dtype: Any = None) -> Any:
-    arrays = [np.atleast_1d(a) for a in _parts(tup, dtype)]
-    return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1)
-
-
-@implements(np.vstack)
-def vstack(tup: Iterable[Any], *, dtype: Any = None) -> Any:
-    return concatenate(map(np.atleast_2d, _parts(tup, dtype)), 0)
-
-
-@implements(np.dstack)
-def dstack(tup: Iterable[Any]) -> Any:
-    return concatenate(map(np.atleast_3d, _parts(tup, None)), 2)
-
-
-@implements(np.column_stack)
-def column_stack(tup: Iterable[Any]) -> Any:
-    return concatenate([a.reshape(-1, 1) if a.ndim < 2 else a for a in _parts(tup, None)], 1)
 
 
 @implements(np.append)

@@ -1,13 +1,13 @@
 """Linear systems, inverses and determinants, of one matrix or a stack of them."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
-from minigrad.rules.spectral import square, symmetric
+from minigrad.rules.spectral import symmetric
 
 inv = Primitive(np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, kind=Kind.MATRIX)
 implements(np.linalg.inv)(inv)
@@ -78,14 +78,9 @@ log_det = Primitive(
 )
 
 
-class SlogdetResult(NamedTuple):
-    sign: Any
-    logabsdet: Any
-
-
 @implements(np.linalg.slogdet)
-def slogdet(a: Any) -> SlogdetResult:
-    return SlogdetResult(np.linalg.slogdet(plain(a))[0], log_det(a))
+def slogdet(a: Any) -> Any:
+    return np.linalg.slogdet(plain(a))._replace(logabsdet=log_det(a))
 
 
 def _cholesky_rule(g: Any, out: Any, a: Any, upper: bool) -> Any:
@@ -103,22 +98,3 @@ factored = Primitive(np.linalg.cholesky, _cholesky_rule, kind=Kind.MATRIX)
 @implements(np.linalg.cholesky)
 def cholesky(a: Any, *, upper: bool = False) -> Any:
     return factored(symmetric("cholesky", a, "U" if upper else "L"), upper=upper)
-
-
-@implements(np.linalg.matrix_power)
-def matrix_power(a: Any, n: int) -> Any:
-    if not isinstance(n, int | np.integer):
-        raise TypeError(f"matrix_power needs a whole exponent, not {n!r}")
-    a = square("matrix_power", a)
-    if n == 0:
-        return np.full_like(a, np.eye(a.shape[-1]))
-    if n < 0:
-        return matrix_power(inv(a), -n)
-    if n == 3:  # here and below, the products are NumPy's, so that they round alike
-        return a @ a @ a
-    result = a if n % 2 else None
-    while n := n // 2:
-        a = a @ a
-        if n % 2:
-            result = a if result is None else result @ a
-    return result

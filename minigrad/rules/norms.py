@@ -81,8 +81,3 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
     sizes = svdvals(m) if ord in ("nuc", 2, -2) else abs(m).sum(-2 if abs(ord) == 1 else -1)
     result = sizes.sum(-1) if ord == "nuc" else sizes.max(-1) if ord > 0 else sizes.min(-1)
     return with_dims(result, x, axes) if keepdims else result
-
-
-@implements(np.linalg.matrix_norm)
-def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Any:
-    return norm(x, ord, (-2, -1), keepdims)

@@ -1,5 +1,6 @@
 """Sorting, and the statistics that are read off a sorted array."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,15 +48,18 @@ def median(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
     return with_dims(result, a, axis) if keepdims else result
 
 
-@implements(np.quantile)
-def quantile(
-    a: Any, q: Any, axis: Axis = None, *, method: Any = "linear", keepdims: bool = False
+def _quantile(
+    function: Any,
+    a: Any,
+    q: Any,
+    axis: Axis = None,
+    *,
+    method: Any = "linear",
+    keepdims: bool = False,
 ) -> Any:
     a, q = as_array(a), np.asarray(q)
-    if not np.all((q >= 0) & (q <= 1)):
-        raise ValueError(f"a quantile must lie between 0 and 1, or 0 and 100 percent, not {q}")
     rows = np.moveaxis(_sorted_rows(a, axis), -1, 0)
-    place = np.quantile(np.arange(len(rows), dtype=float), q, method=method)
+    place = function(np.arange(len(rows), dtype=float), q, method=method)
     low, high = rows[np.floor(place).astype(int)], rows[np.ceil(place).astype(int)]
     fraction = np.reshape(place % 1, q.shape + (1,) * (rows.ndim - 1)).astype(rows.dtype)
     result = in_c_order(low + fraction * (high - low))
@@ -63,8 +67,5 @@ def quantile(
     return result.reshape([*q.shape, *kept]) if keepdims else result
 
 
-@implements(np.percentile)
-def percentile(
-    a: Any, q: Any, axis: Axis = None, *, method: Any = "linear", keepdims: bool = False
-) -> Any:
-    return quantile(a, np.asarray(q) / 100, axis, method=method, keepdims=keepdims)
+implements(np.quantile)(partial(_quantile, np.quantile))
+implements(np.percentile)(partial(_quantile, np.percentile))

@@ -1,19 +1,16 @@
 """Products of vectors, matrices and tensors. All but `matmul` are composed."""
 
-import functools
 import math
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from minigrad.core.arrays import as_array
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.indexing import along
 from minigrad.rules.layouts import in_c_order
-from minigrad.rules.reductions import lined_up
 from minigrad.rules.shapes import LONG
 
 
@@ -64,38 +61,13 @@ def dot(a: Any, b: Any) -> Any:
         return in_c_order(product) if product.ndim == 2 else product
     a, b = as_array(a), as_array(b)
     if b.ndim > 2 and a.ndim > 1:  # every row of `a` meets every matrix of `b`
-        return tensordot(a, b, (-1, -2))
+        return np.tensordot(a, b, (-1, -2))
     return a @ b
-
-
-implements(np.linalg.matmul)(matmul)
-
-
-@implements(np.linalg.multi_dot)
-def multi_dot(arrays: Any) -> Any:
-    return functools.reduce(dot, arrays)
-
-
-@implements(np.tensordot, np.linalg.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    a, b = as_array(a), as_array(b)
-    left, right = axes if np.iterable(axes) else (tuple(range(-axes, 0)), tuple(range(axes)))
-    left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
-    if [a.shape[i] for i in left] != [b.shape[i] for i in right]:
-        raise ValueError(f"tensordot: axes {left} of {a.shape} do not match {right} of {b.shape}")
-    a, b = lined_up(a, left), lined_up(b, right)
-    product = rows(a) @ rows(b).T
-    return product.reshape(a.shape[:-1] + b.shape[:-1])
 
 
 @implements(np.inner)
 def inner(a: Any, b: Any) -> Any:
-    return tensordot(a, b, (-1, -1))[()] if np.ndim(a) and np.ndim(b) else dot(a, b)
-
-
-@implements(np.outer, np.linalg.outer)
-def outer(a: Any, b: Any) -> Any:
-    return as_array(a).reshape(-1, 1) * as_array(b).reshape(-1)
+    return np.tensordot(a, b, (-1, -1))[()] if np.ndim(a) and np.ndim(b) else dot(a, b)
 
 
 @implements(np.vdot)
@@ -146,12 +118,6 @@ def cross(
     )
 
 
-implements(np.linalg.cross)(cross)
-
-
 @implements(np.trace)
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
     return np.diagonal(a, offset, axis1, axis2).sum(-1, dtype)
-
-
-implements(np.linalg.trace)(functools.partial(trace, axis1=-2, axis2=-1))

@@ -1,6 +1,5 @@
 """Finds the differentiable form of a NumPy or SciPy function, or of a ufunc's method."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,6 +10,7 @@ from minigrad.core.arrays import as_array
 from minigrad.core.primitive import NUMPY, implements
 from minigrad.rules import (  # noqa: F401 (each registers its functions)
     arithmetic,
+    borrowed,
     creation,
     einsum,
     elementary,
@@ -27,10 +27,6 @@ from minigrad.rules import (  # noqa: F401 (each registers its functions)
 )
 from minigrad.rules.activations import logsumexp
 from minigrad.rules.special import SCIPY, scipy_special
-
-# NumPy's own code for these only calls what tensors have.
-for _function in np.split, np.hsplit, np.vsplit, np.dsplit, np.unstack, np.fill_diagonal:
-    implements(_function)(inspect.unwrap(_function))
 
 
 def _along_first_axis(function: Any, array: Any, axis: Any = 0, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Functions that are given by samples or coefficients: differences, integrals, interpolation."""
+"""Functions that are given by samples: their slopes, interpolation and convolution."""
 
 from typing import Any
 
@@ -7,39 +7,9 @@ import numpy as np
 from minigrad.core.arrays import as_array, plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
-from minigrad.rules.indexing import along, one_axis
 from minigrad.rules.layouts import ordered_like
 from minigrad.rules.reductions import Axis, axes_of
 from minigrad.rules.shapes import astype, floats
-
-
-def _neighbours(a: Any, axis: int) -> tuple[Any, Any]:
-    return a[along(axis, slice(-1))], a[along(axis, slice(1, None))]
-
-
-@implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
-    if n < 0 or not np.ndim(a):
-        raise ValueError(f"diff needs an array and n ≥ 0, not shape {np.shape(a)} and n={n}")
-    a, axis = one_axis(a, axis)
-    parts = [as_array(x) for x in (prepend, a, append) if x is not None]
-    if n and len(parts) > 1:
-        edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
-        a = np.concatenate([x if x.ndim else np.broadcast_to(x, edge) for x in parts], axis)
-    for _ in range(n):
-        before, after = _neighbours(a, axis)
-        a = after != before if a.dtype == bool else after - before
-    return a
-
-
-@implements(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
-    y, positive = one_axis(y, axis)
-    if x is not None:
-        x = as_array(x)
-        dx = diff(x, 1, axis) if x.ndim > 1 else diff(x).reshape(-1, *[1] * (y.ndim - 1 - positive))
-    before, after = _neighbours(y, positive)
-    return (dx * (before + after) / 2).sum(axis)
 
 
 @implements(np.gradient)
@@ -54,24 +24,15 @@ def gradient(f: Any, *spacings: Any, axis: Axis = None, edge_order: int = 1) -> 
     for i, x in zip(axes, map(as_array, spacings), strict=True):
         if x.shape not in ((), (f.shape[i],)):
             raise ValueError(f"gradient: axis {i} has {f.shape[i]} points, not {x.shape}")
-        h = astype(diff(x) if x.ndim else np.broadcast_to(x, f.shape[i] - 1), f.dtype)
-        slopes = diff(np.swapaxes(f, i, -1)) / h
-        bends = diff(slopes) / (h[:-1] + h[1:])  # of the parabola through three neighbours
+        h = astype(np.diff(x) if x.ndim else np.broadcast_to(x, f.shape[i] - 1), f.dtype)
+        slopes = np.diff(np.swapaxes(f, i, -1)) / h
+        bends = np.diff(slopes) / (h[:-1] + h[1:])  # of the parabola through three neighbours
         first, last = slopes[..., :1], slopes[..., -1:]
         if edge_order == 2:
             first, last = first - h[0] * bends[..., :1], last + h[-1] * bends[..., -1:]
         joined = np.concatenate([first, slopes[..., :-1] + h[:-1] * bends, last], -1)
         results.append(ordered_like(np.swapaxes(joined, i, -1), f))
     return results[0] if len(results) == 1 else tuple(results)
-
-
-@implements(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
-    x = as_array(x)
-    y = ordered_like(np.zeros(x.shape, x.dtype), x)
-    for coefficient in as_array(p):
-        y = y * x + coefficient
-    return y
 
 
 @implements(np.interp)

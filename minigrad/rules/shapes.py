@@ -69,11 +69,6 @@ def copy(a: B, order: str = "K") -> B:
     return copied(a, order=order)
 
 
-@implements(np.real)
-def real(val: B) -> B:
-    return val
-
-
 def wide_enough(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.char == "e":
         raise TypeError("float16 is too narrow for gradients, whose sums go wrong: use float32")
@@ -108,27 +103,10 @@ def ravel(a: B, order: str = "C") -> B:
     return raveled(transpose(a) if order == "F" else a, order="C")
 
 
-def _with_shape(a: B, shape: tuple[int, ...]) -> B:
-    return a if a.shape == shape else reshaped(a, shape=shape)
-
-
 @implements(np.squeeze)
 def squeeze(a: B, axis: Any = None) -> B:
-    return _with_shape(a, np.squeeze(hollow(a), axis).shape)
-
-
-@implements(np.expand_dims)
-def expand_dims(a: B, axis: Any) -> B:
-    return reshape(a, np.expand_dims(hollow(a), axis).shape)
-
-
-def _at_least(function: Any, *arrays: Any) -> Any:
-    results = tuple(_with_shape(a, function(hollow(a)).shape) for a in map(as_array, arrays))
-    return results[0] if len(results) == 1 else results
-
-
-for _function in np.atleast_1d, np.atleast_2d, np.atleast_3d:
-    implements(_function)(partial(_at_least, _function))
+    shape = np.squeeze(hollow(a), axis).shape
+    return a if a.shape == shape else reshaped(a, shape=shape)
 
 
 def hollow(a: Any) -> Any:
@@ -148,17 +126,6 @@ def swapaxes(a: B, axis1: int, axis2: int) -> B:
     i, j = (normalize_axis_index(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
     axes[i], axes[j] = j, i
     return transposed(a, axes=tuple(axes))
-
-
-@implements(np.matrix_transpose, np.linalg.matrix_transpose)
-def matrix_transpose(x: B) -> B:
-    return swapaxes(x, -1, -2)
-
-
-@implements(np.moveaxis)
-def moveaxis(a: B, source: Any, destination: Any) -> B:
-    # Side k of this empty array has length k, so its new shape is the new order of the axes.
-    return transpose(a, np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
 
 
 def unbroadcast(x: Any, shape: tuple[int, ...]) -> Any:

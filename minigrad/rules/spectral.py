@@ -17,17 +17,11 @@ from minigrad.rules.ties import guard, inverse, is_nil, limited, shared, sound_o
 _eigh_guard, _svd_guard = guard("eigh_ties"), guard("svd_ties")
 
 
-def square(name: str, a: Any) -> Any:
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise np.linalg.LinAlgError(f"{name} needs square matrices, not shape {a.shape}")
-    return a
-
-
 def symmetric(name: str, a: Any, triangle: str) -> Any:
     """Mirror the one triangle that NumPy reads. The other has no effect, and so no gradient."""
-    if triangle.upper() not in ("L", "U"):
-        raise ValueError(f"{name}: UPLO must be 'L' or 'U', not {triangle!r}")
-    lower = np.tri(square(name, a).shape[-1], dtype=bool)
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"{name} needs square matrices, not shape {a.shape}")
+    lower = np.tri(a.shape[-1], dtype=bool)
     return np.where(lower if triangle.upper() == "L" else lower.T, a, a.mT)
 
 

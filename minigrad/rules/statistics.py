@@ -87,23 +87,10 @@ def average(
     return (result, total) if returned else result
 
 
-def _variables(m: Any, y: Any, rowvar: bool) -> Any:
-    tables = [astype(as_array(x), np.float64) for x in (m, y) if x is not None]
-    return np.vstack([x if rowvar else x.T for x in tables])
-
-
-@implements(np.cov)
-def cov(
-    m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
-) -> Any:
-    rows = _variables(m, y, rowvar)
-    rows = rows - rows.mean(1, keepdims=True)
-    return np.squeeze(rows @ rows.T) / (rows.shape[1] - (1 - bias if ddof is None else ddof))
-
-
 @implements(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
-    rows = _variables(x, y, rowvar)
-    c = np.atleast_2d(cov(rows / unit_of(plain(rows), 1, 2)))
+    tables = [astype(as_array(a), np.float64) for a in (x, y) if a is not None]
+    rows = np.vstack([a if rowvar else a.T for a in tables])
+    c = np.atleast_2d(np.cov(rows / unit_of(plain(rows), 1, 2)))
     spread = np.sqrt(np.diag(c))
     return np.squeeze(c / spread[:, None] / spread)[()]
