@@ -152,6 +152,10 @@ class Mutable(Operators):
         """Sort the entries in place."""
         self[...] = np.sort(self, operator.index(axis), **options)  # type: ignore[call-overload]
 
+    def partition(self, kth: Any, axis: int = -1, **options: Any) -> None:
+        """Partition the entries in place."""
+        self[...] = np.partition(self, kth, operator.index(axis), **options)  # type: ignore[call-overload]
+
     @property
     def flat(self) -> "Flat":
         """The entries in a row, to read or to assign to."""

@@ -44,7 +44,7 @@ for _function in (
     *(np.atleast_1d, np.atleast_2d, np.atleast_3d, np.expand_dims, np.moveaxis, np.real),
     *(np.hstack, np.vstack, np.dstack, np.column_stack, np.split, np.hsplit, np.vsplit, np.dsplit),
     *(np.unstack, np.matrix_transpose, np.fill_diagonal, np.diff, np.trapezoid, np.polyval, np.cov),
-    *(np.outer, np.tensordot, np.linalg.outer, np.linalg.tensordot, np.linalg.multi_dot),
+    *(np.nan_to_num, np.tensordot, np.linalg.outer, np.linalg.tensordot, np.linalg.multi_dot),
     *(np.linalg.matmul, np.linalg.cross, np.linalg.trace, np.linalg.matrix_transpose),
     *(np.linalg.matrix_power, np.linalg.matrix_norm),
 ):

@@ -2,7 +2,8 @@
 
 import math
 import re
-import string
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -13,40 +14,39 @@ from minigrad.core.primitive import implements
 from minigrad.rules.layouts import ordered_like
 from minigrad.rules.rearranging import rearrangement
 
-# An operand is an array and a label for each axis: a letter, or a number for an axis of "...".
-Labels = list[str | int]
-Operand = tuple[Any, Labels]
+Operand = tuple[Any, Sequence[str]]  # an array, and a letter for each axis
+
+_moved = rearrangement(np.einsum)
 
 
-@rearrangement
-def _moved(x: Any, subscripts: str) -> Any:
-    return np.einsum(subscripts, x)
+def _operands(call: Sequence[Any]) -> slice:
+    """They follow the subscripts, or else each comes before its own list of them."""
+    return slice(1, None) if isinstance(call[0], str) else slice(0, -1, 2)
+
+
+@lru_cache
+def _spelled_out(*call: Any) -> Any:
+    """Return the letters of the inputs and of the output, given shapes in place of operands."""
+    args, places = list(call), _operands(call)
+    args[places] = [np.broadcast_to(0, shape) for shape in call[places]]
+    report = np.einsum_path(*args, optimize=False)[1]  # it checks the sizes, and replaces "..."
+    return re.findall(r"([\w,]*)->(\w*)", report)[0]
 
 
 @implements(np.einsum)
 def einsum(*args: Any, optimize: Any = False, dtype: Any = None) -> Any:
-    subscripts, *arrays = args if isinstance(args[0], str) else _from_sublists(args)
-    arrays = [as_array(a) if dtype is None else as_array(a).astype(dtype) for a in arrays]
-    small = [ordered_like(np.ones([min(n, 2) for n in a.shape]), a) for a in arrays]
-    model = np.einsum(subscripts, *small)  # NumPy checks the notation, and chooses the layout
-    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    operands = [(a, _labels(s, a.ndim)) for a, s in zip(arrays, inputs.split(","), strict=True)]
+    call, places = list(args), _operands(args)
+    arrays = [as_array(a) if dtype is None else as_array(a).astype(dtype) for a in args[places]]
+    call[places] = [ordered_like(np.ones([min(n, 2) for n in a.shape]), a) for a in arrays]
+    model = np.einsum(*call)  # NumPy checks the notation, and chooses the layout
+    call[places] = [a.shape for a in arrays]
+    inputs, wanted = _spelled_out(*(x if isinstance(x, str) else tuple(x) for x in call))
 
-    sizes: dict[str | int, int] = {}
-    for a, labels in operands:
-        for label, n in zip(labels, a.shape, strict=True):
-            if n != 1 and sizes.get(label, 1) not in (1, n):
-                raise ValueError(
-                    f"einsum {subscripts!r}: axes of {sizes[label]} and {n} must match"
-                )
-            sizes[label] = sizes.get(label, 1) if n == 1 else n
-    if not arrow:
-        output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
-    dots = sum(isinstance(label, int) for label in sizes)
-    wanted = _labels(output, len(output.replace("...", "")) + dots)
-
-    if len(arrays) == 1 and len(wanted) == len(sizes):  # nothing is summed, so it is a view
-        return _moved(arrays[0], subscripts)
+    operands: list[Operand] = list(zip(arrays, inputs.split(","), strict=True))
+    sides = [side for a, labels in operands for side in zip(labels, a.shape, strict=True)]
+    sizes = dict(sides) | {label: n for label, n in sides if n != 1}
+    if len(arrays) == 1 and len(wanted) == len(sizes):  # nothing is summed
+        return _view(operands[0], wanted)
     operands = [_simplified(a, labels, sizes) for a, labels in operands]
     while len(operands) > 1:
         plans = []
@@ -60,36 +60,21 @@ def einsum(*args: Any, optimize: Any = False, dtype: Any = None) -> Any:
     return ordered_like(result, model) if wanted else result[()]
 
 
-def _from_sublists(args: Any) -> list[Any]:
-    letters = string.ascii_uppercase + string.ascii_lowercase
-    words = [
-        "".join("..." if k is Ellipsis else letters[k] for k in sublist)
-        for sublist in (*args[1::2], *args[-1:] * (len(args) % 2))
-    ]
-    arrays = args[:-1:2]
-    return ["->".join([",".join(words[: len(arrays)]), *words[len(arrays) :]]), *arrays]
+def _view(operand: Operand, wanted: Sequence[str]) -> Any:
+    """Order the axes, and take the diagonal for each repeated label."""
+    a, labels = operand
+    return _moved(a, [labels.index(k) for k in labels], [labels.index(k) for k in wanted])
 
 
-def _labels(subscript: str, ndim: int) -> Labels:
-    before, *after = re.split(r"\.\.\.", subscript)
-    rest = "".join(after)
-    return [*before, *range(len(before) + len(rest) - ndim, 0), *rest]
-
-
-def _simplified(a: Any, labels: Labels, sizes: dict[str | int, int]) -> Operand:
-    """Take the diagonal for each repeated label, and drop the axes that only broadcast."""
-    for label in dict.fromkeys(labels):
-        while labels.count(label) > 1:
-            i, j, *_ = (k for k, other in enumerate(labels) if other == label)
-            if a.shape[i] != a.shape[j]:
-                raise ValueError(f"einsum: the axes {label!r} of shape {a.shape} have no diagonal")
-            a = np.diagonal(a, 0, i, j)
-            labels = [*(other for k, other in enumerate(labels) if k not in (i, j)), label]
+def _simplified(a: Any, labels: Sequence[str], sizes: dict[str, int]) -> Operand:
+    """Leave one axis for each label, and none that only broadcasts."""
+    if len(distinct := list(dict.fromkeys(labels))) < len(labels):
+        a, labels = _view((a, labels), distinct), distinct
     labels = [label for label, n in zip(labels, a.shape, strict=True) if n == sizes[label]]
     return (a if len(labels) == a.ndim else a.reshape([sizes[k] for k in labels])), labels
 
 
-def _arranged(operand: Operand, groups: list[Labels], sizes: dict[str | int, int]) -> Any:
+def _arranged(operand: Operand, groups: list[list[str]], sizes: dict[str, int]) -> Any:
     """Give the operand one axis for each group of labels, and sum over its other labels."""
     (a, labels), order = operand, [label for group in groups for label in group]
     if unused := tuple(k for k, label in enumerate(labels) if label not in order):
@@ -100,7 +85,7 @@ def _arranged(operand: Operand, groups: list[Labels], sizes: dict[str | int, int
     return a if a.shape == shape else a.reshape(shape)
 
 
-def _contracted(a: Operand, b: Operand, kept: set[Any], sizes: dict[str | int, int]) -> Operand:
+def _contracted(a: Operand, b: Operand, kept: set[Any], sizes: dict[str, int]) -> Operand:
     batch = [label for label in a[1] if label in b[1] and label in kept]
     inner = [label for label in a[1] if label in b[1] and label not in kept]
     rows, columns = ([k for k in x[1] if k in kept and k not in batch] for x in (a, b))

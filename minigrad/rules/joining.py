@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from minigrad.core.arrays import as_array, unnest
+from minigrad.core.arrays import as_array
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.indexing import along, at_its_place
-from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import astype
 
 
@@ -25,7 +24,7 @@ def _joined(join: Any) -> Primitive:
 concatenated, stacked = _joined(np.concatenate), _joined(np.stack)
 
 
-def _parts(arrays: Iterable[Any], dtype: Any, casting: Any = "unsafe") -> list[Any]:
+def _parts(arrays: Iterable[Any], dtype: Any, casting: Any) -> list[Any]:
     parts = [as_array(a) for a in arrays]
     if dtype is not None or casting in ("no", "equiv"):  # NumPy checks the casts
         np.concatenate([np.empty(0, a.dtype) for a in parts], dtype=dtype, casting=casting)
@@ -53,7 +52,7 @@ def concatenate(
 
 @implements(np.stack)
 def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Any:
-    arrays = _parts(arrays, dtype)
+    arrays = _parts(arrays, dtype, "same_kind")
     axis = normalize_axis_index(axis, arrays[0].ndim + 1, "stack")
     return stacked(*arrays, axis=axis, places=[along(axis, i) for i in range(len(arrays))])
 
@@ -61,31 +60,6 @@ def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Any:
 @implements(np.append)
 def append(arr: Any, values: Any, axis: int | None = None) -> Any:
     return concatenate([arr, values], axis)
-
-
-@implements(np.block)
-def block(arrays: Any) -> Any:
-    parts = _parts(unnest([arrays]), None)
-    numbers = iter(_numbered(parts))
-
-    def renumber(x: Any) -> Any:
-        return type(x)(map(renumber, x)) if isinstance(x, list | tuple) else next(numbers)
-
-    return concatenate(parts, None)[np.block(renumber(arrays))]
-
-
-@implements(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
-    arr = as_array(arr)
-    old, new = _numbered(parts := _parts([arr, values], arr.dtype))
-    return concatenate(parts, None)[np.insert(old, obj, new, axis)]
-
-
-def _numbered(parts: list[Any]) -> list[Any]:
-    """Number the entries of all parts in a row. Where NumPy puts a number, its entry belongs."""
-    starts = accumulate((a.size for a in parts), initial=0)
-    pairs = zip(parts, starts, strict=False)
-    return [laid_like(np.arange(n, n + a.size).reshape(a.shape), a) for a, n in pairs]
 
 
 @implements(np.array_split)

@@ -9,7 +9,7 @@ from minigrad.core.arrays import as_array, plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.indexing import one_axis, scatter_add
-from minigrad.rules.layouts import in_c_order
+from minigrad.rules.layouts import in_c_order, ordered_like
 from minigrad.rules.reductions import Axis, axes_of, lined_up, with_dims
 from minigrad.rules.shapes import floats
 
@@ -32,6 +32,14 @@ in_order = Primitive(np.sort, _unsort, kind=Kind.REDUCE)
 def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
     a, axis = one_axis(a, axis)
     return in_order(a, axis=axis)
+
+
+@implements(np.partition)
+def partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect") -> Any:
+    """Sort, and then move each entry to where NumPy leaves it."""
+    a, axis = one_axis(a, axis)
+    ranks = np.argsort(np.argsort(np.partition(plain(a), plain(kth), axis, kind), axis), axis)
+    return ordered_like(np.take_along_axis(sort(a, axis), ranks, axis), a)
 
 
 def _sorted_rows(a: Any, axis: Axis) -> Any:

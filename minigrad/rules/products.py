@@ -70,6 +70,11 @@ def inner(a: Any, b: Any) -> Any:
     return np.tensordot(a, b, (-1, -1))[()] if np.ndim(a) and np.ndim(b) else dot(a, b)
 
 
+@implements(np.outer)
+def outer(a: Any, b: Any) -> Any:
+    return as_array(a).reshape(-1, 1) * as_array(b).reshape(-1)
+
+
 @implements(np.vdot)
 def vdot(a: Any, b: Any) -> Any:
     return as_array(a).reshape(-1) @ as_array(b).reshape(-1)

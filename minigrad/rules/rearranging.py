@@ -1,22 +1,23 @@
-"""Functions that only move, repeat or drop one array's entries, and fill any gaps with zeros.
+"""Functions that only move, repeat or drop entries, and fill any gaps with zeros.
 
 One rule serves them all: run the function on the entries' numbers to see where each one went.
 """
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from minigrad.core.arrays import as_array, plain
+from minigrad.core.arrays import as_array, plain, unnest
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.indexing import scatter_add
+from minigrad.rules.joining import concatenate
 from minigrad.rules.layouts import laid_like
-from minigrad.rules.shapes import astype
 
 
 def rearrangement(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,10 +60,31 @@ def pad(
     modes = "constant", "edge", "reflect", "symmetric", "wrap"
     if mode not in modes or reflect_type != "even":
         raise TypeError(f"np.pad has gradient rules for the modes {modes} only, reflecting evenly")
-    padded = _padded(array, pad_width, mode)
     if constant_values is None:
-        return padded
-    fill = astype(as_array(constant_values), array.dtype)
-    numbers = np.arange(fill.size).reshape(fill.shape)
-    which = np.pad(np.full(array.shape, -1), pad_width, mode, constant_values=numbers)  # type: ignore[call-overload]
-    return laid_like(np.where(which < 0, padded, fill.reshape(-1)[which]), padded)
+        return _padded(array, pad_width, mode)
+    entries, (old, fill) = _numbered([array, constant_values], array.dtype)
+    return entries[np.pad(old, pad_width, mode, constant_values=fill)]  # type: ignore[call-overload]
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+    entries, (old, new) = _numbered([arr, values], as_array(arr).dtype)
+    return entries[np.insert(old, obj, new, axis)]
+
+
+@implements(np.block)
+def block(arrays: Any) -> Any:
+    entries, numbers = _numbered(unnest([arrays]))
+
+    def renumber(x: Any) -> Any:
+        return type(x)(map(renumber, x)) if isinstance(x, list | tuple) else next(numbers)
+
+    return entries[np.block(renumber(arrays))]
+
+
+def _numbered(arrays: Iterable[Any], dtype: Any = None) -> tuple[Any, Iterator[Any]]:
+    """Put the entries of several arrays in a row. Return that, and their numbers in its place."""
+    parts = [as_array(a) for a in arrays]
+    pairs = zip(parts, accumulate((a.size for a in parts), initial=0), strict=False)
+    numbers = (laid_like(np.arange(n, n + a.size).reshape(a.shape), a) for a, n in pairs)
+    return concatenate(parts, None, dtype=dtype, casting="unsafe"), numbers

@@ -70,17 +70,6 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     return where(np.equal(low, high) & np.equal(a, high), high, clipped)  # flat on both sides
 
 
-@implements(np.nan_to_num)
-def nan_to_num(
-    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
-) -> Any:
-    limits = np.finfo(x.dtype)
-    y = where(x == np.inf, limits.max if posinf is None else posinf, x)
-    y = where(x == -np.inf, limits.min if neginf is None else neginf, y)
-    y = where(np.isnan(x), nan, y)
-    return y if copy or not x.shape else np.positive(y, out=x)
-
-
 def ratio(top: Any, bottom: Any) -> Any:
     """Return top / bottom, and 0 where `bottom` is 0: the slope that a cone gets at its tip."""
     return np.where(bottom == 0, 0, top / np.where(bottom == 0, 1, bottom))

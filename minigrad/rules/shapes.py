@@ -98,8 +98,10 @@ def reshape(a: B, shape: Any, order: str = "C") -> B:
 
 @implements(np.ravel)
 def ravel(a: B, order: str = "C") -> B:
+    if order == "K":  # a ufunc lays its result out in that order, also where `a` is broadcast
+        return ravel(transpose(a, np.argsort(np.isnan(plain(a)).strides, stable=True)[::-1]))
     if order not in ("C", "F"):
-        raise ValueError(f"ravel: order must be 'C' or 'F', not {order!r}")
+        raise ValueError(f"ravel: order must be 'C', 'F' or 'K', not {order!r}")
     return raveled(transpose(a) if order == "F" else a, order="C")
 
 

@@ -4,7 +4,7 @@ A primitive has one result, so the values and the vectors travel stacked in one 
 float64, as NumPy's own work is: the gaps between float32 values would have few digits left.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -88,15 +88,8 @@ singular_system = Primitive(_svd, _svd_rule, kind=Kind.MATRIX)
 singular_values = Primitive(np.linalg.svdvals, _svdvals_rule, kind=Kind.MATRIX)
 
 
-class EighResult(NamedTuple):
-    eigenvalues: Any
-    eigenvectors: Any
-
-
-class SVDResult(NamedTuple):
-    U: Any
-    S: Any
-    Vh: Any
+# NumPy does not export its named tuples.
+EighResult, SVDResult = type(np.linalg.eigh([[1]])), type(np.linalg.svd([[1]]))
 
 
 def _guarded_eigenvalues(w: Any) -> Any:
@@ -109,7 +102,7 @@ def _guarded_singular_values(s: Any) -> Any:
 
 
 @implements(np.linalg.eigh)
-def eigh(a: Any, UPLO: str = "L") -> EighResult:
+def eigh(a: Any, UPLO: str = "L") -> Any:
     a = symmetric("eigh", floats(a), UPLO)
     both = astype(eigensystem(a, UPLO=UPLO), a.dtype)
     v = _eigh_guard(both[..., 1:, :], np.where(tied(plain(both)[..., :1, :]), 0, np.inf))

@@ -3,6 +3,7 @@
 Both keep the batch as the innermost axis in memory, so that every copy moves long runs.
 """
 
+import operator
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -34,15 +35,12 @@ class Windows(NamedTuple):
         pairs = zip(image, self.padding, strict=True)
         return slice(None), *(slice(before, before + n) for n, (before, _) in pairs)
 
-    def taps(self, image: Pair) -> list[tuple[int, int, slice, slice]]:
-        """For each place (i, j) in a window, index the pixels that all windows have there."""
-        rows, columns = (
-            [slice(i * gap, i * gap + step * (n - 1) + 1, step) for i in range(k)]
-            for n, k, step, gap in zip(
-                self.counts(image), self.size, self.stride, self.dilation, strict=True
-            )
-        )
-        return [(i, j, rows[i], columns[j]) for i, j in product(*map(range, self.size))]
+    def patches(self, padded: Any, image: Pair) -> Any:
+        """View a contiguous (C, H, W, N) as (C, window height, window width, rows, columns, N)."""
+        channel, *pixel, sample = padded.strides
+        shape = len(padded), *self.size, *self.counts(image), padded.shape[-1]
+        steps = map(operator.mul, (*self.dilation, *self.stride), 2 * pixel)
+        return np.ndarray(shape, padded.dtype, padded, 0, (channel, *steps, sample))
 
 
 def _unfold(x: Any, windows: Windows, fill: float) -> Any:
@@ -53,16 +51,14 @@ def _unfold(x: Any, windows: Windows, fill: float) -> Any:
         padded[windows.inside(image)] = x
     else:
         padded = np.ascontiguousarray(x)
-    out = np.empty((channels, *windows.size, *windows.counts(image), batch), x.dtype)
-    for i, j, rows, columns in windows.taps(image):
-        out[:, i, j] = padded[:, rows, columns]
-    return out
+    return windows.patches(padded, image).copy()
 
 
 def _fold(patches: Any, windows: Windows, image: Pair) -> Any:
     out = np.zeros((len(patches), *windows.padded(image), patches.shape[-1]), patches.dtype)
-    for i, j, rows, columns in windows.taps(image):
-        out[:, rows, columns] += patches[:, i, j]
+    places = windows.patches(out, image)
+    for i, j in product(*map(range, windows.size)):  # windows overlap, but not at one place in them
+        places[:, i, j] += patches[:, i, j]
     return out[windows.inside(image)].transpose(3, 0, 1, 2)
 
 

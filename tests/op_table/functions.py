@@ -75,6 +75,7 @@ forms(
     lambda x: np.quantile(x, 0.3, 1, keepdims=True),
     lambda x: np.percentile(x, 75),
     lambda x: flat([np.cov(x), np.cov(x[0], x[1], bias=True), np.cov(x, rowvar=False, ddof=0)]),
+    lambda x: np.cov(x, fweights=[1, 2, 1], aweights=[0.5, 1, 2]),
     np.corrcoef,
     name="statistics",
 )

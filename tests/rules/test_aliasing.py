@@ -27,6 +27,7 @@ CALLS = [
     *("x.reshape(6, 4)", "x.reshape(2, 12)", "x.reshape(6, 4, order='F')", "x.reshape(x.shape)"),
     *("x.astype(float)", "x.astype(float, copy=False)", "x.astype('f')", "x.clip()", "x.clip(1)"),
     *("x.take([0, 1], 1)", "x.take(0, 1)", "x.repeat(2, 1)", "x.dot(x[0].T)", "x.trace(0, 1, 2)"),
+    *("x.ravel('K')", "x.swapaxes(0, 1).ravel('K')", "x[::-1].ravel('K')", "np.partition(x, 1)"),
     *("x.sum(1, where=x > 1.2)", "x.max(1, initial=0)", "x.sum(())", "np.diff(x, 0)"),
     *(
         "np.full_like(x, x[0, 0, 0])",

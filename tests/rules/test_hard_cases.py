@@ -81,6 +81,7 @@ CASES = {
     "logaddexp of huge numbers": (lambda x: np.logaddexp2(*x), [1e300, 1e300], [0.5, 0.5]),
     "ties in sort": (lambda x: np.sort(x) * [1, 2, 4], [3.0, 3, 1], [3, 3, 1]),
     "ties in the median": (np.median, [2.0, 2, 2, 9, 1], [1 / 3, 1 / 3, 1 / 3, 0, 0]),
+    "ties in partition": (lambda x: np.partition(x, 1) * [1, 2, 4], [3.0, 3, 1], [3, 3, 1]),
     "the median of a NaN": (np.median, [1.0, nan, 2], [0, 1, 0]),
     "clip at its bounds": (lambda x: np.clip(x, 0, 1), [-1.0, 0, 0.5, 1], [0, 0.5, 1, 0.5]),
     "fmax skips a NaN": (lambda x: np.fmax(*x), [nan, 1], [0, 1]),
@@ -195,3 +196,20 @@ def test_interp_at_a_knot_ignores_a_neighbour_that_is_not_finite(gap):
 
     assert f(mg.Tensor([5, gap, 7])).tolist() == [5, 5, 7, 7]
     assert gradient(f, [5, gap, 7]).tolist() == [2, 0, 2]
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda x: np.einsum("ii", x), "label 'i'"),
+        (lambda x: np.einsum("ij,jk", x, x), "label 'j'"),
+        (lambda x: np.einsum("ii", x[:1]), "dimensions"),
+        (lambda x: np.hstack([x, x], dtype=int), "Cannot cast"),
+        (lambda x: np.concatenate([x, np.float32([[1, 2, 3]])], casting="no"), "Cannot cast"),
+        (lambda x: np.percentile(x, 101), "range"),
+        (lambda x: np.linalg.eigh(x[:, :2], "X"), "UPLO"),
+    ],
+)
+def test_what_numpy_refuses_is_refused(f, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        f(mg.Tensor(np.ones((2, 3)), requires_grad=True))
