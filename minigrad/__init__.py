@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 from minigrad.engine.custom import primitive
 from minigrad.engine.jacobians import hessian, jacobian, jvp, vjp
 from minigrad.engine.recording import no_grad
-from minigrad.engine.scalars import scalar
-from minigrad.engine.tensor import Tensor
+from minigrad.engine.tensor import Tensor, scalar
 from minigrad.engine.transforms import grad, value_and_grad
 from minigrad.migration import aliases as _aliases
 from minigrad.migration.formats import publish as _publish

@@ -26,6 +26,7 @@ FLAT = {
     *(np.spacing, np.imag, np.tril_indices_from, np.triu_indices_from, np.diag_indices_from),
     np.linalg.matrix_rank,
 }
+_OF_SHAPE, _OF_MEMORY = {np.shape, np.ndim, np.size}, {np.shares_memory, np.may_share_memory}
 
 
 def dispatch(
@@ -35,9 +36,9 @@ def dispatch(
     tracked: Callable[[Any], bool],
 ) -> Any:
     """Call the differentiable form of a NumPy function, or NumPy itself if no gradient is lost."""
-    if function in (np.shape, np.ndim, np.size) and args:  # an array that is being filled stays so
+    if function in _OF_SHAPE and args:  # an array that is being filled stays so
         return function(hollow(args[0]), *args[1:], **kwargs)
-    if function in (np.shares_memory, np.may_share_memory):
+    if function in _OF_MEMORY:
         a, b = args[:2]
         if not (isinstance(a, Mutable) and isinstance(b, Mutable) and a.root is b.root):
             return False
@@ -46,11 +47,14 @@ def dispatch(
     implementation = differentiable(function)
     if kwargs:
         kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
-    if implementation and isinstance(function, np.ufunc) and "dtype" in kwargs:
-        dtype = (kwargs := dict(kwargs)).pop("dtype")
-        args = args if dtype is None else [as_array(x).astype(dtype) for x in args]
-    if any(isinstance(x, Boxed) for x in unnest([kwargs.get("out")])):
-        return into(kwargs["out"], function, args, kwargs)
+        if (
+            implementation
+            and isinstance(function, np.ufunc)
+            and (dtype := kwargs.pop("dtype", None)) is not None
+        ):
+            args = [as_array(x).astype(dtype) for x in args]
+        if any(isinstance(x, Boxed) for x in unnest([kwargs.get("out")])):
+            return into(kwargs["out"], function, args, kwargs)
     misfit = None
     if implementation and "out" not in kwargs:
         if kwargs and isinstance(implementation, Primitive):
@@ -62,13 +66,10 @@ def dispatch(
                 if not (misfit := _misfit(implementation, args, kwargs)):
                     raise
 
-    name = _name(function)
-    is_flat = getattr(function, "__self__", function) in FLAT
-    if function == getattr(getattr(function, "__self__", None), "at", 0) and isinstance(
-        args[0], Boxed
-    ):
+    name, owner = _name(function), getattr(function, "__self__", function)
+    if function == getattr(owner, "at", None) and isinstance(args[0], Boxed):
         raise TypeError(f"{name} cannot write into a tensor")
-    if is_flat or not any(map(tracked, unnest([*args, *kwargs.values()]))):
+    if owner in FLAT or not any(map(tracked, unnest([*args, *kwargs.values()]))):
         return function(*plain(tuple(args)), **{key: plain(x) for key, x in kwargs.items()})
     if "out" in kwargs:
         raise TypeError(

@@ -85,7 +85,8 @@ class Tape:
     def _own_history(self, root: Node) -> set[Node] | None:
         """Return the tracked nodes behind `root`, or None if one is from outside this call."""
         nodes = ancestors(root, self.start) if root.tracked else []
-        return None if any(x.order < self.start or not x.parents for x in nodes) else set(nodes)
+        own = {x for x in nodes if x.order > self.start and x.parents}
+        return own if len(own) == len(nodes) else None
 
     def result(self) -> Any:
         """Return the output: plain NumPy, unless gradients can flow on from it."""

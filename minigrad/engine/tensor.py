@@ -27,7 +27,7 @@ from minigrad.engine.values import enter, seal
 from minigrad.engine.walks import maker_of
 
 _NUMBERS = {float, int, bool}  # stay as they are, so that float32 stays float32
-_VIEW, _new = Kind.VIEW, object.__new__
+_VIEW, _new, _fill = Kind.VIEW, object.__new__, Node.__init__
 _accumulating = threading.Lock()
 
 
@@ -68,16 +68,18 @@ class Tensor(Updates):
             else:
                 values.append(arg if arg.__class__ in _NUMBERS else enter(arg))
                 parents.append(LITERAL)
+        args = tuple(values)
         try:
-            value = primitive.evaluate(values, params)
+            value = primitive.evaluate(args, params)
         except (IndexError, ValueError, TypeError) as error:
-            raise blame(primitive, error, values) from error
+            raise blame(primitive, error, args) from error
         is_view = params and primitive.kind is _VIEW and self.is_shared(value, primitive, params)
         if type(value) is not float64:  # such a scalar is a float, and read-only, already
             value = seal(value)
             tracked = tracked and value.dtype.kind == "f"
         if tracked and (not open_pauses() or is_recording()):
-            result.node = Node(primitive, tuple(parents), tuple(values), params, value)
+            node = result.node = _new(Node)  # `Node(...)` takes half as long again
+            _fill(node, primitive, tuple(parents), args, params, value)
         else:
             result.node = Constant(value, maker_of(primitive, parents))
         if is_view:
@@ -122,6 +124,23 @@ class Tensor(Updates):
     def detach(self) -> "Tensor":
         """Return a tensor of the same value that no gradient flows through."""
         return handle(Leaf(self.plain(), tracked=False))
+
+
+def scalar(value: Any, name: str | None = None) -> Tensor:
+    """Return a float64 number that requires a gradient.
+
+    >>> x = scalar(2.0, "x")
+    >>> (x * x * x).backward()
+    >>> print(x.grad)
+    12.0
+    """
+    tensor = Tensor(value, requires_grad=True, name=name, dtype=np.float64)
+    if tensor.shape:
+        raise ValueError(
+            f"scalar() takes one number, not shape {tensor.shape}: "
+            "use Tensor(data, requires_grad=True)"
+        )
+    return tensor
 
 
 def backward(tensor: Tensor, seed: Any, report: Report) -> None:
