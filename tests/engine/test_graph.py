@@ -140,3 +140,10 @@ def test_a_loop_over_an_array_scatters_once(monkeypatch):
     sum(entry * entry for entry in x).backward()
     assert calls == [50]
     assert np.array_equal(x.grad, 2 * x.data)
+
+
+@pytest.mark.parametrize("reads", [1, 2, 3, 7])
+def test_shares_of_parts_and_of_the_whole_add_up(reads):
+    x = mg.Tensor(np.ones(4), requires_grad=True)
+    (sum(x[1:].sum() + x.sum() for _ in range(reads)) + x[0]).backward()
+    assert x.grad.tolist() == [reads + 1] + [2 * reads] * 3
