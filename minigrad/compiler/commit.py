@@ -2,6 +2,7 @@
 
 import weakref
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Iterator
 from enum import Flag
 from types import SimpleNamespace
 from typing import Any
@@ -10,13 +11,14 @@ import numpy as np
 
 from minigrad.compiler.attributes import attribute_code, attributes
 from minigrad.compiler.graphs import Graph, Result, recipe_for
-from minigrad.compiler.program import Output, Var, mapped
+from minigrad.compiler.program import Var, mapped, owners
 from minigrad.compiler.purity import has_plain_objects, is_constant
 from minigrad.compiler.sandbox import MISSING, Sandbox, Space, container_base
 from minigrad.compiler.tracer import Tracer
 from minigrad.engine.graph import LITERAL, Constant, Node
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.tensor import Tensor
+from minigrad.engine.values import seal
 from minigrad.rules.aliasing import follow
 
 CHEAP_TO_COPY = 2**16  # entries
@@ -30,7 +32,8 @@ class Commit:
 
     def __init__(self, box: Sandbox, result: Any) -> None:
         self.box, self._const, self._call = box, box.guards.const, box.guards.call
-        self.outputs: list[Output] = []
+        self.outputs: dict[str, Any] = {}  # each a variable, or a constant array
+        self._writable, self._sealed = set[str](), set[str]()
         self.stores: list[str] = []
         self.changed_types: set[type] = {list, deque} if any(x for _, x in box.logs) else set()
         self.written: list[str] = []  # the arrays from outside that get new entries
@@ -46,13 +49,14 @@ class Commit:
         for space in box.spaces:
             self._store(space)
         for var, (_, code, tracer) in box.inputs.items():
-            if tracer.variable is not var:
+            if tracer.written:
                 self._store_entries(var, code, tracer)
         self.stores += [f"if {code}.views: {code}.expire_views()" for code in box.changed_tensors]
         self.stores += appends
         objects, self._lines = self._lines, []
         self._build_graph()
-        self.builds = [*self._build_arrays(), *self._lines, *objects]
+        views = self._build_arrays()
+        self.builds = [*self._own_memory(), *views, *self._lines, *objects]
 
     def _store(self, space: Space) -> None:
         now, before, kind = space.now(), space.before, type(space.original)
@@ -84,7 +88,7 @@ class Commit:
         _name(tracer, "new", var)
         name = f"entries{len(self.written)}"
         self.written.append(code)
-        self._lines += self._output(name, tracer.variable, is_writable=False, is_sealed=False)
+        self.outputs[name] = tracer.variable
         self.stores.append(f"{code}[...] = {name}")
 
     def _new(self, x: Any, code: str | None) -> str:
@@ -152,25 +156,21 @@ class Commit:
                 parts = str(numbers[node]), self._build(node.value), self._build(node.grad)
                 self._lines.append(f"{name} = {self._call(Result, graph, *parts)}")
 
-    def _output(self, name: str, var: Any, is_writable: bool, is_sealed: bool) -> list[str]:
-        if type(var) is not Var:
-            return [f"{name} = {self._const(var)}" + ".copy('K')" * is_writable]
-        self.outputs.append(Output(name, var, is_writable, is_sealed))
-        return []
-
     def _build_arrays(self) -> list[str]:
         """A view stays one wherever that could show: in an array from outside, or another view."""
         lines = []
         for number, group in enumerate(self._arrays.values()):
             root, name = group[0][1].root, f"root{number}"
             outer = self.box.twins.get(id(root))
-            if outer and root.variable not in self.box.sealed:
+            if outer and (root.written or root.variable not in self.box.sealed):
                 name = outer.code
             elif len(group) > 1 and root.is_writable:
-                lines += self._output(name, root.variable, is_writable=True, is_sealed=False)
+                self.outputs[name] = root.variable
+                self._writable.add(name)
             else:
                 for name, x in group:
-                    lines += self._output(name, x.variable, x.is_writable, not x.is_writable)
+                    self.outputs[name] = x.variable
+                    (self._writable if x.is_writable else self._sealed).add(name)
                 continue
             for view, x in group:
                 if any(step is self.box.trace.lost_way for step in x.route()):
@@ -178,6 +178,22 @@ class Commit:
                 route = self._const(mapped(self.box.trace.shaping, x.route()))
                 lines.append(f"{view} = {self._call(follow, route, name)}")
         return lines
+
+    def _own_memory(self) -> Iterator[str]:
+        """Copy each output that a write could reach by another way."""
+        of = owners(self.box.trace.ops)
+        sharers = Counter(x for var in self.outputs.values() if type(var) is Var for x in of(var))
+        for name, var in [*self.outputs.items()]:
+            if type(var) is not Var:
+                del self.outputs[name]
+                yield f"{name} = {self._const(var)}" + ".copy('K')" * (name in self._writable)
+            elif var.type is np.ndarray:
+                outer = {x for x in of(var) if x.primitive is None}
+                is_shared = outer or any(sharers[x] > 1 for x in of(var))
+                if is_shared if name in self._writable else not outer <= self.box.sealed:
+                    yield f"{name} = {name}.copy('K')"
+                if name in self._sealed:
+                    yield self._call(seal, name)
 
 
 def _name(x: Any, prefix: str, old: Any) -> None:

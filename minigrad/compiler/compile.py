@@ -99,7 +99,7 @@ class Compiled:
     def source(self) -> str:
         if not self._replays:
             raise RuntimeError(f"the step has no source: {self._why_eager}")
-        return str(vars(self._replays[0])["source"])
+        return str(vars(self._replays[0])["source"]())
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -1,14 +1,13 @@
-"""Passes that make a program shorter. None changes a result, a warning or an error."""
+"""Ways to make a program shorter. None changes a result, a warning or an error."""
 
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.program import Program, Var, key, mapped
+from minigrad.compiler.program import Program, Var, key
 from minigrad.core.arrays import array
 from minigrad.core.kinds import Kind
-from minigrad.engine.values import identical
 from minigrad.rules import arithmetic, shapes
 from minigrad.rules.indexing import getitem
 
@@ -21,11 +20,7 @@ _NEUTRAL = {
 }
 
 
-def optimised(program: Program) -> Program:
-    return _live(_simplified(program))
-
-
-def _live(program: Program) -> Program:
+def live(program: Program) -> Program:
     """Drop what can neither reach an output, nor have an effect, nor fail."""
     needed, kept = set(program.outputs), []
     for op in reversed(program.ops):
@@ -35,40 +30,21 @@ def _live(program: Program) -> Program:
     return program._replace(inputs=[x for x in program.inputs if x in needed], ops=kept[::-1])
 
 
-def _simplified(program: Program) -> Program:
-    """Drop steps that do nothing, or repeat an earlier one."""
-    replaced: dict[Var, Var] = {}
-    earlier: dict[Hashable, Var] = {}
-    kept, truths = [], set[Var]()
-
-    def current(x: Any) -> Any:
-        return replaced.get(x, x) if type(x) is Var else x
-
-    for op in program.ops:
-        if not replaced.keys().isdisjoint(op.operands):
-            op.take(mapped(current, op.args), mapped(current, op.params))
-        if op.primitive is identical and op.args[0] is op.args[1]:
-            truths.add(op)
-        if op in truths or (op.primitive.kind is Kind.CHECK and truths.issuperset(op.operands)):
-            continue
-        if op.shape:
-            _drop_broadcast(op)
-        same = _unchanged(op) or op
-        # A transpose costs nothing, and reads better in place.
-        if same is op and not op.has_effects and op.primitive is not shapes.transposed:
-            same = earlier.setdefault(
-                (op.primitive, *map(key, op.args), (op.params and key(op.params)) or None), op
-            )
-            same.can_fail |= op.can_fail
-        if same is op:
-            kept.append(op)
-        else:
-            replaced[op], same.name = same, same.name or op.name
-    return program._replace(ops=kept, outputs=[replaced.get(x, x) for x in program.outputs])
+def simplified(op: Var, earlier: dict[Hashable, Var]) -> Var:
+    """Return `op`, or an earlier variable if it only hands that on or repeats it."""
+    if op.shape:
+        _drop_broadcast(op)
+    if same := _unchanged(op):
+        return same
+    # A transpose costs nothing, and reads better in place.
+    if op.has_effects or op.primitive is shapes.transposed:
+        return op
+    same = earlier.setdefault((op.primitive, *map(key, op.args), *map(key, op.params.items())), op)
+    same.can_fail |= op.can_fail
+    return same
 
 
 def _unchanged(op: Var) -> Var | None:
-    """Return the earlier variable that `op` merely hands on, if there is one."""
     primitive, first, found = op.primitive, op.operands[0] if op.operands else op, None
     if primitive in _NEUTRAL:
         a, b = op.args

@@ -1,5 +1,6 @@
 """A straight-line program: each variable is an input, or one primitive of earlier variables."""
 
+import operator
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -7,9 +8,9 @@ import numpy as np
 
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Params, Primitive
+from minigrad.engine.values import identical
 
 WEAK = {kind: np.dtype(kind) for kind in (float, int, bool)}  # take the dtype of what they meet
-ATOM = 9  # how tightly a name, a call or a subscript holds together in source
 _NESTS = {tuple, list, dict, slice}
 
 
@@ -47,29 +48,16 @@ class Var:
     def has_effects(self) -> bool:
         return bool(self.primitive.has_effects or self.primitive.kind is Kind.RANDOM)
 
+    @property
+    def is_fresh(self) -> bool:
+        return self.primitive is not None and self.primitive.kind not in (Kind.VIEW, Kind.OPAQUE)
+
 
 class Program(NamedTuple):
     inputs: list[Var]
     ops: list[Var]
     outputs: list[Var]
     minds_underflow: bool  # as it does any other floating-point fault
-
-
-class Output(NamedTuple):
-    """A result of a program, and the name that it has in a replay."""
-
-    name: str
-    var: Var
-    is_writable: bool  # then it needs memory of its own
-    is_sealed: bool
-
-
-class Code(NamedTuple):
-    """What a back end makes of a program."""
-
-    text: str  # for the user to read
-    run: str  # a statement that gives each output its name. It changes nothing, and may raise
-    finishing: list[str]  # statements that give them their types and their own memory
 
 
 class Method(Primitive):
@@ -82,23 +70,27 @@ class Method(Primitive):
         super().__init__(call, kind=kind, name=name)
 
 
-class Spelled(Primitive):
-    """Python source with a {} for each input, then one for each function that it `uses`."""
-
-    def __init__(self, text: str, binding: int, *uses: Any, kind: Kind = Kind.MAP) -> None:
-        super().__init__(text.format, kind=kind)
-        self.text, self.binding, self.uses = text, binding, uses
-        # a - b - c needs no brackets, but a - (b - c) does. Inside a call, nothing does.
-        rest = 0 if uses and binding == ATOM else min(binding + 1, ATOM)
-        self.needs = binding if 1 < binding < 7 and not uses else rest, rest
+def _is_still(x: Any, value: Any, error: type[Exception]) -> bool:
+    return bool(identical.forward(np.asarray(x), np.asarray(value)))
 
 
-class Check(Spelled):
-    """A condition, and what a program raises if it is false."""
+# A program raises `error` if this is false. For any other CHECK it raises RunEagerly.
+is_still = Primitive(_is_still, kind=Kind.CHECK)
+part_of = Primitive(operator.getitem, kind=Kind.VIEW, name="part")  # of a tuple of results
 
-    def __init__(self, text: str, binding: int, error: type[Exception], *uses: Any) -> None:
-        super().__init__(text, binding, *uses, kind=Kind.CHECK)
-        self.error = error
+
+def owners(ops: list[Var]) -> Callable[[Var], set[Var]]:
+    """Return a function that gives the variables whose memory a variable may lie in."""
+    found: dict[Var, set[Var]] = {}
+
+    def of(var: Var) -> set[Var]:
+        holds_memory = var.type is np.ndarray or var.dtype is None
+        return found.get(var, {var}) if holds_memory else set()
+
+    for op in ops:
+        if not op.is_fresh:
+            found[op] = {op}.union(*map(of, op.operands))
+    return of
 
 
 def mapped(f: Callable[[Any], Any], x: Any) -> Any:

@@ -14,7 +14,7 @@ from minigrad.compiler.errors import Abandon, CompileError, Retrace, RunEagerly
 from minigrad.compiler.guards import are_apart, are_distinct
 from minigrad.compiler.numpy_code.back_end import code_for
 from minigrad.compiler.objects import twin_of
-from minigrad.compiler.optimise import optimised
+from minigrad.compiler.optimise import live
 from minigrad.compiler.program import Program
 from minigrad.compiler.sandbox import Experience, Sandbox
 from minigrad.compiler.trace import STRICT, faults_watched
@@ -55,7 +55,8 @@ class Run:
     """One traced call. If it has a `problem`, its replay only tells when that would recur."""
 
     def __init__(self, step: Any, args: Any, kwargs: Any, experience: Experience) -> None:
-        self.box, self.source = Sandbox(experience, twin_of), ""
+        self.box = Sandbox(experience, twin_of)
+        self.source: Callable[[], str] = str
         self.guards, trace = self.box.guards, self.box.trace
         try:
             with _without_warnings():
@@ -96,23 +97,20 @@ class Run:
 
     def _body(self, commit: Commit, title: str) -> list[str]:
         box = self.box
-        outputs = [x.var for x in commit.outputs]
-        program = optimised(
-            Program([*box.inputs], box.trace.ops, outputs, box.trace.minds_underflow)
-        )
+        outputs = [*commit.outputs.values()]
+        program = live(Program([*box.inputs], box.trace.ops, outputs, box.trace.minds_underflow))
         for op in program.ops if not commit.stores else ():
             op.phase = "backward" if op.phase == "update" else op.phase
         inputs = {x: box.inputs[x].code for x in program.inputs}
         states = [f"{code}.bit_generator.state" for x, code in inputs.items() if x.dtype is None]
-        code = code_for(title, program, inputs, box.sealed, commit.outputs, self.guards)
-        self.source = code.text
+        self.source, run = code_for(title, program, inputs, [*commit.outputs], self.guards)
         return [
             *(f"s{i} = {state}" for i, state in enumerate(states)),
-            f"try: {code.run}",
+            "try:",
+            *(f"    {line}" for line in run),
             "except Exception as error:",
             *(f"    {state} = s{i}" for i, state in enumerate(states)),
             "    return Retrace if type(error) is Retrace else RunEagerly",
-            *code.finishing,
             *commit.builds,
             *commit.stores,
             f"return {commit.result}",

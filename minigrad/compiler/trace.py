@@ -19,7 +19,8 @@ from minigrad.compiler.errors import (
     users_line,
 )
 from minigrad.compiler.names import Observer
-from minigrad.compiler.program import ATOM, WEAK, Check, Var, mapped
+from minigrad.compiler.optimise import simplified
+from minigrad.compiler.program import WEAK, Var, is_still, mapped, part_of
 from minigrad.compiler.tracer import Tracer, is_varying, settled_count
 from minigrad.core.arrays import array, unnest
 from minigrad.core.kinds import Kind
@@ -46,11 +47,6 @@ def _form(x: Any) -> Any:
     return type(x), getattr(x, "shape", ()), getattr(x, "dtype", None)
 
 
-def _is_still(x: Any, expected: Any) -> bool:
-    return bool(identical.forward(np.asarray(x), np.asarray(expected)))
-
-
-part_of = Primitive(operator.getitem, kind=Kind.VIEW, name="part")
 _IS_VARYING = operator.attrgetter("is_varying")
 _PLAIN = {*WEAK, type(None), str, type(...), np.float64}
 _FIXED = np.generic, np.dtype, type, Primitive, np.ufunc, range, complex
@@ -62,6 +58,7 @@ _POSITIONS = "index", "places", "route"  # in any other parameter, an integer ma
 class Trace:
     def __init__(self, original: Callable[[Any], Any], twin: Callable[[Any], Any]) -> None:
         self.ops: list[Var] = []
+        self._earlier: dict[Any, Var] = {}
         self.original, self.twin, self.observer = original, twin, Observer()
         self.problem: Exception | None = None  # kept, since the step or NumPy may swallow it
         self.is_closed = False
@@ -114,6 +111,8 @@ class Trace:
             self.give_up(f"{primitive.name} is false")
         if not (tracers or primitive is array or primitive.has_effects):
             return result
+        if primitive is identical and len({id(x.variable) for x in tracers}) < len(tracers):
+            return True
         for x in tracers if type(result) is np.ndarray else ():
             if x.known is result:
                 return x
@@ -161,11 +160,11 @@ class Trace:
     def _result(self, result: Any, var: Var, tracers: list[Tracer], params: Params) -> Any:
         primitive, kind = var.primitive, var.primitive.kind
         is_computed = bool(var.operands) or primitive.has_effects
-        if is_computed:
-            self._add(var)
+        may_change_form = is_computed and _may_change_form(var)
+        var = self._add(var) if is_computed else var
         if kind is Kind.CHECK:
             return True
-        if is_computed and _may_change_form(var):
+        if may_change_form:
             form = _form(result)
             check = Primitive(lambda x: _form(x) == form, kind=Kind.CHECK, name="has_its_form")
             self._add(Var(True, check, (var,)))
@@ -197,7 +196,7 @@ class Trace:
                 break
         return tracer
 
-    def _add(self, var: Var) -> None:
+    def _add(self, var: Var) -> Var:
         faults, kind = faults_watched(ERRSTATE.get(None)), var.primitive.kind
         self.minds_underflow |= "under" in faults
         var.phase = self.observer.look()
@@ -208,7 +207,9 @@ class Trace:
             )
         else:
             var.can_fail = kind is Kind.CHECK or (bool(faults) and kind is not Kind.SELECT)
-        self.ops.append(var)
+        if (same := simplified(var, self._earlier)) is var:
+            self.ops.append(var)
+        return same
 
     def settle(self, x: Tracer, action: str) -> Any:
         """Return the real value, and make each replay check that it is still the same.
@@ -221,13 +222,7 @@ class Trace:
         if self.is_busy or (var.is_varying and action and not minigrad_asks()):
             self.fail(action or "uses a traced value in a function that NumPy calls back")
         error = RunEagerly if var.is_varying else Retrace
-        if var.shape or var.dtype.kind in "fc":
-            check, args = Check("{2}({0}, {1})", ATOM, error, _is_still), (var, copy(value))
-        elif var.dtype == bool:
-            check, args = Check("{}", ATOM, error) if value else Check("not {}", 0, error), (var,)  # type: ignore[assignment]
-        else:
-            check, args = Check("{} == {}", 1, error), (var, int(value))
-        self._add(Var(True, check, args))
+        self._add(Var(True, is_still, (var, copy(value), error)))
         return value
 
     def shaping(self, x: Any) -> Any:

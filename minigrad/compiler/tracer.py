@@ -66,6 +66,11 @@ def _bitwise(ufunc: np.ufunc, forward: Any) -> tuple[Any, Any, Any]:
     return *binary(Primitive(ufunc, forward=forward)), in_place(forward)
 
 
+def _settled(convert: Any, result: str) -> Any:
+    action = f"turns a traced value into {result}"
+    return lambda x, *args, **options: convert(x.recorder.settle(x, action), *args, **options)
+
+
 class Tracer(Mutable):
     """`variable` is a Var, or the value itself if that is a constant. A write gives it another."""
 
@@ -205,7 +210,7 @@ class Tracer(Mutable):
         if not (is_whole(route, index) and type(value) is Tracer and replaces(value, self)):
             value = assigned.evaluate((self, value), {"route": route, "index": index})
         way, place = mapped(value_of, (route, index))
-        self.written += np.size(Context().run(follow, way, self.known)[place])
+        self.written += np.size(Context().run(follow, way, self.known)[place]) or 1
         if value.is_number():
             value = array(value)
         self.variable, self.known = value.variable, value.known
@@ -224,27 +229,10 @@ class Tracer(Mutable):
         operator.index(self.known)  # NumPy tries this on any index, and expects a TypeError
         return int(self.recorder.settle(self, "uses a traced value as a length or a position"))
 
-    def __int__(self) -> int:
-        return int(self.recorder.settle(self, "turns a traced value into an int"))
-
-    def __float__(self) -> float:
-        return float(self.recorder.settle(self, "turns a traced value into a float"))
-
-    def __hash__(self) -> int:
-        return hash(self.recorder.settle(self, "uses a traced value as a key"))
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        value = self.recorder.settle(self, "hands a traced value to code that needs a plain array")
-        return np.array(value, dtype, copy=copy)
-
-    def __format__(self, spec: str) -> str:
-        return format(self.recorder.settle(self, "writes a traced value as text"), spec)
-
-    def __str__(self) -> str:
-        return format(self)
-
-    def __repr__(self) -> str:
-        return repr(self.recorder.settle(self, "writes a traced value as text"))
+    __int__, __float__ = _settled(int, "an int"), _settled(float, "a float")
+    __str__, __repr__ = _settled(str, "text"), _settled(repr, "text")
+    __hash__, __format__ = _settled(hash, "a key"), _settled(format, "text")
+    __array__ = _settled(np.asarray, "a plain array")
 
 
 def _is_einsum_view(function: Any, *args: Any) -> bool:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.program import ATOM, Method, Program, Spelled, Var, key
+from minigrad.compiler.numpy_code.source import Spelled
+from minigrad.compiler.program import Method, Program, Var, key
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive
 from minigrad.rules import joining, products, shapes
@@ -18,7 +19,7 @@ _JOINS = {
     joining.concatenated: Primitive(np.concatenate, kind=Kind.COPY),
     joining.stacked: Primitive(np.stack, kind=Kind.COPY),
 }
-_T, _DOT = Spelled("{}.T", ATOM, kind=Kind.VIEW), Method("dot", Kind.MATMUL)
+_T, _DOT = Spelled("{}.T", kind=Kind.VIEW), Method("dot", Kind.MATMUL)
 _AS_ARRAY = Primitive(np.asarray, kind=Kind.COPY)
 _SMALL = 1024  # entries; `dot` is the cheaper call, but clears its output first
 
@@ -31,11 +32,8 @@ def with_quick_calls(program: Program) -> Program:
         if primitive is shapes.transposed and op.params["axes"] == (1, 0):
             op.primitive, op.params = _T, {}
         elif primitive in _METHODS:
-            op.primitive, op.args, op.params = (
-                _METHODS[primitive],
-                (*op.args, *op.params.values()),
-                {},
-            )
+            op.primitive = _METHODS[primitive]
+            op.take((*op.args, *op.params.values()), {})
         elif primitive in _JOINS:
             op.primitive, op.args, op.params = _JOINS[primitive], (op.args, op.params["axis"]), {}
         elif primitive is products.matmul and all(_is_small(x, op) for x in op.args):

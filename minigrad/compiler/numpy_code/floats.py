@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.numpy_code.source import OPERATORS
-from minigrad.compiler.program import ATOM, WEAK, Program, Spelled, Var, mapped
+from minigrad.compiler.numpy_code.source import OPERATORS, Spelled
+from minigrad.compiler.program import WEAK, Program, Var, mapped
 from minigrad.core.arrays import array, asanyarray
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive
@@ -19,29 +19,29 @@ from minigrad.rules.activations import sigmoid
 from minigrad.rules.indexing import getitem
 
 _FLOAT = np.dtype(float)
-_SAME, _SQUARE = Spelled("{}", ATOM), Spelled("{0} * {0}", 6)
-_ONE_IF = Spelled("1.0 if {} else 0.0", 0)
+_SAME, _SQUARE = Spelled("{}"), Spelled("{0} * {0}")
+_ONE_IF = Spelled("1.0 if {} else 0.0")
 _ARITHMETIC = {f: OPERATORS[f] for f in (np.add, np.subtract, np.multiply, np.divide, np.negative)}
 _KEEP_INFINITY = "log", "log1p", "sqrt", "sin", "cos", "tan", "sinh", "cosh"  # or raise
 _MATH = {
-    getattr(np, name): Spelled("{1}({0})", ATOM, getattr(math, name))
+    getattr(np, name): Spelled("{1}({0})", getattr(math, name))
     for name in (*_KEEP_INFINITY, "exp", "expm1", "tanh")
 }
 _FORMULAS: dict[Any, Spelled] = {
     **_ARITHMETIC,
     **_MATH,
     **dict.fromkeys([array.function, asanyarray.function, getitem.function], _SAME),
-    np.arctan: Spelled("{1}({0})", ATOM, math.atan),
-    np.absolute: Spelled("{1}({0})", ATOM, abs),
-    np.power: Spelled("{2}({0}, {1})", ATOM, math.pow),
-    np.maximum: Spelled("{1} if {0} <= {1} or {1} != {1} else {0}", 0),
-    np.minimum: Spelled("{1} if {0} >= {1} or {1} != {1} else {0}", 0),
-    np.where: Spelled("{1} if {0} else {2}", 0),
-    sigmoid.function: Spelled("1.0 / (1.0 + {1}(-{0}))", 6, math.exp),
+    np.arctan: Spelled("{1}({0})", math.atan),
+    np.absolute: Spelled("{1}({0})", abs),
+    np.power: Spelled("{2}({0}, {1})", math.pow),
+    np.maximum: Spelled("{1} if {0} <= {1} or {1} != {1} else {0}"),
+    np.minimum: Spelled("{1} if {0} >= {1} or {1} != {1} else {0}"),
+    np.where: Spelled("{1} if {0} else {2}"),
+    sigmoid.function: Spelled("1.0 / (1.0 + {1}(-{0}))", math.exp),
 }
 _WITH_A_NUMBER = {
-    np.maximum: Spelled("{1} if {0} <= {1} else {0}", 0),
-    np.minimum: Spelled("{1} if {0} >= {1} else {0}", 0),
+    np.maximum: Spelled("{1} if {0} <= {1} else {0}"),
+    np.minimum: Spelled("{1} if {0} >= {1} else {0}"),
 }
 _COMPARISONS = np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal
 _OVERFLOWING = {*_ARITHMETIC.values(), _SQUARE} - {OPERATORS[np.negative]}
@@ -59,9 +59,8 @@ def with_floats(program: Program) -> tuple[Program, dict[Var, type]]:
 
     def convert(x: Var, how: Primitive) -> Var:
         if (x, how) not in converted:
-            ops.append(
-                made := Var(0.0 if how in (_ONE_IF, _CONVERT[float]) else np.float64(), how, (x,))
-            )
+            like = 0.0 if how in (_ONE_IF, _CONVERT[float]) else np.float64()
+            ops.append(made := Var(like, how, (x,)))
             converted[x, how], made.phase = made, op.phase
         return converted[x, how]
 

@@ -1,5 +1,6 @@
 """Writes a program as a Python function. Users' text only ever becomes an identifier."""
 
+import ast
 import builtins
 import keyword
 import math
@@ -11,33 +12,34 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler.errors import RunEagerly
-from minigrad.compiler.numpy_code.memory import can_overwrite, is_fresh, reusable
-from minigrad.compiler.program import ATOM, Method, Program, Spelled, Var, key
-from minigrad.compiler.trace import part_of
+from minigrad.compiler.numpy_code.memory import can_overwrite, reusable
+from minigrad.compiler.program import Method, Program, Var, is_still, key, part_of
 from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive
 from minigrad.engine.nans import all_finite
 from minigrad.rules.aliasing import assigned
 from minigrad.rules.indexing import getitem
 
-# Python's operators, from the loosest to the tightest.
-_SIGNS = {
-    1: "== equal != not_equal < less <= less_equal > greater >= greater_equal",
-    2: "| bitwise_or",
-    3: "^ bitwise_xor",
-    4: "& bitwise_and",
-    5: "+ add - subtract",
-    6: "* multiply / divide // floor_divide % remainder @ matmul",
-    7: "- negative + positive ~ invert",
-    8: "** power",
-}
+
+class Spelled(Primitive):
+    """Python source with a {} for each input, then one for each function that it `uses`."""
+
+    def __init__(self, text: str, *uses: Any, kind: Kind = Kind.MAP) -> None:
+        super().__init__(text.format, kind=kind)
+        self.text, self.uses = text, uses
+
+
+_SIGNS = (
+    "== equal, != not_equal, < less, <= less_equal, > greater, >= greater_equal, | bitwise_or, "
+    "^ bitwise_xor, & bitwise_and, + add, - subtract, * multiply, / divide, // floor_divide, "
+    "% remainder, @ matmul, - negative, + positive, ~ invert, ** power"
+)
 OPERATORS: dict[Any, Spelled] = {
-    getattr(np, name): Spelled(f"{sign}{{}}" if binding == 7 else f"{{}} {sign} {{}}", binding)
-    for binding, words in _SIGNS.items()
-    for sign, name in zip(words.split()[::2], words.split()[1::2], strict=True)
+    (ufunc := getattr(np, name)): Spelled(f"{sign}{{}}" if ufunc.nin == 1 else f"{{}} {sign} {{}}")
+    for sign, name in map(str.split, _SIGNS.split(","))
 }
 _LONGEST = 5  # steps in one line
 _WORDS = {0: "zero", 1: "one", 2: "two", 0.5: "half"}
-Text = tuple[str, int]
 
 
 class Source:
@@ -46,12 +48,12 @@ class Source:
     def __init__(self, title: str, program: Program) -> None:
         self._namespace: dict[str, Any] = {}
         self._taken, self._objects = Counter[str](), dict[Any, str]()
-        self._texts: dict[Var, Text] = {}
+        self._texts: dict[Var, str] = {}
         self._spare: list[str] = []
         self._name = self._identifier(title)
         head = f"def {self._name}({', '.join(map(self._define, program.inputs))}):"
         body = self._statements(program)
-        results = f"    return {self._spell(tuple(program.outputs))[0]}"
+        results = f"    return {self._spell(tuple(program.outputs))}"
         self.text = "\n".join([*self._legend(), head, *body, results, ""])
 
     def function(self) -> Any:
@@ -60,14 +62,14 @@ class Source:
 
     def _statements(self, program: Program) -> list[str]:
         nested, time = _nesting(program)
-        buffers = reusable(program, time)
-        for op, x in reversed(buffers.items()):
-            x.name = x.name or op.name
         last: dict[Var, int] = {}
         for op in program.ops:
             for x in op.operands:
                 last[x] = max(last.get(x, 0), time[op])
         last |= dict.fromkeys(program.outputs, len(program.ops))
+        buffers = reusable(program.ops, time, last)
+        for op, x in reversed(buffers.items()):
+            x.name = x.name or op.name
         ending: dict[int, list[Var]] = {}
         for var, when in last.items():
             if var.primitive and not var.name and var not in nested:
@@ -76,16 +78,16 @@ class Source:
         lines, phase = list[str](), None
         for now, op in enumerate(program.ops):
             if op in nested:
-                self._texts[op] = self._expression(op)
+                self._texts[op] = f"({self._expression(op)})"
                 continue
             if op.phase != phase:
                 lines += [""] * bool(lines) + [f"    # {(phase := op.phase)}"]
             buffer = buffers.get(op)
-            self._spare += [self._texts[x][0] for x in ending.get(now, ()) if x is not buffer]
+            self._spare += [self._texts[x] for x in ending.get(now, ()) if x is not buffer]
             if op.primitive.kind is Kind.CHECK:
                 lines += [f"    {line}" for line in self._check(op)]
                 continue
-            text = self._overwrite(op, buffer) if buffer else self._expression(op)[0]
+            text = self._overwrite(op, buffer) if buffer else self._expression(op)
             if op in self._texts:
                 lines.append(f"    {text}")
             elif (name := self._define(op)) != text:
@@ -93,94 +95,93 @@ class Source:
         return lines
 
     def _check(self, op: Var) -> list[str]:
-        error = self._global(getattr(op.primitive, "error", RunEagerly))
+        error = self._global(op.args[2] if op.primitive is is_still else RunEagerly)
+        if op.primitive is is_still and not op.args[0].shape and op.args[0].dtype.kind in "biu":
+            x, value = self._texts[op.args[0]], np.asarray(op.args[1]).item()
+            test = f"not {x}" if value is True else x if value is False else f"{x} != {value}"
+            return [f"if {test}: raise {error}"]
         if op.primitive is not all_finite:
-            text, binding = self._expression(op)
-            return [f"if not {text if binding else f'({text})'}: raise {error}"]
+            return [f"if not {self._expression(op)}: raise {error}"]
         # A sum is finite only if each term is. Sums of squares are the quickest to get.
-        terms = [self._square(x) if x.shape else self._within(x, 6) for x in op.operands]
+        terms = [self._square(x) if x.shape else self._spell(x) for x in op.operands]
         sums = [" + ".join(terms[k : k + 12]) for k in range(0, len(terms), 12)]
         return [f"if not {self._global(math.isfinite)}({total}): raise {error}" for total in sums]
 
     def _overwrite(self, op: Var, buffer: Var) -> str:
-        function, target = op.primitive.function, self._texts[buffer][0]
+        function, target = op.primitive.function, self._texts[buffer]
         others = [x for x in op.args if x is not buffer]
         if op.name == buffer.name or op.primitive is assigned:
-            self._texts[op] = target, ATOM
+            self._texts[op] = target
         if op.primitive is assigned:
-            return f"{target}[{self._index(op.params['index'])}] = {self._spell(op.args[1])[0]}"
+            return f"{target}[{self._index(op.params['index'])}] = {self._spell(op.args[1])}"
         signs = (np.add, np.multiply, *(np.subtract, np.divide) * (op.args[0] is buffer))
         if op in self._texts and len(others) == 1 and function in signs:
-            return f"{target} {OPERATORS[function].text.split()[1]}= {self._spell(others[0])[0]}"
+            return f"{target} {OPERATORS[function].text.split()[1]}= {self._spell(others[0])}"
         return self._call(function, op.args, {"out": buffer})
 
     def _square(self, x: Var) -> str:
-        name = self._within(x, ATOM)
+        name = self._spell(x)
         return f"{name}.dot({name})" if len(x.shape) == 1 else self._call(np.vdot, (x, x))
 
     def _define(self, var: Var) -> str:
         is_reused = self._spare and not var.name
         name = self._spare.pop() if is_reused else self._identifier(var.name or "t")
-        self._texts[var] = name, ATOM
+        self._texts[var] = name
         return name
 
-    def _expression(self, op: Var) -> Text:
+    def _expression(self, op: Var) -> str:
         primitive, args = op.primitive, op.args
         if primitive.function in OPERATORS and not op.params:
             is_operator = primitive.forward is not primitive.function  # or else the same as one
             if is_operator or (op.shape and list not in map(type, args)):
                 primitive = OPERATORS[primitive.function]
         if isinstance(primitive, Spelled):
-            parts = [self._within(x, primitive.needs[i > 0]) for i, x in enumerate(args)]
-            text = primitive.text.format(*parts, *map(self._global, primitive.uses))
-            return text, primitive.binding
+            return primitive.text.format(
+                *map(self._spell, args), *map(self._global, primitive.uses)
+            )
         if primitive in (getitem, part_of):
             tail = f"[{self._index(op.params.get('index', args[-1]))}]"
         elif type(primitive) is Method:
             tail = f".{primitive.name}({self._arguments(args[1:], op.params)})"
         else:
-            return self._call(primitive.forward, args, op.params, primitive.name), ATOM
-        return self._within(args[0], ATOM) + tail, ATOM
+            return self._call(primitive.forward, args, op.params, primitive.name)
+        return self._spell(args[0]) + tail
 
     def _call(self, function: Any, args: Any, kwargs: Any = None, title: str = "") -> str:
         return f"{self._global(function, title)}({self._arguments(args, kwargs or {})})"
 
     def _arguments(self, args: Any, kwargs: Any) -> str:
         named = [
-            f"{k}={self._spell(x)[0]}" if _is_identifier(k) else f"**{self._spell({k: x})[0]}"
+            f"{k}={self._spell(x)}" if _is_identifier(k) else f"**{self._spell({k: x})}"
             for k, x in kwargs.items()
         ]
-        return ", ".join([*(self._spell(x)[0] for x in args), *named])
+        return ", ".join([*(self._spell(x) for x in args), *named])
 
     def _index(self, index: Any) -> str:
         if type(index) is tuple and index:
             return ", ".join(map(self._index, index))
         if type(index) is not slice:
-            return self._spell(index)[0]
+            return self._spell(index)
         bounds = [
-            "" if x is None else self._spell(x)[0] for x in (index.start, index.stop, index.step)
+            "" if x is None else self._spell(x) for x in (index.start, index.stop, index.step)
         ]
         return ":".join(bounds if bounds[2] else bounds[:2])
 
-    def _within(self, x: Any, binding: int) -> str:
-        text, own = self._spell(x)
-        return text if own >= binding else f"({text})"
-
-    def _spell(self, x: Any) -> Text:
+    def _spell(self, x: Any) -> str:
         kind = type(x)
         if kind is Var:
             return self._texts[x]
         if x is None or x is ... or kind in (bool, int) or (kind is float and math.isfinite(x)):
-            return "..." if x is ... else repr(x), 7 if repr(x).startswith("-") else ATOM
+            return "..." if x is ... else f"({x!r})" if repr(x).startswith("-") else repr(x)
         if kind is str and x.isascii() and x.isalnum():
-            return repr(x), ATOM
+            return repr(x)
         if kind in (tuple, list):
-            items = ", ".join(self._spell(item)[0] for item in x)
-            return f"[{items}]" if kind is list else f"({items}{',' * (len(x) == 1)})", ATOM
+            items = ", ".join(self._spell(item) for item in x)
+            return f"[{items}]" if kind is list else f"({items}{',' * (len(x) == 1)})"
         if kind is dict:
-            pairs = (f"{self._spell(k)[0]}: {self._spell(item)[0]}" for k, item in x.items())
-            return f"{{{', '.join(pairs)}}}", ATOM
-        return self._global(x), ATOM
+            pairs = (f"{self._spell(k)}: {self._spell(item)}" for k, item in x.items())
+            return f"{{{', '.join(pairs)}}}"
+        return self._global(x)
 
     def _global(self, x: Any, title: str = "") -> str:
         which = key(x) if type(x) is np.ndarray else x if callable(x) else id(x)
@@ -210,6 +211,15 @@ class Source:
                 values = np.array2string(np.asarray(x), threshold=8, edgeitems=2, precision=6)
                 lines.append(f"# {name}: {x.dtype} {' '.join(values.split())}")
         return lines[:40]
+
+
+def tidied(text: str) -> str:
+    """Return a source's text without the brackets that it does not need."""
+
+    def tidy(statement: re.Match[str]) -> str:
+        return ast.unparse(ast.parse(statement[0])).replace("\n   ", "")
+
+    return re.sub(r"(?<=\n    )[^#].*", tidy, text)
 
 
 def _is_identifier(name: str, is_new: bool = False) -> bool:
@@ -243,7 +253,7 @@ def _nesting(program: Program) -> tuple[set[Var], dict[Var, int]]:
     for op in program.ops:
         size[op] = n = 1 + sum([size[x] for x in op.operands if x in nested])
         if uses[op] == 1 and n < _LONGEST and (user[op].phase == op.phase or n == 1):
-            is_buffer = op.shape and is_fresh(op) and (can_overwrite(op) or can_overwrite(user[op]))
+            is_buffer = op.shape and op.is_fresh and (can_overwrite(op) or can_overwrite(user[op]))
             if not (op.name or op.has_effects or is_buffer):
                 nested.add(op)
     time = {results: len(program.ops)}
