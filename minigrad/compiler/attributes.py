@@ -41,9 +41,13 @@ def attributes(x: Any) -> dict[str, Any]:
     return found
 
 
-def attribute_code(cls: type, code: str, name: str) -> str:
-    """Return the source for an attribute. Assigning to it runs no `__setattr__`, but on a slot."""
-    return f"{code}.{name}" if name in _slots(cls) else f"{code}.__dict__[{name!r}]"
+def target_of(box: Sandbox, cls: Any, code: str, name: str) -> str:
+    """Return the source by which an attribute is assigned, past any code of its class."""
+    if name not in _slots(cls):
+        return f"{code}.__dict__[{name!r}]"
+    if (cls.__setattr__, cls.__delattr__) != (object.__setattr__, object.__delattr__):
+        box.trace.fail(f"sets the slot {cls.__name__}.{name}, which a __setattr__ guards")
+    return f"{code}.{name}"
 
 
 class Attributes:
@@ -53,7 +57,7 @@ class Attributes:
         self.box, self.x, self.twin, self.code, self.path = box, x, twin, code, path
         self.is_given = is_given and isinstance(x, Tensor | Node)
         self.seen, self.before = set[str](), dict[str, Any]()
-        box.spaces.append(Space(x, code, path, self.before, self._now, self._code))
+        box.spaces.append(Space(x, code, path, self.before, self._now, self._target, home=_dict(x)))
         if isinstance(x, Tensor):
             # A write to a tensor tells its views, and so this one that poses as such.
             alarm = SimpleNamespace(expire=partial(box.changed_tensors.append, code))
@@ -77,9 +81,15 @@ class Attributes:
             return f"{self.code}.{name}"
         return f"{self.box.guards.local(f'{self.code}.__dict__')}[{name!r}]"
 
+    def _target(self, name: str) -> str:
+        is_slot = name in _slots(type(self.x))
+        return target_of(self.box, type(self.x), self.code, name) if is_slot else self._code(name)
+
     def load(self, name: str) -> None:
-        if name in self.seen:
-            return
+        if name not in self.seen:
+            self.box.untraced(self._load, name)
+
+    def _load(self, name: str) -> None:
         self.seen.add(name)
         x, guards, own = self.x, self.box.guards, _dict(self.twin)
         if name in _WHOLE:
@@ -152,5 +162,5 @@ class Attributes:
         member = vars(owner)[name] if owner and is_librarys(owner) else MISSING
         if type(member) is FunctionType and not is_library(member.__globals__.get("__name__")):
             self.box.trace.fail(f"calls {kind.__name__}.{name}, which has been patched")
-        if name in ("forward", "training") and member is not MISSING:
+        if type(member) in (FunctionType, bool):
             guards.require_same(f"{guards.const(kind)}.{name}", getattr(kind, name))

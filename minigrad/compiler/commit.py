@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.attributes import attribute_code, attributes
+from minigrad.compiler.attributes import attributes, target_of
 from minigrad.compiler.graphs import Graph, Result, recipe_for
 from minigrad.compiler.program import Var, mapped, owners
 from minigrad.compiler.purity import has_plain_objects, is_constant
@@ -36,9 +36,10 @@ class Commit:
         self._writable, self._sealed = set[str](), set[str]()
         self.stores: list[str] = []
         self.changed_types: set[type] = {list, deque} if any(x for _, x in box.logs) else set()
-        self.written: list[str] = []  # the arrays from outside that get new entries
+        self.written: dict[str, Any] = {}  # the names of outer arrays that get new entries, by code
         self._built: dict[int, tuple[str, Any]] = {}
-        self._lines: list[str] = []
+        self._lines, self._blanks = list[str](), list[str]()
+        self._homes = Counter(map(_home, box.spaces))
         self._arrays: dict[int, list[tuple[str, Tracer]]] = defaultdict(list)  # by root
         self._plain: dict[int, np.ndarray] = {}  # by the owner of the memory
         self._tracked: dict[Node, str] = {}
@@ -48,15 +49,19 @@ class Commit:
         appends = [f"{code}.append({self._build(x)})" for code, added in box.logs for x in added]
         for space in box.spaces:
             self._store(space)
-        for var, (_, code, tracer) in box.inputs.items():
+        for var, (x, code, tracer) in box.inputs.items():
+            if type(x) is np.ndarray and x.flags.writeable != tracer.is_writable:
+                box.trace.fail(f"sets the flags of {var.name}")
             if tracer.written:
                 self._store_entries(var, code, tracer)
         self.stores += [f"if {code}.views: {code}.expire_views()" for code in box.changed_tensors]
         self.stores += appends
-        objects, self._lines = self._lines, []
-        self._build_graph()
-        views = self._build_arrays()
-        self.builds = [*self._own_memory(), *views, *self._lines, *objects]
+        # Each part is found through the one before it, but must be made ahead of that.
+        for part in self._build_graph, self._build_arrays:
+            later, self._lines = self._lines, []
+            part()
+            self._lines += later
+        self.builds = [*self._own_memory(), *self._blanks, *self._lines]
 
     def _store(self, space: Space) -> None:
         now, before, kind = space.now(), space.before, type(space.original)
@@ -67,6 +72,8 @@ class Commit:
         is_rearranged = bool(base) and kept != [*before]
         if not (changes or is_rearranged or len(now) != len(before)):
             return
+        if self._homes[_home(space)] > 1:
+            self.box.trace.fail(f"changes {space.path}, whose __dict__ it also reaches another way")
         self.changed_types.add(kind)
         self._action = f"sets a part of {space.path or 'a module'} to"
         if is_rearranged or not all(key in before or is_constant(key) for key in changes):
@@ -87,14 +94,15 @@ class Commit:
             )
         _name(tracer, "new", var)
         name = f"entries{len(self.written)}"
-        self.written.append(code)
+        self.written[code] = var.name
         self.outputs[name] = tracer.variable
         self.stores.append(f"{code}[...] = {name}")
 
     def _new(self, x: Any, code: str | None) -> str:
-        self._built[id(x)] = (name := f"b{len(self._built)}"), x
-        self._lines += [f"{name} = {code}"] if code else []
-        return name
+        if id(x) not in self._built:  # or else one of its parts has led back to it
+            self._built[id(x)] = (name := f"b{len(self._built)}"), x
+            self._lines += [f"{name} = {code}"] if code else []
+        return self._built[id(x)][0]
 
     def _build(self, x: Any) -> str:
         """Return the source for the real counterpart of `x`."""
@@ -104,13 +112,21 @@ class Commit:
         if id(x) in self._built:
             return self._built[id(x)][0]
         if kind is Tracer:
-            self._arrays[id(x.root)].append((name := self._new(x, None), x))
+            name = self._new(x, None)
+            if x.is_number():
+                self.outputs[name] = x.variable
+            else:
+                self._arrays[id(x.root)].append((name, x))
             return name
         if kind is np.ndarray and not x.dtype.hasobject:
+            if any(np.may_share_memory(x, lent) for lent in self.box.trace.lent):
+                self.box.trace.fail(f"{self._action} an array that has passed through plain code")
             owner = id(x if x.base is None else x.base)
             if x.flags.writeable and self._plain.setdefault(owner, x) is not x:
                 self.box.trace.fail(f"{self._action} two views of one constant array")
             return self._new(x, self._const(x) + ".copy('K')" * x.flags.writeable)
+        if kind is slice:
+            return self._call(slice, *map(self._build, (x.start, x.stop, x.step)))
         if is_constant(x) or x is LITERAL:
             return self._const(x)
         if issubclass(kind, Flag):  # a combination
@@ -141,9 +157,10 @@ class Commit:
             self.box.trace.fail(f"{self._action} a new {cls.__name__}, which it cannot make again")
         if isinstance(x, Leaf):
             x.current()
-        name = self._new(x, self._call(base.__new__, self._const(cls)))
+        name = self._new(x, None)
+        self._blanks.append(f"{name} = {self._call(base.__new__, self._const(cls))}")
         for key, member in attributes(x).items():
-            self._lines.append(f"{attribute_code(cls, name, key)} = {self._build(member)}")
+            self._lines.append(f"{target_of(self.box, cls, name, key)} = {self._build(member)}")
         if isinstance(x, Tensor):
             self._lines += [f"{name}.views = None", *[f"{name}.watch()"] * bool(x.source)]
         return name
@@ -156,9 +173,8 @@ class Commit:
                 parts = str(numbers[node]), self._build(node.value), self._build(node.grad)
                 self._lines.append(f"{name} = {self._call(Result, graph, *parts)}")
 
-    def _build_arrays(self) -> list[str]:
+    def _build_arrays(self) -> None:
         """A view stays one wherever that could show: in an array from outside, or another view."""
-        lines = []
         for number, group in enumerate(self._arrays.values()):
             root, name = group[0][1].root, f"root{number}"
             outer = self.box.twins.get(id(root))
@@ -172,12 +188,20 @@ class Commit:
                     self.outputs[name] = x.variable
                     (self._writable if x.is_writable else self._sealed).add(name)
                 continue
+            made = {id(root): name}
             for view, x in group:
-                if any(step is self.box.trace.lost_way for step in x.route()):
-                    self.box.trace.fail("keeps a view that np.einsum or the like has made")
-                route = self._const(mapped(self.box.trace.shaping, x.route()))
-                lines.append(f"{view} = {self._call(follow, route, name)}")
-        return lines
+                self._lines.append(f"{view} = {self._view(x, made)}")
+
+    def _view(self, x: Tracer, made: dict[int, str]) -> str:
+        """Views share their parents, since a leaf watches its `.data` only while that is alive."""
+        if id(x) not in made:
+            _, parent, step = x.source
+            if step is self.box.trace.lost_way:
+                self.box.trace.fail("keeps a view that np.einsum or the like has made")
+            route = self._build(mapped(lambda part: part, (step,)))
+            code = self._call(follow, route, self._view(parent, made))
+            made[id(x)] = self._new(object(), code)
+        return made[id(x)]
 
     def _own_memory(self) -> Iterator[str]:
         """Copy each output that a write could reach by another way."""
@@ -191,9 +215,15 @@ class Commit:
                 outer = {x for x in of(var) if x.primitive is None}
                 is_shared = outer or any(sharers[x] > 1 for x in of(var))
                 if is_shared if name in self._writable else not outer <= self.box.sealed:
+                    # With another layout, a reshape that copied here might have been a view.
+                    self.box.trace.uses_layouts |= name in self._writable and len(of(var)) > 1
                     yield f"{name} = {name}.copy('K')"
                 if name in self._sealed:
                     yield self._call(seal, name)
+
+
+def _home(space: Space) -> int:
+    return id(space.original if space.home is None else space.home)
 
 
 def _name(x: Any, prefix: str, old: Any) -> None:

@@ -47,11 +47,10 @@ class Compiled:
         step, self._credit = self.__wrapped__, self._credit + 0.01
         if self._credit < 1:
             if not self._why_eager:
-                lists = ", ".join(sorted(self._experience.read))
+                cause, line = self._experience.cause
                 self._complain(
-                    f"the step was traced {FREE_TRACES} times, and meets ever new shapes, objects "
-                    f"or settings{f', such as the length of {lists}' * bool(lists)}. "
-                    "Pass what changes as array or float arguments"
+                    f"the step was traced {FREE_TRACES} times, since {cause} keeps changing. "
+                    f"Pass what changes as array or float arguments{line}"
                 )
             return step(*args, **kwargs)
         run = self._traced(args, kwargs)
@@ -77,15 +76,13 @@ class Compiled:
             was_collecting = gc.isenabled()
             gc.disable()
             try:
-                while (
-                    type((run := Run(self.__wrapped__, args, kwargs, self._experience)).problem)
-                    is Retrace
-                ):
-                    pass
+                while True:
+                    run = Run(self.__wrapped__, args, kwargs, self._experience)
+                    if type(run.problem) is not Retrace:
+                        return run
             finally:
                 if was_collecting:
                     gc.enable()
-        return run
 
     def _complain(self, problem: str) -> None:
         if self._strict:

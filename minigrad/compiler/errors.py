@@ -5,6 +5,14 @@ import linecache
 import os
 import sys
 import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from types import SimpleNamespace
+from typing import Any
+
+from minigrad.core.primitive import interpreter
 
 _STANDARD_LIBRARY = os.path.dirname(linecache.__file__)
 # These only pass on what their caller asked for, as `if tensor:` does.
@@ -32,8 +40,34 @@ class Abandon(BaseException):
     """Ends a trace, past the step's own `except Exception`."""
 
 
+def _stop_at_warning(text: str) -> None:
+    if trace := interpreter():
+        trace.give_up(f"it warns: {text}")
+    if _stops_at_warnings.get():
+        raise RunEagerly(text)
+
+
+_stops_at_warnings = ContextVar("stops_at_warnings", default=False)
+# All threads share the filters. Python asks this one's pattern about each warning.
+_FILTER = "error", SimpleNamespace(match=_stop_at_warning), Warning, None, 0
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Leave a call that warns to the engine. `simplefilter` would make old warnings show again."""
+    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    filters.insert(0, _FILTER)
+    token = _stops_at_warnings.set(True)
+    try:
+        yield
+    finally:
+        _stops_at_warnings.reset(token)
+        with suppress(ValueError):
+            filters.remove(_FILTER)
+
+
 def is_library(module: str | None) -> bool:
-    package = (module or "").partition(".")[0]
+    package = str(module).partition(".")[0]
     if package in sys.stdlib_module_names:  # unless it is the user's own code.py or profile.py
         file = getattr(sys.modules.get(package), "__file__", None) or ""
         return not file.endswith(".py") or file.startswith(_STANDARD_LIBRARY)

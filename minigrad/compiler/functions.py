@@ -1,13 +1,11 @@
 """The twins of functions and modules: the same code, with variables of their own."""
 
 import builtins
-from contextvars import Context
 from functools import partial
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from minigrad.compiler.errors import is_library
-from minigrad.compiler.program import mapped
 from minigrad.compiler.purity import (
     CALLED,
     deleted_globals,
@@ -56,7 +54,7 @@ class Globals(dict[str, Any]):
         return self._box.visit_fixed(vars(builtins)[name], name)
 
     def _imported(self, name: str, _: Any, __: Any, names: Any, level: int) -> Any:
-        module = Context().run(__import__, name, self._real, None, names, level)
+        module = self._box.untraced(__import__, name, self._real, None, names, level)
         return self._box.visit_fixed(module, name)
 
 
@@ -69,6 +67,8 @@ def module_twin(box: Sandbox, module: ModuleType, code: str, path: str) -> Any:
                 return {key: getattr(self, key) for key in vars(module) if key[:2] != "__"}
             if name in vars(module) or name in variables:
                 return variables.get(name, None, f"{path}.")
+            lacks = f"not {box.guards.call(hasattr, code, repr(name))}"
+            box.guards.require(lacks, unless=box.untraced(hasattr, module, name))
             place = box.guards.call(getattr, code, repr(name))  # it may load on first use
             return box.visit(getattr(module, name), place, f"{path}.{name}")
 
@@ -88,20 +88,18 @@ def function_twin(box: Sandbox, f: FunctionType, code: str, path: str) -> Any:
     guards.require_same(f"{code}.__code__", f.__code__)  # as %autoreload replaces it
     if is_loose := code not in guards.constants:
         guards.require_same(f"{code}.__globals__", f.__globals__)
-    cells, unfilled = [], []
+    cells = []
     for i, cell in enumerate(f.__closure__ or ()):
         place = guards.local(f"{code}.__closure__[{i}]") if is_loose else guards.const(cell)
-        if id(cell) not in box.known:
-            box.register(cell, place, CellType())
-            unfilled.append((cell, place, f.__code__.co_freevars[i]))
-        cells.append(box.visit(cell, place, path))
+        twin_of = box.visit if id(cell) in box.known else partial(_cell_twin, box)
+        cells.append(twin_of(cell, place, f.__code__.co_freevars[i]))
+    if id(f) in box.known:  # a cell has led back here
+        return box.visit(f, code, path)
     variables = Globals.of(box, f.__globals__) if is_users else f.__globals__
     for name in deleted_globals(f.__code__):  # Python deletes one without reading it
         variables.get(name)
     twin = box.register(f, code, FunctionType(f.__code__, variables, closure=tuple(cells)))
     twin.__name__, twin.__module__ = f.__name__, f.__module__
-    for cell, place, name in unfilled:  # only now, since a cell may lead back to the function
-        _fill_cell(box, cell, place, name)
     for name in "__defaults__", "__kwdefaults__":
         if defaults := getattr(f, name):
             setattr(twin, name, box.visit(defaults, f"{code}.{name}", f"{path}.{name}"))
@@ -109,23 +107,13 @@ def function_twin(box: Sandbox, f: FunctionType, code: str, path: str) -> Any:
     return twin
 
 
-def _fill_cell(box: Sandbox, cell: CellType, code: str, path: str) -> None:
-    twin, target = box.twin(cell), f"{code}.cell_contents"
+def _cell_twin(box: Sandbox, cell: CellType, code: str, path: str) -> Any:
+    twin, target = box.register(cell, code, CellType()), f"{code}.cell_contents"
     for x in _contents(cell).values():
         twin.cell_contents = box.visit(x, target, path)
     box.watch(cell, code, path, partial(_contents, twin), lambda _: target)
+    return twin
 
 
 def _contents(cell: CellType) -> dict[str, Any]:
     return {} if cell == CellType() else {"": cell.cell_contents}
-
-
-def cached_twin(box: Sandbox, f: Any, code: str, path: str) -> Any:
-    """Each replay asks an `lru_cache` too, which runs its function only once."""
-
-    def call(*args: Any, **options: Any) -> Any:
-        args, options = mapped(lambda x: box.original(box.trace.shaping(x)), (args, options))
-        place = f"{code}(*{box.guards.const(args)}, **{box.guards.const(options)})"
-        return box.visit(Context().run(f, *args, **options), place, f"{path}()")
-
-    return call

@@ -1,8 +1,9 @@
 """The twins of classes and their objects, and the choice among all kinds of twin."""
 
 import abc
+from contextlib import suppress
 from enum import Enum
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, partial
 from types import (
     BuiltinMethodType,
     FunctionType,
@@ -17,7 +18,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler.attributes import Attributes
-from minigrad.compiler.functions import cached_twin, function_twin, module_twin
+from minigrad.compiler.errors import Abandon
+from minigrad.compiler.functions import function_twin, module_twin
 from minigrad.compiler.purity import Unknown, has_plain_objects, is_librarys
 from minigrad.compiler.sandbox import MISSING, Sandbox
 from minigrad.engine.custom import Custom
@@ -33,7 +35,7 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
     property: ("fget", "fset", "fdel"),
 }
 _NOT_COPIED = "__dict__", "__weakref__", "__slots__", "__init_subclass__", "__del__", "_abc_impl"
-_CACHED = type(lru_cache(print))
+_HIDE_CODE = type(np.sum), type(cache(print))
 
 
 def twin_of(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
@@ -43,8 +45,6 @@ def twin_of(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
     def part(name: str) -> Any:
         return box.visit(getattr(x, name), f"{code}.{name}", path)
 
-    if kind is FunctionType and x.__code__.co_qualname == "singledispatch.<locals>.dispatch":
-        return box.register(x, code, cached_twin(box, x, code, path))
     if kind is FunctionType:
         return function_twin(box, x, code, path)
     if issubclass(kind, ModuleType):
@@ -64,15 +64,13 @@ def twin_of(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
         (twin := cached_property(part("func"))).attrname = x.attrname
     elif kind is BuiltinMethodType and not isinstance(x.__self__, ModuleType):
         twin = partial(_call_method, part("__self__"), part("__name__"))
-    elif kind is _CACHED:
-        twin = cached_twin(box, x, code, path)
     elif kind is Custom:  # its functions get real arrays, but for a rule that is differentiated
         twin, code = Custom(*x.parts), box.guards.require_same(code, x)
         vars(twin)["on_tensors"] = partial(box.visit_fixed, path=path)
     elif issubclass(kind, Node) and kind is not Leaf and x.tracked:
 
         def value() -> Any:  # all that `detach` needs
-            tracer = box.input(x.current(), f"{code}.current()", path, is_varying=True)
+            tracer = box.input(box.untraced(x.current), f"{code}.current()", path, is_varying=True)
             box.sealed.add(tracer.variable)
             return tracer
 
@@ -129,12 +127,20 @@ def _class_twin(box: Sandbox, cls: type, code: str) -> Any:
                 x = box.visit(x, f"{place}[{name!r}]", f"{cls.__name__}.{name}")
             setattr(twin, name, x)
     abc.update_abstractmethods(twin)
+    if "__del__" in members:
+        twin.__del__ = lambda x: _finalise(box, x)
 
     def now() -> dict[str, Any]:
         return {k: x for k, x in vars(twin).items() if k.isidentifier() and k[:2] != "__"}
 
     box.watch(cls, code, cls.__name__, now, f"{code}.{{}}".format)
     return twin
+
+
+def _finalise(box: Sandbox, x: Any) -> None:
+    if id(x) not in box.twins:
+        with suppress(Abandon):  # the trace keeps the problem
+            box.trace.fail(f"finalises a {type(x).__name__}")
 
 
 def _enum_twin(box: Sandbox, cls: Any, code: str, bases: tuple[type, ...]) -> Any:
@@ -160,7 +166,7 @@ def _object_twin(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> 
     reads = (getattr(kind, name, None) for name in ("__getitem__", "__setitem__", "__iter__"))
     hides_items = base in (tuple, list, dict) and FunctionType in map(type, reads)
     is_table = hasattr(kind, "__array__") and not issubclass(kind, Tensor)
-    if hides_items or is_table or kind is type(np.sum) or not has_plain_objects(kind):
+    if hides_items or is_table or kind in _HIDE_CODE or not has_plain_objects(kind):
         return MISSING
     if is_librarys(kind):
         made = (twin for twin, real in box.real_classes.items() if real is kind)

@@ -74,8 +74,15 @@ def _is_still(x: Any, value: Any, error: type[Exception]) -> bool:
     return bool(identical.forward(np.asarray(x), np.asarray(value)))
 
 
-# A program raises `error` if this is false. For any other CHECK it raises RunEagerly.
+def form_of(x: Any) -> Any:
+    if isinstance(x, tuple | list):
+        return [*map(form_of, x)]
+    return type(x), getattr(x, "shape", ()), getattr(x, "dtype", None)
+
+
+# A program raises `error` if one of these is false, and RunEagerly for any other CHECK.
 is_still = Primitive(_is_still, kind=Kind.CHECK)
+has_form = Primitive(lambda x, form, error: form_of(x) == form, kind=Kind.CHECK, name="has_form")
 part_of = Primitive(operator.getitem, kind=Kind.VIEW, name="part")  # of a tuple of results
 
 

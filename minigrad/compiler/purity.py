@@ -2,7 +2,6 @@
 
 import dis
 import math
-import operator
 import re
 import sys
 from argparse import Namespace
@@ -10,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from functools import lru_cache, partial, partialmethod, wraps
 from itertools import pairwise
+from operator import attrgetter, itemgetter
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -23,7 +23,8 @@ from minigrad.core.primitive import Primitive, interpreter
 from minigrad.engine.tensor import Tensor, is_tracked
 
 ATOMS = {type(None), bool, int, float, complex, str, bytes, range, type(...), type(NotImplemented)}
-_IMMUTABLE = slice, np.dtype, np.ufunc, re.Pattern, operator.attrgetter, operator.itemgetter
+_SCALARS = np.number, np.bool_, np.character, np.datetime64  # np.void may be a view
+_IMMUTABLE = slice, np.dtype, np.ufunc, re.Pattern, attrgetter, itemgetter, *_SCALARS
 _PURE = re.compile(
     r"_?(builtins|c?math|operator|itertools|functools|collections|abc|numbers|typing|types|copy"
     r"|dataclasses|contextlib|enum|re|string|bisect|heapq|minigrad|numpy(?!\.random|\.testing)"
@@ -55,7 +56,7 @@ def is_pure(x: Any) -> bool:
 def is_constant(x: Any) -> bool:
     """Tell whether `x` can neither change, nor lead to anything that can."""
     kind = type(x)
-    if kind in ATOMS or kind is object or issubclass(kind, (*_IMMUTABLE, np.generic)):
+    if kind in ATOMS or kind in (object, type(sys.float_info)) or issubclass(kind, _IMMUTABLE):
         return kind is not np.ufunc or x.types != ["O" * x.nin + "->" + "O" * x.nout]
     if issubclass(kind, Primitive):
         return not x.has_effects
@@ -155,6 +156,18 @@ def _of_real(function: Any, x: Any, *args: Any) -> Any:
     return function(value_of(x), *args)
 
 
+def _is_instance(x: Any, classes: Any) -> bool:
+    """Only the real classes know what `ABC.register` was told."""
+    real = interpreter().original
+    return isinstance(x := value_of(x), classes) or isinstance(real(x), mapped(real, classes))
+
+
+def _attribute(x: Any, name: str, *default: Any) -> Any:
+    """A stand-in has special methods that its value may lack."""
+    is_lacking = type(x) is Tracer and not hasattr(x.known, name)
+    return getattr(x.known if is_lacking else x, name, *default)
+
+
 def _new_array(function: Any, *args: Any, **options: Any) -> Any:
     """Make an array into which traced values may be written."""
     if Tracer not in map(type, unnest([*args, *options.values()])):
@@ -173,20 +186,16 @@ def _mean(a: Any, *args: Any, **options: Any) -> Any:
     return np.mean(array(a) if is_traced else a, *args, **options)
 
 
-def _seeded(seed: Any = None) -> Any:
-    if seed is None:
-        interpreter().fail("calls np.random.default_rng() without a seed")
-    return np.random.default_rng(mapped(settled_count, seed))
-
-
 _MATH = [f for f in vars(math).values() if type(f) is BuiltinFunctionType]
-_MAKERS = np.array, np.asarray, np.asanyarray, np.zeros, np.ones, np.empty, np.full, np.eye
+_CONVERTERS = np.array, np.asarray, np.asanyarray, np.ascontiguousarray
+_MAKERS = *_CONVERTERS, np.zeros, np.ones, np.empty, np.full, np.eye, np.identity
 # Forms of these functions that know about stand-ins, by id.
 REPLACED: dict[int, Any] = {
     **{id(f): partial(_on_numbers, f) for f in (min, max, *_MATH)},
-    **{id(f): partial(_of_real, f) for f in (isinstance, hasattr, callable)},
+    **{id(f): partial(_of_real, f) for f in (hasattr, callable)},
     **{id(f): partial(_new_array, f) for f in _MAKERS},
-    id(np.random.default_rng): _seeded,
+    id(isinstance): _is_instance,
+    id(getattr): _attribute,
     id(np.mean): _mean,
 }
 # The same for classes, which are replaced only where they are called.

@@ -2,15 +2,13 @@
 
 import contextvars
 import inspect
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from minigrad.compiler.commit import Commit
-from minigrad.compiler.errors import Abandon, CompileError, Retrace, RunEagerly
+from minigrad.compiler.errors import Abandon, CompileError, Retrace, RunEagerly, without_warnings
 from minigrad.compiler.guards import are_apart, are_distinct
 from minigrad.compiler.numpy_code.back_end import code_for
 from minigrad.compiler.objects import twin_of
@@ -18,7 +16,7 @@ from minigrad.compiler.optimise import live
 from minigrad.compiler.program import Program
 from minigrad.compiler.sandbox import Experience, Sandbox
 from minigrad.compiler.trace import STRICT, faults_watched
-from minigrad.core.primitive import INTERPRETER, interpreter
+from minigrad.core.primitive import INTERPRETER
 from minigrad.core.shared import ERRSTATE, SHARED, shared
 from minigrad.engine.recording import is_recording, open_pauses
 from minigrad.engine.tensor import Tensor
@@ -29,28 +27,6 @@ from minigrad.seeding import generator
 Replay = Callable[[Any, Any], Any]
 
 
-class _InATrace(type):
-    """Any warning is a subclass of this in a thread that is tracing, and in no other."""
-
-    def __subclasscheck__(cls, other: type) -> bool:
-        if trace := interpreter():
-            trace.problem = trace.problem or RunEagerly(f"it gives a {other.__name__}")
-        return trace is not None
-
-
-_TracedWarning: Any = _InATrace("TracedWarning", (Warning,), {})
-
-
-@contextmanager
-def _without_warnings() -> Iterator[None]:
-    warnings.simplefilter("error", _TracedWarning)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):
-            warnings.filters.remove(("error", None, _TracedWarning, None, 0))  # type: ignore[attr-defined]
-
-
 class Run:
     """One traced call. If it has a `problem`, its replay only tells when that would recur."""
 
@@ -59,7 +35,7 @@ class Run:
         self.source: Callable[[], str] = str
         self.guards, trace = self.box.guards, self.box.trace
         try:
-            with _without_warnings():
+            with without_warnings():
                 commit = contextvars.copy_context().run(self._trace, step, args, kwargs)
         except (Abandon, Exception) as error:
             trace.problem = trace.problem or error  # type: ignore[assignment]
@@ -143,7 +119,8 @@ def _guard_aliases(box: Sandbox, commit: Commit) -> None:
     if commit.written:
         ordered = {code: arrays[code] for code in commit.written} | arrays
         if not are_apart(len(commit.written), *ordered.values()):
-            box.trace.fail("writes to an array that shares memory with another one from outside")
+            names = " or ".join(commit.written.values()).replace("._window", ".data")
+            box.trace.fail(f"writes to {names}, which shares memory with another outer array")
         guards.require(guards.call(are_apart, str(len(commit.written)), *ordered))
         guards.require(" and ".join(f"{code}.flags.writeable" for code in commit.written))
     for x, code, _ in [*box.known.values()] if box.changed_tensors else ():

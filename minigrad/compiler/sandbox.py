@@ -9,19 +9,21 @@ import copy
 import weakref
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.compiler.errors import Retrace, RunEagerly
+from minigrad.compiler.errors import Retrace, RunEagerly, users_line
 from minigrad.compiler.guards import Guards, are_identical
 from minigrad.compiler.program import Method
 from minigrad.compiler.purity import ATOMS, REPLACED, Unknown, is_constant
 from minigrad.compiler.trace import Trace
 from minigrad.compiler.tracer import Tracer
 from minigrad.core.kinds import Kind
+from minigrad.core.primitive import interpreter
 from minigrad.state.contents import holds_model
 
 MISSING: Any = object()
@@ -46,22 +48,25 @@ class Space(NamedTuple):
     now: Callable[[], Mapping[Any, Any]]
     target: Callable[[Any], str]  # the source for one of them
     has_items: bool = False
+    home: Any = None  # the dict that holds them, if that is not the original itself
 
 
 @dataclass
 class Experience:
     """What earlier traces have shown. A thing is taken for a constant until it has changed."""
 
-    first_seen: dict[Any, Any] = field(default_factory=dict)
+    last_seen: dict[Any, Any] = field(default_factory=dict)
     moving: set[Any] = field(default_factory=set)
     read: set[str] = field(default_factory=set)  # the paths of growing lists that are no mere logs
     tests_identity: bool = False
+    cause: tuple[str, str] = "a setting, layer or function", ""  # of the last trace, and its line
 
 
 class Sandbox:
     def __init__(self, experience: Experience, twin_of: Callable[..., Any]) -> None:
         self.experience, self._twin_of = experience, twin_of
-        self.guards, self.trace = Guards(), Trace(self.original, self.twin)
+        self.assume = partial(self.has_moved, is_assumed=True)  # for what needs a new trace
+        self.guards, self.trace = Guards(), Trace(self.original, self.twin, self.assume)
         self.trace.tests_identity = experience.tests_identity
         self.known: dict[int, Known] = {}  # by the original's id
         self.twins: dict[int, Known] = {}  # by the twin's
@@ -74,7 +79,7 @@ class Sandbox:
         self.globals: dict[int, Any] = {}  # by the id of a module's variables
         self.real_classes: dict[type, type] = {}  # by twin
         self.loaders: dict[int, Any] = {}  # of attributes, by the twin's id
-        self._visits = Counter[str]()
+        self._visits, self._outside = Counter[str](), copy_context()
 
     def original(self, twin: Any) -> Any:
         known = self.twins.get(id(twin))
@@ -84,18 +89,27 @@ class Sandbox:
         known = self.known.get(id(original))
         return known.twin if known else original
 
-    def has_moved(self, path: str, sign: Any) -> bool:
+    def has_moved(self, path: str, sign: Any, is_assumed: bool = False) -> bool:
         """Tell whether this sign has ever differed from that at the same place in another trace."""
         self._visits[path] += 1
-        if self.experience.first_seen.setdefault(place := (path, self._visits[path]), sign) != sign:
-            self.experience.moving.add(place)
-        return place in self.experience.moving
+        place, experience = (path, self._visits[path]), self.experience
+        if experience.last_seen.setdefault(place, sign) != sign:
+            experience.last_seen[place] = sign
+            experience.moving.add(place)
+            experience.cause = (path, users_line()) if is_assumed else experience.cause
+        return place in experience.moving
+
+    def untraced(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Run code on real objects, which must never come to hold a stand-in."""
+        return self._outside.run(function, *args) if interpreter() else function(*args)
 
     def start_again(self) -> None:
         self.trace.stop(Retrace())
 
     def visit(self, x: Any, code: str, path: str, is_given: bool = False) -> Any:
         """Guard `x`, and return what the step gets in its place."""
+        if interpreter():
+            return self.untraced(self.visit, x, code, path, is_given)
         kind, guards = type(x), self.guards
         if self.trace.is_closed:
             raise RunEagerly("a function that the step has made is called after its trace")
@@ -162,6 +176,7 @@ class Sandbox:
         guards, is_array, code = self.guards, type(x) is np.ndarray, self.guards.local(code)
         guards.require(f"type({code}) is {guards.const(type(x))}", unless=is_known)
         if is_array and not is_known:
+            self.assume(f"the shape of {path}", x.shape)
             guards.require(f"{code}.shape == {x.shape}")
             guards.require_same(f"{code}.dtype", x.dtype)
         tracer = self.trace.input(x, path, is_varying)
@@ -197,6 +212,7 @@ class Sandbox:
     def fill(self, twin: Any, x: Any, code: str, path: str, is_given: bool) -> None:
         """Put the twins of a container's items in `twin`, and watch that for changes."""
         guards, kind = self.guards, container_base(type(x))
+        self.assume(f"the length of {path}", len(x))
         kind.clear(twin)
         if kind in (list, deque):
             kind.extend(twin, self.items(x, code, path, is_given))

@@ -20,7 +20,7 @@ from minigrad.compiler.errors import (
 )
 from minigrad.compiler.names import Observer
 from minigrad.compiler.optimise import simplified
-from minigrad.compiler.program import WEAK, Var, is_still, mapped, part_of
+from minigrad.compiler.program import WEAK, Var, form_of, has_form, is_still, mapped, part_of
 from minigrad.compiler.tracer import Tracer, is_varying, settled_count
 from minigrad.core.arrays import array, unnest
 from minigrad.core.kinds import Kind
@@ -41,12 +41,7 @@ def faults_watched(errstate: Any) -> frozenset[str]:
     return frozenset(fault for fault, mode in np.geterr().items() if mode != "ignore")
 
 
-def _form(x: Any) -> Any:
-    if isinstance(x, tuple | list):
-        return [*map(_form, x)]
-    return type(x), getattr(x, "shape", ()), getattr(x, "dtype", None)
-
-
+_IS_SAME = Primitive(operator.is_, kind=Kind.CHECK)
 _IS_VARYING = operator.attrgetter("is_varying")
 _PLAIN = {*WEAK, type(None), str, type(...), np.float64}
 _FIXED = np.generic, np.dtype, type, Primitive, np.ufunc, range, complex
@@ -56,10 +51,11 @@ _POSITIONS = "index", "places", "route"  # in any other parameter, an integer ma
 
 
 class Trace:
-    def __init__(self, original: Callable[[Any], Any], twin: Callable[[Any], Any]) -> None:
+    def __init__(self, original: Any, twin: Any, assume: Callable[[str, Any], Any]) -> None:
         self.ops: list[Var] = []
         self._earlier: dict[Any, Var] = {}
-        self.original, self.twin, self.observer = original, twin, Observer()
+        self.original, self.twin, self._assume, self.observer = original, twin, assume, Observer()
+        self.lent: list[np.ndarray] = []  # read-only forms of writable arrays, given to plain code
         self.problem: Exception | None = None  # kept, since the step or NumPy may swallow it
         self.is_closed = False
         self.is_busy = False  # with computing a real value
@@ -113,11 +109,13 @@ class Trace:
             return result
         if primitive is identical and len({id(x.variable) for x in tracers}) < len(tracers):
             return True
-        for x in tracers if type(result) is np.ndarray else ():
-            if x.known is result:
-                return x
         held = partial(self._held, primitive)
         var = Var(result, primitive, mapped(held, args), params and mapped(held, params))
+        for x in tracers if type(result) is np.ndarray else ():
+            if x.known is result:
+                if primitive.kind is Kind.OPAQUE and var.operands:  # values may have decided that
+                    self._add(Var(True, _IS_SAME, (self._add(var), x.variable)))
+                return x
         return self._result(result, var, tracers, params)
 
     def _with_fixed_shape(self, primitive: Primitive, params: Params) -> Params:
@@ -165,9 +163,8 @@ class Trace:
         if kind is Kind.CHECK:
             return True
         if may_change_form:
-            form = _form(result)
-            check = Primitive(lambda x: _form(x) == form, kind=Kind.CHECK, name="has_its_form")
-            self._add(Var(True, check, (var,)))
+            error = RunEagerly if var.shape else Retrace  # a number has few forms, as in min(1, x)
+            self._add(Var(True, has_form, (var, form_of(result), error)))
         if isinstance(result, tuple | list):
             whole = var if is_computed else result
             parts = [
@@ -183,7 +180,8 @@ class Trace:
             self.fail(f"gets a {type(result).__name__} from {primitive.name}")
         if var.type is not np.ndarray:
             number = Tracer(self, var, result) if is_computed else result
-            if is_computed and self.tests_identity and var.dtype == bool:
+            is_truth = is_computed and self.tests_identity and var.dtype == bool
+            if is_truth and (var.type is bool or not minigrad_asks()):
                 return self.settle(number, "")
             return number
         tracer = Tracer(self, var if is_computed else _sealed(result), _sealed(result))
@@ -202,11 +200,11 @@ class Trace:
         var.phase = self.observer.look()
         var.is_varying = kind is Kind.RANDOM or any(map(_IS_VARYING, var.operands))
         if kind in _MOVES:  # with more operands there is an index, or a value to convert
-            var.can_fail = bool(faults) and (
-                len(var.operands) > 1 or var.dtype != var.operands[0].dtype
-            )
+            is_converted = bool(faults) and var.dtype != var.operands[0].dtype
+            var.can_fail = len(var.operands) > 1 or is_converted
         else:
-            var.can_fail = kind is Kind.CHECK or (bool(faults) and kind is not Kind.SELECT)
+            may_raise = kind in (Kind.CHECK, Kind.OPAQUE, Kind.MATRIX) or var.type in (int, float)
+            var.can_fail = may_raise or (bool(faults) and kind is not Kind.SELECT)
         if (same := simplified(var, self._earlier)) is var:
             self.ops.append(var)
         return same
@@ -217,12 +215,18 @@ class Trace:
         If that is unlikely, and the step's own code asks for it, that `action` ends the trace.
         """
         var, value = x.variable, x.known
+        if x.is_writable and not x.is_number():
+            self.lent.append(value)
         if type(var) is not Var:
             return value
         if self.is_busy or (var.is_varying and action and not minigrad_asks()):
             self.fail(action or "uses a traced value in a function that NumPy calls back")
         error = RunEagerly if var.is_varying else Retrace
-        self._add(Var(True, is_still, (var, copy(value), error)))
+        check = Var(True, is_still, (var, copy(value), error))
+        if self._add(check) is check and not var.is_varying:
+            while var.operands:
+                var = var.operands[0]
+            self._assume(f"the value of {var.name}", hash(np.asarray(value).tobytes()))
         return value
 
     def shaping(self, x: Any) -> Any:

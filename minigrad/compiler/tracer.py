@@ -1,6 +1,7 @@
 """The stand-in for an array or a number. It knows the real value, and records what is done."""
 
 import operator
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import Context
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.compiler.errors import without_warnings
 from minigrad.compiler.program import WEAK, Method, Var, mapped
 from minigrad.core.arrays import array, unnest
 from minigrad.core.kinds import Kind
@@ -44,6 +46,7 @@ _EXACT: dict[Any, int] = {
 }
 _EXACT_OPTIONS = {"axis", "keepdims", "order", "copy"}
 _WRITERS = {"copyto", "put", "putmask", "place", "put_along_axis", "fill_diagonal", "at"}
+_WARNING = re.compile("nan[^_]|polyfit|cov|corrcoef")  # these warn about some values
 _KINDS = {
     **dict.fromkeys(["any", "all", "argmax", "argmin", "argsort"], Kind.REDUCE),
     **dict.fromkeys(["take", "item", "flatten", "zeros_like", "ones_like"], Kind.COPY),
@@ -56,6 +59,8 @@ def primitive_for(function: Any) -> Primitive:
     """Return any function of NumPy, or the method of that name, as a primitive without rules."""
     if isinstance(function, str):
         return Method(function, _KINDS.get(function, Kind.OPAQUE))
+    if _WARNING.match(function.__name__):
+        return Primitive(function, forward=without_warnings()(function))
     is_map = isinstance(function, np.ufunc) and function.nout == 1 and not function.signature
     return Primitive(
         function, kind=Kind.MAP if is_map else _KINDS.get(function.__name__, Kind.OPAQUE)

@@ -177,7 +177,7 @@ def test_errstate_holds_inside_the_step_and_around_it():
 
 def test_a_fresh_generator_gives_new_numbers():
     step = mg.compile(lambda: np.random.default_rng().random())
-    with pytest.warns(RuntimeWarning, match="without a seed"):
+    with pytest.warns(RuntimeWarning, match="default_rng"):
         assert len({step() for _ in range(5)}) == 5
 
 

@@ -143,7 +143,7 @@ UNSAFE = [
     (lambda x: np.unique(x), "shape depends"),
     (lambda x: print(x), "uses print"),
     (lambda x: x if random.random() < 2 else -x, r"uses random\.random"),
-    (lambda x: x + (np.random.default_rng().random() > 2), "without a seed"),
+    (lambda x: x + (np.random.default_rng().random() > 2), "default_rng"),
     (lambda x: x + (time.perf_counter_ns() < 0), r"uses time\.perf_counter_ns"),
     (lambda x: x + (next(STREAM) < 0), "uses STREAM"),
     (lambda x: np.savetxt(os.devnull, x), r"uses np\.savetxt"),

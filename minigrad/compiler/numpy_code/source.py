@@ -13,7 +13,7 @@ import numpy as np
 
 from minigrad.compiler.errors import RunEagerly
 from minigrad.compiler.numpy_code.memory import can_overwrite, reusable
-from minigrad.compiler.program import Method, Program, Var, is_still, key, part_of
+from minigrad.compiler.program import Method, Program, Var, has_form, is_still, key, part_of
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive
 from minigrad.engine.nans import all_finite
@@ -95,7 +95,7 @@ class Source:
         return lines
 
     def _check(self, op: Var) -> list[str]:
-        error = self._global(op.args[2] if op.primitive is is_still else RunEagerly)
+        error = self._global(op.args[2] if op.primitive in (is_still, has_form) else RunEagerly)
         if op.primitive is is_still and not op.args[0].shape and op.args[0].dtype.kind in "biu":
             x, value = self._texts[op.args[0]], np.asarray(op.args[1]).item()
             test = f"not {x}" if value is True else x if value is False else f"{x} != {value}"
