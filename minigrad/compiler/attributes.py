@@ -57,7 +57,7 @@ class Attributes:
         self.box, self.x, self.twin, self.code, self.path = box, x, twin, code, path
         self.is_given = is_given and isinstance(x, Tensor | Node)
         self.seen, self.before = set[str](), dict[str, Any]()
-        box.spaces.append(Space(x, code, path, self.before, self._now, self._target, home=_dict(x)))
+        box.spaces.append(Space(x, _dict(x), code, path, self.before, self._now, self._target))
         if isinstance(x, Tensor):
             # A write to a tensor tells its views, and so this one that poses as such.
             alarm = SimpleNamespace(expire=partial(box.changed_tensors.append, code))

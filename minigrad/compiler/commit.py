@@ -32,6 +32,7 @@ class Commit:
 
     def __init__(self, box: Sandbox, result: Any) -> None:
         self.box, self._const, self._call = box, box.guards.const, box.guards.call
+        self._fail = box.trace.fail
         self.outputs: dict[str, Any] = {}  # each a variable, or a constant array
         self._writable, self._sealed = set[str](), set[str]()
         self.stores: list[str] = []
@@ -39,7 +40,7 @@ class Commit:
         self.written: dict[str, Any] = {}  # the names of outer arrays that get new entries, by code
         self._built: dict[int, tuple[str, Any]] = {}
         self._lines, self._blanks = list[str](), list[str]()
-        self._homes = Counter(map(_home, box.spaces))
+        self._homes = Counter(id(space.home) for space in box.spaces)
         self._arrays: dict[int, list[tuple[str, Tracer]]] = defaultdict(list)  # by root
         self._plain: dict[int, np.ndarray] = {}  # by the owner of the memory
         self._tracked: dict[Node, str] = {}
@@ -72,8 +73,8 @@ class Commit:
         is_rearranged = bool(base) and kept != [*before]
         if not (changes or is_rearranged or len(now) != len(before)):
             return
-        if self._homes[_home(space)] > 1:
-            self.box.trace.fail(f"changes {space.path}, whose __dict__ it also reaches another way")
+        if self._homes[id(space.home)] > 1:
+            self._fail(f"changes {space.path}, whose __dict__ it also reaches another way")
         self.changed_types.add(kind)
         self._action = f"sets a part of {space.path or 'a module'} to"
         if is_rearranged or not all(key in before or is_constant(key) for key in changes):
@@ -89,9 +90,7 @@ class Commit:
 
     def _store_entries(self, var: Var, code: str, tracer: Tracer) -> None:
         if tracer.known.size > max(CHEAP_TO_COPY, 16 * tracer.written):
-            self.box.trace.fail(
-                f"writes a small part of {var.name}, which a replay would copy whole"
-            )
+            self._fail(f"writes a small part of {var.name}, which a replay would copy whole")
         _name(tracer, "new", var)
         name = f"entries{len(self.written)}"
         self.written[code] = var.name
@@ -120,10 +119,10 @@ class Commit:
             return name
         if kind is np.ndarray and not x.dtype.hasobject:
             if any(np.may_share_memory(x, lent) for lent in self.box.trace.lent):
-                self.box.trace.fail(f"{self._action} an array that has passed through plain code")
+                self._fail(f"{self._action} an array that has passed through plain code")
             owner = id(x if x.base is None else x.base)
             if x.flags.writeable and self._plain.setdefault(owner, x) is not x:
-                self.box.trace.fail(f"{self._action} two views of one constant array")
+                self._fail(f"{self._action} two views of one constant array")
             return self._new(x, self._const(x) + ".copy('K')" * x.flags.writeable)
         if kind is slice:
             return self._call(slice, *map(self._build, (x.start, x.stop, x.step)))
@@ -154,7 +153,7 @@ class Commit:
         base = SimpleNamespace if issubclass(cls, SimpleNamespace) else object
         is_known = cls is not type(x) or cls is base or cls.__module__.startswith("minigrad")
         if not (is_known and has_plain_objects(cls) and cls.__new__ is base.__new__):
-            self.box.trace.fail(f"{self._action} a new {cls.__name__}, which it cannot make again")
+            self._fail(f"{self._action} a new {cls.__name__}, which it cannot make again")
         if isinstance(x, Leaf):
             x.current()
         name = self._new(x, None)
@@ -197,7 +196,7 @@ class Commit:
         if id(x) not in made:
             _, parent, step = x.source
             if step is self.box.trace.lost_way:
-                self.box.trace.fail("keeps a view that np.einsum or the like has made")
+                self._fail("keeps a view that np.einsum or the like has made")
             route = self._build(mapped(lambda part: part, (step,)))
             code = self._call(follow, route, self._view(parent, made))
             made[id(x)] = self._new(object(), code)
@@ -220,10 +219,6 @@ class Commit:
                     yield f"{name} = {name}.copy('K')"
                 if name in self._sealed:
                     yield self._call(seal, name)
-
-
-def _home(space: Space) -> int:
-    return id(space.original if space.home is None else space.home)
 
 
 def _name(x: Any, prefix: str, old: Any) -> None:

@@ -1,18 +1,15 @@
 """The twins of functions and modules: the same code, with variables of their own."""
 
 import builtins
-from functools import partial
-from types import CellType, FunctionType, ModuleType
+import dis
+import sys
+from functools import lru_cache, partial
+from itertools import pairwise
+from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from minigrad.compiler.errors import is_library
-from minigrad.compiler.purity import (
-    CALLED,
-    deleted_globals,
-    is_being_called,
-    is_pure,
-    tests_identity,
-)
+from minigrad.compiler.errors import Retrace, is_library
+from minigrad.compiler.purity import CALLED, is_pure
 from minigrad.compiler.sandbox import MISSING, Sandbox, Space
 
 
@@ -24,7 +21,7 @@ class Globals(dict[str, Any]):
         super().__init__(__name__=real.get("__name__"), __builtins__=own)
         self._box, self._real, self._code = box, real, box.guards.const(real)
         self._before: dict[str, Any] = {}
-        box.spaces.append(Space(real, self._code, "", self._before, self._now, self._target))
+        box.spaces.append(Space(real, real, self._code, "", self._before, self._now, self._target))
 
     @staticmethod
     def of(box: Sandbox, real: dict[str, Any]) -> "Globals":
@@ -49,7 +46,7 @@ class Globals(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         if (found := self.get(name, MISSING)) is not MISSING:
             return found
-        if name in (*CALLED, "id") and is_being_called(1):
+        if name in (*CALLED, "id") and _is_loading_a_callee(sys._getframe(1)):
             return CALLED.get(name, self._box.id)
         return self._box.visit_fixed(vars(builtins)[name], name)
 
@@ -82,9 +79,9 @@ def function_twin(box: Sandbox, f: FunctionType, code: str, path: str) -> Any:
     guards, is_users = box.guards, not is_library(f.__globals__.get("__name__"))
     if not is_users and is_library(f.__module__) and not is_pure(f):
         return MISSING
-    if is_users and tests_identity(f.__code__) and not box.experience.tests_identity:
+    if is_users and _tests_identity(f.__code__) and not box.experience.tests_identity:
         box.experience.tests_identity = True
-        box.start_again()
+        box.trace.stop(Retrace())
     guards.require_same(f"{code}.__code__", f.__code__)  # as %autoreload replaces it
     if is_loose := code not in guards.constants:
         guards.require_same(f"{code}.__globals__", f.__globals__)
@@ -96,8 +93,9 @@ def function_twin(box: Sandbox, f: FunctionType, code: str, path: str) -> Any:
     if id(f) in box.known:  # a cell has led back here
         return box.visit(f, code, path)
     variables = Globals.of(box, f.__globals__) if is_users else f.__globals__
-    for name in deleted_globals(f.__code__):  # Python deletes one without reading it
-        variables.get(name)
+    for step in _steps(f.__code__).values() if is_users else ():
+        if step.opname == "DELETE_GLOBAL":  # which does not ask `__missing__`
+            variables.get(step.argval)
     twin = box.register(f, code, FunctionType(f.__code__, variables, closure=tuple(cells)))
     twin.__name__, twin.__module__ = f.__name__, f.__module__
     for name in "__defaults__", "__kwdefaults__":
@@ -117,3 +115,21 @@ def _cell_twin(box: Sandbox, cell: CellType, code: str, path: str) -> Any:
 
 def _contents(cell: CellType) -> dict[str, Any]:
     return {} if cell == CellType() else {"": cell.cell_contents}
+
+
+@lru_cache(1024)
+def _steps(code: CodeType) -> dict[int, dis.Instruction]:
+    return {step.offset: step for step in dis.get_instructions(code)}
+
+
+def _is_loading_a_callee(frame: FrameType) -> bool:
+    step = _steps(frame.f_code).get(frame.f_lasti)
+    return step is not None and "NULL" in step.argrepr
+
+
+def _tests_identity(code: CodeType) -> bool:
+    """Tell whether code uses `is` on more than None, which could tell a stand-in from its value."""
+    return any(
+        step.opname == "IS_OP" and before.argrepr != "None" and "COMMON" not in before.opname
+        for before, step in pairwise(_steps(code).values())
+    ) or any(_tests_identity(x) for x in code.co_consts if type(x) is CodeType)

@@ -17,11 +17,7 @@ from minigrad.engine.tensor import Tensor
 
 _MOST_NAMED = 2000  # ops; the source of a longer program is not for reading
 _STEMS = {"linear": "net"} | dict.fromkeys(["sigmoid", "tanh", "relu", "softplus", "softmax"], "y")
-_SWEEP, _PROPAGATE, _APPLY = (
-    sweep.__code__,
-    propagate.__code__,
-    Tensor.apply.__code__,
-)
+_SWEEP, _PROPAGATE, _APPLY = sweep.__code__, propagate.__code__, Tensor.apply.__code__
 
 
 class Observer:

@@ -1,16 +1,14 @@
 """What a traced step may use as it is. Whatever is not known to be safe ends the trace."""
 
-import dis
 import math
 import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
-from functools import lru_cache, partial, partialmethod, wraps
-from itertools import pairwise
+from functools import partial, partialmethod, wraps
 from operator import attrgetter, itemgetter
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -112,31 +110,6 @@ for _name in (
     *("exit", "delattr", "add", "radd", "iadd", "sub", "rsub", "mul", "rmul", "truediv", "or"),
 ):
     setattr(Unknown, f"__{_name}__", partialmethod(_use, f"__{_name}__"))
-
-
-@lru_cache(1024)
-def tests_identity(code: CodeType) -> bool:
-    """Tell whether code uses `is` on more than None, which could tell a stand-in from its value."""
-    return any(
-        step.opname == "IS_OP" and before.argrepr != "None" and "COMMON" not in before.opname
-        for before, step in pairwise(dis.get_instructions(code))
-    ) or any(tests_identity(x) for x in code.co_consts if type(x) is CodeType)
-
-
-@lru_cache(1024)
-def deleted_globals(code: CodeType) -> list[str]:
-    return [step.argval for step in dis.get_instructions(code) if step.opname == "DELETE_GLOBAL"]
-
-
-@lru_cache(1024)
-def _callees(code: CodeType) -> set[int]:
-    return {step.offset for step in dis.get_instructions(code) if "NULL" in step.argrepr}
-
-
-def is_being_called(depth: int) -> bool:
-    """Tell whether the frame this far up loads a global in order to call it."""
-    frame = sys._getframe(depth + 1)
-    return frame.f_lasti in _callees(frame.f_code)
 
 
 def _on_numbers(function: Any, *args: Any, **options: Any) -> Any:

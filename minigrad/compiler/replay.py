@@ -51,8 +51,8 @@ class Run:
         box, guards = self.box, self.guards
         recording = f"(not {guards.call(open_pauses)} or {guards.call(is_recording)})"
         guards.require(recording if is_recording() else f"not {recording}")
-        watched = guards.call(faults_watched, guards.call(ERRSTATE.get, "None"))
-        guards.require(f"'under' not in {watched}")
+        errstate = guards.local(guards.call(ERRSTATE.get, "None"))
+        guards.require(f"not {errstate} or 'under' not in {guards.call(faults_watched, errstate)}")
         if "under" in faults_watched(ERRSTATE.get(None)):
             box.trace.give_up("NumPy is to report underflows")
         generator(None)
@@ -106,7 +106,8 @@ class Run:
 def _guard_aliases(box: Sandbox, commit: Commit) -> None:
     """Things that had twins of their own must still be apart, wherever that could show."""
     guards, is_compared = box.guards, box.experience.tests_identity
-    loose = {code: x for x, code, _ in box.loose if is_compared or type(x) in commit.changed_types}
+    loose = {code: x for x, code, _ in box.known.values() if code not in guards.constants}
+    loose = {code: x for code, x in loose.items() if is_compared or type(x) in commit.changed_types}
     if loose:
         kinds, own = set(map(type, loose.values())), set(map(id, loose.values()))
         fixed = frozenset(id(x) for x, *_ in box.known.values() if type(x) in kinds) - own

@@ -42,13 +42,13 @@ class Space(NamedTuple):
     """A twin's attributes, items or variables: as they were read, and a way to see them now."""
 
     original: Any
+    home: Any  # what holds them: the original, or its __dict__
     code: str
     path: str
     before: dict[Any, Any]
     now: Callable[[], Mapping[Any, Any]]
     target: Callable[[Any], str]  # the source for one of them
     has_items: bool = False
-    home: Any = None  # the dict that holds them, if that is not the original itself
 
 
 @dataclass
@@ -70,7 +70,6 @@ class Sandbox:
         self.trace.tests_identity = experience.tests_identity
         self.known: dict[int, Known] = {}  # by the original's id
         self.twins: dict[int, Known] = {}  # by the twin's
-        self.loose: list[Known] = []  # those that may be another object in each call
         self.inputs: dict[Any, Known] = {}  # by variable
         self.sealed: set[Any] = set()  # those of them that nobody can write to
         self.spaces: list[Space] = []
@@ -102,9 +101,6 @@ class Sandbox:
     def untraced(self, function: Callable[..., Any], *args: Any) -> Any:
         """Run code on real objects, which must never come to hold a stand-in."""
         return self._outside.run(function, *args) if interpreter() else function(*args)
-
-    def start_again(self) -> None:
-        self.trace.stop(Retrace())
 
     def visit(self, x: Any, code: str, path: str, is_given: bool = False) -> Any:
         """Guard `x`, and return what the step gets in its place."""
@@ -168,7 +164,6 @@ class Sandbox:
         self.twins[id(twin)] = known = Known(x, code, twin)
         if has_identity or self.experience.tests_identity:
             self.known[id(x)] = known
-            self.loose += [known] * (code not in self.guards.constants)
         return twin
 
     def input(self, x: Any, code: str, path: str, is_varying: bool, is_known: bool = False) -> Any:
@@ -234,14 +229,13 @@ class Sandbox:
             else:
                 label = f"{path}[{original!r}]" if type(original) in ATOMS else path
                 kind.__setitem__(twin, key, self.visit(x[original], target(key), label, is_given))
-        self.watch(
-            x, code, path, partial(dict.fromkeys if kind is set else dict, twin), target, True
-        )
+        now = partial(dict.fromkeys if kind is set else dict, twin)
+        self.watch(x, code, path, now, target, has_items=True)
 
     def watch(
         self, x: Any, code: str, path: str, now: Any, target: Any, has_items: bool = False
     ) -> None:
-        self.spaces.append(Space(x, code, path, now(), now, target, has_items))
+        self.spaces.append(Space(x, x, code, path, now(), now, target, has_items))
 
     def _may_be_a_log(self, x: Any, path: str) -> bool:
         is_growing = self.has_moved(f"len({path})", len(x)) or len(x) > 1000
@@ -252,7 +246,7 @@ class Sandbox:
 
         def read() -> None:
             self.experience.read.add(path)
-            self.start_again()
+            self.trace.stop(Retrace())
 
         def search() -> None:
             self.guards.require(self.guards.call(_is_record, code, checked))
