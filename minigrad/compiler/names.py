@@ -67,7 +67,7 @@ class Observer:
 
 def _name(x: Any, name: str | None) -> str | None:
     """Give a computed value this name unless it has one, and return the one that it has."""
-    if type(x) is not Tracer or type(var := x.variable) is not Var:
+    if type(x) is not Tracer or type(var := x.variable) is not Var or not var.primitive:
         return None
     var.name = var.name or name
     return var.name

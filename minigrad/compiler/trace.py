@@ -77,6 +77,7 @@ class Trace:
 
     def close(self) -> None:
         self.is_closed, self.observer = True, Observer()
+        self._earlier.clear()
 
     def input(self, value: Any, name: str, is_varying: bool) -> Tracer:
         var = Var(value)

@@ -21,7 +21,9 @@ def can_overwrite(op: Var) -> bool:
 def reusable(ops: list[Var], time: dict[Var, int], last: dict[Var, int]) -> dict[Var, Var]:
     """Map steps to an operand that they may overwrite, given when each runs and is last used."""
     arrays = [op for op in ops if op.shape and can_overwrite(op)]
-    of = owners(ops if arrays else [])
+    if not arrays:
+        return {}
+    of = owners(ops)
     end = {owner: last[x] for x in sorted(last, key=last.__getitem__) for owner in of(x)}
     return {
         op: x

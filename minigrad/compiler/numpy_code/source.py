@@ -78,7 +78,7 @@ class Source:
         lines, phase = list[str](), None
         for now, op in enumerate(program.ops):
             if op in nested:
-                self._texts[op] = f"({self._expression(op)})"
+                self._texts[op] = self._expression(op, is_nested=True)
                 continue
             if op.phase != phase:
                 lines += [""] * bool(lines) + [f"    # {(phase := op.phase)}"]
@@ -129,16 +129,15 @@ class Source:
         self._texts[var] = name
         return name
 
-    def _expression(self, op: Var) -> str:
+    def _expression(self, op: Var, is_nested: bool = False) -> str:
         primitive, args = op.primitive, op.args
         if primitive.function in OPERATORS and not op.params:
             is_operator = primitive.forward is not primitive.function  # or else the same as one
             if is_operator or (op.shape and list not in map(type, args)):
                 primitive = OPERATORS[primitive.function]
         if isinstance(primitive, Spelled):
-            return primitive.text.format(
-                *map(self._spell, args), *map(self._global, primitive.uses)
-            )
+            parts = *map(self._spell, args), *map(self._global, primitive.uses)
+            return (f"({primitive.text})" if is_nested else primitive.text).format(*parts)
         if primitive in (getitem, part_of):
             tail = f"[{self._index(op.params.get('index', args[-1]))}]"
         elif type(primitive) is Method:
