@@ -11,6 +11,7 @@ from minigrad.core.primitive import Params, Primitive
 from minigrad.engine.values import identical
 
 WEAK = {kind: np.dtype(kind) for kind in (float, int, bool)}  # take the dtype of what they meet
+_SHARING = Kind.VIEW, Kind.OPAQUE
 _NESTS = {tuple, list, dict, slice}
 
 
@@ -50,7 +51,7 @@ class Var:
 
     @property
     def is_fresh(self) -> bool:
-        return self.primitive is not None and self.primitive.kind not in (Kind.VIEW, Kind.OPAQUE)
+        return self.primitive is not None and self.primitive.kind not in _SHARING
 
 
 class Program(NamedTuple):

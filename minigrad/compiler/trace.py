@@ -46,6 +46,7 @@ _IS_VARYING = operator.attrgetter("is_varying")
 _PLAIN = {*WEAK, type(None), str, type(...), np.float64}
 _FIXED = np.generic, np.dtype, type, Primitive, np.ufunc, range, complex
 _MOVES = Kind.VIEW, Kind.COPY
+_RAISING = Kind.CHECK, Kind.OPAQUE, Kind.MATRIX  # whatever faults NumPy ignores
 _READ_ONLY = "broadcast_to", "diagonal", "diag", "sliding_window_view"  # as views
 _POSITIONS = "index", "places", "route"  # in any other parameter, an integer may decide a shape
 
@@ -204,7 +205,7 @@ class Trace:
             is_converted = bool(faults) and var.dtype != var.operands[0].dtype
             var.can_fail = len(var.operands) > 1 or is_converted
         else:
-            may_raise = kind in (Kind.CHECK, Kind.OPAQUE, Kind.MATRIX) or var.type in (int, float)
+            may_raise = kind in _RAISING or var.type in (int, float)
             var.can_fail = may_raise or (bool(faults) and kind is not Kind.SELECT)
         if (same := simplified(var, self._earlier)) is var:
             self.ops.append(var)

@@ -14,8 +14,8 @@ LARGE = 4096  # entries; below this, a new array costs next to nothing
 def can_overwrite(op: Var) -> bool:
     if op.primitive is assigned:
         return not op.params["route"] and bool(op.shape)
-    is_entrywise = op.primitive.kind in (Kind.MAP, Kind.SELECT) and not op.params
-    return is_entrywise and type(op.primitive.function) is np.ufunc and math.prod(op.shape) >= LARGE
+    is_large = math.prod(op.shape) >= LARGE and type(op.primitive.function) is np.ufunc
+    return is_large and op.primitive.kind in (Kind.MAP, Kind.SELECT) and not op.params
 
 
 def reusable(ops: list[Var], time: dict[Var, int], last: dict[Var, int]) -> dict[Var, Var]:
