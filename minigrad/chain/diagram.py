@@ -10,7 +10,7 @@ import graphviz
 import numpy as np
 
 from minigrad.chain.notation import Text, summary
-from minigrad.chain.paths import Slope, Station
+from minigrad.chain.stations import Slope, Station
 from minigrad.chain.terms import number
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.

@@ -16,15 +16,18 @@ from minigrad.chain.diagram import (
     depths,
     span,
 )
+from minigrad.chain.entries import Entries
 from minigrad.chain.factoring import Group, Link, Route, factor, value_of
 from minigrad.chain.layers import ACTIVATIONS, find_layers
 from minigrad.chain.neurons import Network, draw_neurons
 from minigrad.chain.notation import Text
-from minigrad.chain.paths import MOST_NODES, Paths, Station
+from minigrad.chain.paths import Paths
 from minigrad.chain.picture import Picture
+from minigrad.chain.stations import Station
+from minigrad.chain.steps import Step
+from minigrad.chain.subject import Subject
 from minigrad.chain.terms import number, words
 from minigrad.chain.walk import steps
-from minigrad.engine.graph import Node
 from minigrad.engine.tensor import Tensor
 
 _EVERY_OP = 12  # nodes; a graph this small is drawn without merging
@@ -49,18 +52,20 @@ def draw(
     """
     if isinstance(out, Network) and wrt is None:
         return Picture(draw_neurons(out))
-    paths = Paths(out, wrt, names)
+    subject = Subject(out, wrt, names)
+    if subject.entry is not None:
+        subject = Entries(subject).scalars or subject
+    paths = Paths(subject, True, merges=wrt is not None or len(subject.steps) > _EVERY_OP)
     diagram = _whole(paths) if wrt is None else _one_weight(paths)
     return Picture(diagram.graph, list(steps(diagram, paths)))
 
 
 def _one_weight(paths: Paths) -> Diagram:
-    paths.follow()
     paths.elide(_MOST_ON_PATHS)
     colours, out = branch_colours(paths.stations), _text(paths.out)
     legend = f"black: value     red: ∂{out}/∂(node)     on arrows: local derivative"
-    footer = [_sum(paths, colours)] if paths.is_scalar else []
-    if not paths.is_scalar:
+    footer = [_sum(paths, colours)] if paths.subject.is_scalar else []
+    if not paths.subject.is_scalar:
         legend = f"black: shape     red: ∂{out}/∂(node)     on arrows: what flows back"
     return Diagram(paths.stations, [*footer, *_remarks(paths, legend)], colours)
 
@@ -111,13 +116,11 @@ def _sum(paths: Paths, colours: Mapping[tuple[Station, Station], str]) -> str:
 
 
 def _whole(paths: Paths) -> Diagram:
-    layers = find_layers(paths.nodes)
+    layers = find_layers(paths.subject.steps)
     titles = _titles(layers)
-    if not layers or len(paths.nodes) <= MOST_NODES:
-        paths.follow(merge=len(paths.nodes) > _EVERY_OP)
     stations = paths.stations
     if (
-        not stations
+        paths.gap
         or len(stations) > _MOST_BOXES
         or max(depths(stations).values()) >= _MOST_COLUMNS
         or sum(len(station.outputs) for station in stations) > _MOST_LINKS
@@ -125,32 +128,32 @@ def _whole(paths: Paths) -> Diagram:
         if layers:
             _collapse(paths, layers, titles)
         paths.elide(_MOST_COLUMNS)
-    clusters = {s: titles[layers[s.node]] for s in paths.stations if s.node in layers and s.node}
+    clusters = {s: titles[layers[s.step]] for s in paths.stations if s.step in layers and s.step}
     for station in paths.stations:
         homes = {clusters.get(user) for user in station.outputs}
         if not station.inputs and len(homes) == 1 and (home := homes.pop()):
             clusters[station] = home
     legend = "solid: forward     black: value"
-    if paths.grads:
+    if paths.subject.grads:
         legend += f"     dashed: backward     red: ∂{_text(paths.out)}/∂(node)"
     return Diagram(paths.stations, _remarks(paths, legend), clusters=clusters)
 
 
-def _titles(layers: Mapping[Node, int]) -> dict[int, str]:
+def _titles(layers: Mapping[Step, int]) -> dict[int, str]:
     ops: dict[int, Counter[str]] = {layer: Counter() for layer in layers.values()}
     for node, layer in layers.items():
-        if node.parents and node.primitive in ACTIVATIONS:
-            ops[layer][node.primitive.name] += 1
+        if node.parents and node.op in ACTIVATIONS:
+            ops[layer][node.op.name] += 1
     return {
         layer: f"layer {k}" + (f": {', '.join(ops[layer])}" if ops[layer] else "")
         for k, layer in enumerate(sorted(ops), 1)
     }
 
 
-def _collapse(paths: Paths, layers: Mapping[Node, int], titles: Mapping[int, str]) -> None:
+def _collapse(paths: Paths, layers: Mapping[Step, int], titles: Mapping[int, str]) -> None:
     """Make one station of each layer, with its weights' gradient, and one of the rest."""
-    members: defaultdict[int | None, list[Node]] = defaultdict(list)
-    for node in paths.nodes:
+    members: defaultdict[int | None, list[Step]] = defaultdict(list)
+    for node in paths.subject.steps:
         members[layers.get(node)].append(node)
     stations: dict[int | None, Station] = {}
     for layer in sorted(titles):
@@ -158,19 +161,18 @@ def _collapse(paths: Paths, layers: Mapping[Node, int], titles: Mapping[int, str
         name, _, activations = titles[layer].partition(": ")
         station = stations[layer] = Station(words(name), definition=words(activations or "linear"))
         station.caption = f"{sum(node.value.size for node in weights):,} weights"
-        if weights and paths.grads:
-            station.grad = np.concatenate([np.ravel(paths.grads[node]) for node in weights])
-    root = paths.root
-    stations[None] = Station(paths.out, None, paths.values[root], paths.grads.get(root))
+        if weights and paths.subject.grads:
+            station.grad = np.concatenate([np.ravel(paths.subject.grads[node]) for node in weights])
+    root = paths.subject.root
+    stations[None] = Station(paths.out, None, root.value, paths.subject.grads.get(root))
     stations[layers.get(root)].feed(stations[None], None)
     for key, station in stations.items():
-        station.is_finite = paths.are_finite(members[key])
+        station.is_finite = paths.subject.are_finite(members[key])
         feeding = {layers.get(parent) for node in members[key] for parent in node.parents}
         for source in sorted(filter(None, feeding)):
             stations[source].feed(station, None)
     paths.stations, paths.gap = list(stations.values()), None
-    paths.note(f"the {len(paths.nodes):,} nodes are collapsed by layer")
-    paths.names.settle([paths.out])
+    paths.note(f"the {len(paths.subject.steps):,} nodes are collapsed by layer")
 
 
 def _remarks(paths: Paths, legend: str) -> list[str]:

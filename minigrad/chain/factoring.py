@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from minigrad.chain.paths import Slope, Station
-from minigrad.chain.terms import ONE, Term, infix, series
+from minigrad.chain.stations import Slope, Station
+from minigrad.chain.terms import Term, infix, series
 
 MOST_LINKS = 20  # a longer expression no longer fits on a line or two
 
@@ -57,15 +57,12 @@ def _group(is_sum: bool, *routes: Route) -> Group:
     return Group(is_sum, tuple(member for members in nested for member in members))
 
 
-def written(route: Route, write: Callable[[Link], Term], sign: str, skip_ones: bool = True) -> Term:
+def written(route: Route, write: Callable[[Link], Term], sign: str) -> Term:
     """Return the expression with `write(link)` for each link, and `sign` between factors."""
     if isinstance(route, Link):
         return write(route)
-    members = route.members
-    if skip_ones and not route.is_sum:
-        members = tuple(m for m in members if isinstance(m, Group) or m.slope.formula != ONE)
-    terms = [written(member, write, sign, skip_ones) for member in members]
-    return series(*terms) if route.is_sum else infix(sign, *terms or [ONE])
+    terms = [written(member, write, sign) for member in route.members]
+    return series(*terms) if route.is_sum else infix(sign, *terms)
 
 
 def value_of(route: Route) -> Slope:

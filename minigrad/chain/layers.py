@@ -2,42 +2,69 @@
 
 from collections.abc import Sequence
 
+from minigrad.chain.steps import Step
 from minigrad.core.kinds import Kind
-from minigrad.engine.graph import Node
+from minigrad.engine.readings import caption
 from minigrad.rules.activations import layer_relu, relu, sigmoid, softmax_op, softplus
-from minigrad.rules.arithmetic import multiply
+from minigrad.rules.arithmetic import add, multiply, subtract
 from minigrad.rules.elementary import tanh
-from minigrad.rules.layers import linear
 from minigrad.rules.products import matmul
 
+conv = caption("conv")
 ACTIVATIONS = {sigmoid, tanh, relu, layer_relu, softplus, softmax_op}
-PRODUCTS = {linear, matmul}
+PRODUCTS = {matmul, conv}
 
 
-def find_layers(nodes: Sequence[Node]) -> dict[Node, int]:
-    """Number the layer of each node that has one. `nodes` come oldest first.
+def is_weights(step: Step) -> bool:
+    """Tell whether this is a weight, or a view of one."""
+    while step.parents and step.op.kind is Kind.VIEW:
+        step = step.parents[0]
+    return step.is_weight
+
+
+def net_inputs(steps: Sequence[Step]) -> set[Step]:
+    """Return the z of each layer: what an activation takes, or else where W·x + b ends."""
+    affine: set[Step] = set()
+    for step in steps:
+        if step.op in PRODUCTS and any(map(is_weights, step.parents)):
+            affine.add(step)
+        elif step.op in (add, subtract):
+            rest = [x for x in step.parents if not is_weights(x)]
+            if rest and affine.issuperset(rest):
+                affine.add(step)
+    ends = {
+        x
+        for x in affine
+        if x.shape and not all(y.op is not matmul and y in affine for y in x.users)
+    }
+    taken = {step.parents[0] for step in steps if step.op in ACTIVATIONS and step.tracked}
+    return {x for x in taken if x.parents} | ends - {x for x in ends if _only_feeds(x, taken)}
+
+
+def _only_feeds(step: Step, sums: set[Step]) -> bool:
+    return all(user in sums and user.op in (add, subtract) for user in step.users)
+
+
+def find_layers(steps: Sequence[Step]) -> dict[Step, int]:
+    """Number the layer of each step that has one. `steps` are tracked, and come oldest first.
 
     A layer begins where a weight multiplies the layer before. The last one ends with its
     activation or its last weight; what follows is the loss.
     """
-    ops = [node for node in nodes if node.parents]
-    if not any(node.primitive in ACTIVATIONS or node.primitive is linear for node in ops):
+    ops = [step for step in steps if step.parents and not is_weights(step)]
+    if not any(step.op in ACTIVATIONS or step.op in PRODUCTS for step in ops):
         return {}
-    weights = {node for node in nodes if not node.parents}
-    layers: dict[Node, int] = {}
-    for node in ops:
-        if node.primitive.kind is Kind.VIEW and node.parents[0] in weights:
-            weights.add(node)
-            continue
-        is_product = node.primitive in PRODUCTS or node.primitive is multiply
-        begins = is_product and not weights.isdisjoint(node.parents)
-        if layer := max(layers.get(parent, 0) for parent in node.parents) + begins:
-            layers[node] = layer
+    layers: dict[Step, int] = {}
+    for step in ops:
+        is_product = step.op in PRODUCTS or step.op is multiply
+        begins = is_product and any(map(is_weights, step.parents))
+        if layer := max(layers.get(parent, 0) for parent in step.parents) + begins:
+            layers[step] = layer
 
-    inside: dict[Node, int] = {}
-    for node in reversed(ops):
-        ends = node.primitive in ACTIVATIONS or not weights.isdisjoint(node.parents)
-        if node in inside or (ends and node in layers):
-            layer = inside[node] = layers.get(node) or inside[node]
-            inside.update((parent, layer) for parent in node.parents if parent.tracked)
+    inside: dict[Step, int] = {}
+    for step in reversed(steps):
+        ends = step.op in ACTIVATIONS or any(map(is_weights, step.parents))
+        if step in inside or (ends and step in layers):
+            layer = inside[step] = layers.get(step) or inside[step]
+            inside.update((parent, layer) for parent in step.parents if parent.tracked)
     return inside

@@ -1,19 +1,20 @@
 """What to call each value: the user's name, a short formula, its number, or a made-up letter."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
 
-import numpy as np
-
-from minigrad.chain.layers import ACTIVATIONS, PRODUCTS
-from minigrad.chain.symbols import spell
+from minigrad.chain.layers import ACTIVATIONS, PRODUCTS, net_inputs
+from minigrad.chain.steps import Step
+from minigrad.chain.symbols import fits, spell
 from minigrad.chain.terms import Term, dots, number, series
-from minigrad.engine.graph import Node, name_of
-from minigrad.engine.tensor import Tensor
-from minigrad.rules.shapes import identity
+from minigrad.chain.textbook import weighs_a_log
+from minigrad.core.kinds import Kind
+from minigrad.engine.readings import caption
+from minigrad.rules.arithmetic import add, subtract
+from minigrad.rules.elementary import log
 
 _SHORT, _LONG = 6, 26  # parts of a formula that stands in for a name, and of one that defines it
 
@@ -23,13 +24,12 @@ class Label:
     """A value's name. Several values of one name are told apart by `copy`: h⁽¹⁾, h⁽²⁾."""
 
     text: str
-    is_given: bool
+    step: Step | None = None
     copy: int = 0
 
-
-def original(node: Node) -> Node:
-    """Return the leaf behind one use of a constant, or else the node itself."""
-    return getattr(node, "leaf", None) or node
+    @property
+    def is_given(self) -> bool:
+        return not self.step or bool(self.step.name)
 
 
 def printable(text: str) -> str:
@@ -37,124 +37,130 @@ def printable(text: str) -> str:
 
 
 class Names:
-    """Hands out one label for each value. `variables` is a mapping such as `locals()`."""
+    """Labels every value of a whole graph, so that each view of a part of it uses the same."""
 
-    def __init__(self, variables: Mapping[str, Any] | None) -> None:
-        if not isinstance(variables, Mapping | None):
-            raise TypeError(
-                f"names must map names to tensors, as locals() does, not be a "
-                f"{type(variables).__name__}"
-            )
-        self._variables: dict[Node, str] = {}
-        self._labels: dict[tuple[Node, int], Label] = {}
-        level = [(str(key), x) for key, x in (variables or {}).items() if str(key)[:1] != "_"]
-        for _ in range(3):  # a variable's own name beats w[0], which beats w[0][1]
-            for key, x in level:
-                if isinstance(x, Tensor):
-                    self._variables.setdefault(x.node, key)
-            level = [(f"{key}[{i}]", item) for key, x in level for i, item in _items(x)]
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.net_inputs = net_inputs(steps)
+        in_order = enumerate(filter(self.net_inputs.__contains__, steps), 1)
+        self._layers = {step: str(k) * (len(self.net_inputs) > 1) for k, step in in_order}
+        self.symbolic: set[Step] = set()  # what depends on a name, and so is no mere number
+        for step in steps:
+            if step.name or not step.is_known or not self.symbolic.isdisjoint(step.parents):
+                self.symbolic.add(step)
+        self.is_scalar = is_scalar = not any(step.shape for step in steps)
+        has_one_weight = sum(step.is_weight for step in steps) == 1
 
-    def given(self, node: Node) -> str | None:
-        # A transform works on a copy of its argument, under the same name.
-        name, is_copy = self._name(node), node.parents and node.primitive is identity
-        return None if is_copy and name == self._name(node.parents[0]) else name
+        def letter(step: Step) -> str:
+            if step is steps[-1]:
+                return "y" if is_scalar and all(x.name != "y" for x in steps) else "L"
+            return "x" if is_scalar and has_one_weight and step.is_weight else self._letter(step)
 
-    def _name(self, node: Node) -> str | None:
-        return node.name or name_of(node) or self._variables.get(original(node))
+        labels = [
+            Label(printable(step.name or letter(step)), step)
+            for step in steps
+            if step.tracked or step.shape or step in self.symbolic
+        ]
+        _tell_apart(labels)
+        self._terms = {x.step: Term("name", x, (), x.step.shape) for x in labels if x.step}
+        self.deltas = self._deltas([step for step in self._layers if step.shape])
 
-    def of(self, node: Node, value: Any = None, letter: str = "") -> Term:
-        """Return the name of `node`. Each `value` that a constant has held gets its own."""
-        key = original(node), id(value)
-        if key not in self._labels:
-            given = self.given(node)
-            self._labels[key] = Label(printable(given or letter or _letter(node)), bool(given))
-        return Term("name", self._labels[key])
+    def of(self, step: Step) -> Term:
+        return self._terms[step]
 
-    def settle(self, terms: Iterable[Term]) -> None:
-        """Number the labels that appear in `terms`, so that no two read the same."""
-        used = {part.value for term in terms for part in term.walk() if part.kind == "name"}
-        labels = [label for label in self._labels.values() if label in used]
-        taken = {label.text for label in labels if label.is_given}
-        uses = Counter((label.text, label.is_given) for label in labels)
-        numbers: defaultdict[Any, count[int]] = defaultdict(lambda: count(1))
-        for label in labels:
-            key = label.text, label.is_given
-            if label.is_given:
-                label.copy = next(numbers[key]) if uses[key] > 1 else 0
-            elif uses[key] > 1 or label.text in taken:
-                label.text = next(x for n in numbers[key] if (x := f"{key[0]}{n}") not in taken)
+    def _letter(self, step: Step) -> str:
+        users = {user.op for user in step.users}
+        if step.is_weight:
+            is_bias = step.shape and users <= {add, caption("conv")}
+            return "b" if is_bias and len(step.shape) < 4 else "W" if step.shape[1:] else "w"
+        if not step.tracked:
+            if step.value.dtype == bool:
+                return "m"
+            if step.parents or not step.shape:
+                return "c"
+            is_target = users == {subtract} or any(map(weighs_a_log, step.users))
+            return "y" if is_target else "x" if users & PRODUCTS else "c"
+        if step.op in ACTIVATIONS:
+            return "p" if log in users else "a" + self._layers.get(step.parents[0], "")
+        return "z" + self._layers[step] if step in self.net_inputs else "u"
+
+    def _deltas(self, steps: Sequence[Step]) -> dict[Step, Term]:
+        """Call the gradient at z2 δ2."""
+        texts = [self.of(step).value.text for step in steps]
+        ends = ["".join(re.findall(r"(?<=^z)\w+$|\d+$", text, re.IGNORECASE)) for text in texts]
+        if len(set(ends)) < len(ends) or (ends[1:] and not all(ends)):
+            ends = [str(k + 1) for k in range(len(ends))]
+        taken = {term.value.text for term in self._terms.values()}
+        return {
+            step: Term("name", Label(f"δ{end}"), (), step.shape)
+            for step, end in zip(steps, ends, strict=True)
+            if f"δ{end}" not in taken
+        }
 
 
-def _items(x: Any) -> Iterable[tuple[Any, Any]]:
-    """List a container's items, if its first one shows that it may hold tensors."""
-    if not isinstance(x, dict | list | tuple):
-        return ()
-    first = next(iter(x.values() if isinstance(x, dict) else x), None)
-    if not isinstance(first, Tensor | dict | list | tuple):
-        return ()
-    return x.items() if isinstance(x, dict) else enumerate(x)
-
-
-def _letter(node: Node) -> str:
-    if not node.parents:
-        return "w" if node.tracked else "c"
-    return "a" if node.primitive in ACTIVATIONS else "z" if node.primitive in PRODUCTS else "u"
+def _tell_apart(labels: Sequence[Label]) -> None:
+    taken = {label.text for label in labels if label.is_given}
+    uses = Counter((label.text, label.is_given) for label in labels)
+    numbers: defaultdict[tuple[str, bool], count[int]] = defaultdict(lambda: count(1))
+    for label in labels:
+        key = label.text, label.is_given
+        if label.is_given:
+            label.copy = next(numbers[key]) if uses[key] > 1 else 0
+        elif uses[key] > 1 or label.text in taken:
+            label.text = next(x for n in numbers[key] if (x := f"{key[0]}{n}") not in taken)
 
 
 class Speller:
-    """Writes values in terms of the nodes that go by a name. Meet the `varying` ones oldest first.
+    """Writes values in terms of those that go by a name. Meet the `varying` steps oldest first."""
 
-    Any other value that has no short formula is written as its number.
-    """
-
-    def __init__(self, names: Names, varying: Container[Node], labelled: set[Node]) -> None:
+    def __init__(self, names: Names, varying: Container[Step], labelled: set[Step]) -> None:
         self.names, self.varying, self.labelled = names, varying, labelled
-        self._known: dict[Node, Term] = {}
+        self._known: dict[Step, Term] = {}
 
-    def definition(self, node: Node, depth: int = 3) -> Term:
-        """Return the formula that `node` was computed by, with … for what is too long."""
-        if node not in self._known:
-            args = [self._operand(node, i, depth - 1) for i in range(len(node.args))]
-            term = spell(node.primitive, args, node.args, node.params)
+    def definition(self, step: Step, depth: int = 4) -> Term:
+        """Return the formula that `step` was computed by, with … for what is too long."""
+        if step not in self._known:
+            args = [self._operand(step, parent, depth - 1) for parent in step.parents]
+            term = spell(step.op, args, step.args, step.params, step.shape)
+            if term.size > _LONG and not self.names.is_scalar:
+                args = [self._brief(step, parent) for parent in step.parents]
+                term = spell(step.op, args, step.args, step.params, step.shape)
             if term.size > _LONG and term.kind == "sum":
                 term = series(term.parts[0], dots(), term.parts[-1])
             if term.size > _LONG:
-                term = spell(node.primitive, [dots() for _ in args], node.args, node.params)
-            self._known[node] = term
-        return self._known[node]
+                term = spell(step.op, [dots() for _ in args], step.args, step.params, step.shape)
+            self._known[step] = term
+        return self._known[step]
 
-    def mention(self, node: Node) -> Term:
-        """Return a brief way to write the value of `node`, a varying one."""
-        if not self._has_label(node) and _is_short(term := self.definition(node)):
+    def mention(self, step: Step) -> Term:
+        """Return a brief way to write the value of `step`, a varying one."""
+        if not self._has_label(step) and _is_short(term := self.definition(step)):
             is_anonymous = not any(x.kind == "name" and x.value.is_given for x in term.walk())
-            if not (is_anonymous and node.primitive in ACTIVATIONS):
+            if term.shape == step.shape and not (is_anonymous and step.op in ACTIVATIONS):
                 return term
-        return self.names.of(node)
+        return self.names.of(step)
 
-    def inputs(self, node: Node) -> list[Term]:
-        return [
-            self.mention(parent) if parent in self.varying else self._operand(node, i, 3)
-            for i, parent in enumerate(node.parents)
-        ]
+    def inputs(self, step: Step) -> list[Term]:
+        return [self._brief(step, parent) for parent in step.parents]
 
-    def _has_label(self, node: Node) -> bool:
-        return node in self.labelled or bool(self.names.given(node))
+    def _brief(self, user: Step, step: Step) -> Term:
+        return self.mention(step) if step in self.varying else self._operand(user, step, 3)
 
-    def _operand(self, node: Node, i: int, depth: int) -> Term:
-        parent, value = node.parents[i], node.args[i]
-        if self._has_label(parent):
-            return self.names.of(parent, None if parent in self.varying else value)
-        if parent in self.varying:
-            return self.definition(parent)
-        if parent.parents and depth > 0:
-            term = self.definition(parent, depth)
-            if _is_short(term) and term.contains("name"):
+    def _has_label(self, step: Step) -> bool:
+        is_of_a_layer = step.shape and (step.op in ACTIVATIONS or step in self.names.net_inputs)
+        return step in self.labelled or bool(step.name or is_of_a_layer)
+
+    def _operand(self, user: Step, step: Step, depth: int) -> Term:
+        if self._has_label(step):
+            return self.names.of(step)
+        if not step.shape and step not in self.varying and step not in self.names.symbolic:
+            return number(step.value)
+        if step.parents and (step in self.varying or depth > 0):
+            term = self.definition(step, depth)
+            is_single = step in self.varying and (len(step.users) == 1 or not step.shape)
+            is_entrywise = user.op.kind in (Kind.MAP, Kind.SELECT)
+            if (is_single or _is_short(term)) and fits(term, step.shape, is_entrywise):
                 return term
-        if not np.ndim(value):
-            return number(value)
-        if node not in self.varying:
-            return dots()
-        return self.names.of(parent, value, "x" if node.primitive in PRODUCTS else "c")
+        return self.names.of(step)
 
 
 def _is_short(term: Term) -> bool:

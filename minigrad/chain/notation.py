@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.chain.terms import Term, base_and_exponent, number, power, split
+from minigrad.chain.terms import TRANSPOSED, Term, base_and_exponent, number, power, split
 
-TRANSPOSED = Term("words", "T")
 _RAISED = str.maketrans("0123456789T()", "⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ⁽⁾")
 
 
@@ -60,6 +59,15 @@ class Text:
                 return self._inside(parts[0], Binds.ATOM) + self.words(f"[{value}]"), Binds.ATOM
             case "partial":
                 return self.partial(*map(self, parts)), Binds.PRODUCT
+            case "total":
+                return self.total(parts[0], value)
+            case "matmul":
+                left = self._inside(parts[0], Binds.PRODUCT, True)
+                left = self(parts[0]) if parts[0].kind == "matmul" else left
+                return left + self.dot + self._inside(parts[1], Binds.POWER), Binds.FRACTION
+            case "matrix":
+                rows = [[self(number(x)) for x in row] for row in value]
+                return self.matrix(rows, len(term.shape) == 1), Binds.ATOM
             case "sum":
                 return self._sum(parts), Binds.SUM
             case "infix":
@@ -78,7 +86,10 @@ class Text:
     def _sum(self, terms: tuple[Term, ...]) -> str:
         gap = (
             " "
-            if any(term.size > 2 or term.kind == "number" != terms[0].kind for term in terms)
+            if any(
+                term.size + (term.kind == "total") > 2 or term.kind == "number" != terms[0].kind
+                for term in terms
+            )
             else ""
         )
         text, *rest = map(self, terms)
@@ -89,7 +100,10 @@ class Text:
 
     def _infix(self, sign: str, operands: tuple[Term, ...]) -> str:
         gap = " " if any(x.kind in ("sum", "infix") and x.size > 5 for x in operands) else ""
-        texts = (self._inside(x, Binds.PRODUCT, not i) for i, x in enumerate(operands))
+        texts = []
+        for i, x in enumerate(operands):  # each factor stays one, to match the lines beside it
+            is_split = x.kind == "product" and self.dot in self(x) and sign == "·"
+            texts.append(self._inside(x, Binds.POWER if is_split else Binds.PRODUCT, not i))
         return self.sign(gap + sign.strip() + gap if gap else sign).join(texts)
 
     def _product(self, term: Term) -> tuple[str, Binds]:
@@ -98,20 +112,26 @@ class Text:
         top = [power(base, number(n)) for base, n in powers if n > 0]
         bottom = [power(base, number(-n)) for base, n in powers if n < 0]
         size = abs(coefficient)
-        if 1e-6 < size < 1 and (1 / size).is_integer() and (bottom or round(size, 4) != size):
-            bottom.insert(0, number(1 / size))
-        elif size != 1 or not top:
+        is_mean = any(x.kind == "total" or (x.kind == "sum" and x.shape) for x in top)
+        if 1e-6 < size < 1 and (bottom or is_mean or round(size, 4) != size):
+            for n in (n for n in (1, 2) if math.isclose(n / size, round(n / size), rel_tol=1e-14)):
+                bottom.insert(0, number(round(n / size)))
+                size = n
+                break
+        if size != 1 or not top:
             top.insert(0, number(size))
         sign = self.minus if coefficient < 0 else ""
         if not bottom:
-            return sign + self._factors(top), Binds.PRODUCT
+            is_entrywise = sum(bool(factor.shape) for factor in top) > 1
+            return sign + self._factors(top), Binds.FRACTION if is_entrywise else Binds.PRODUCT
         return sign + self.fraction(top or [number(1)], bottom), self.fraction_binds
 
     def _factors(self, factors: list[Term]) -> str:
         text = ""
         for i, factor in enumerate(factors):
             touches = not i or (factor.kind == "sum" and factors[i - 1].kind in ("name", "number"))
-            text += ("" if touches else self.dot) + self._inside(factor, Binds.PRODUCT)
+            sign = self.sign(" ⊙ ") if i and factors[i - 1].shape else "" if touches else self.dot
+            text += sign + self._inside(factor, Binds.PRODUCT)
         return text
 
     # What LaTeX writes differently.
@@ -147,9 +167,20 @@ class Text:
     def partial(self, of: str, by: str) -> str:
         return f"∂{of}/∂{by}"
 
+    def total(self, term: Term, axes: tuple[int, ...] | None) -> tuple[str, Binds]:
+        along = "" if axes is None else f", axis={axes if axes[1:] else axes[0]}"
+        return f"Σ({self(term)}{along})", Binds.ATOM
+
+    def matrix(self, rows: list[list[str]], is_vector: bool) -> str:
+        if len(rows[0]) == 1:
+            return f"[{', '.join(entry for (entry,) in rows)}]" + "ᵀ" * (not is_vector)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [f"[{', '.join(map(str.rjust, row, widths))}]" for row in rows]
+        return "[" + ",\n ".join(lines) + "]"
+
     def fraction(self, top: list[Term], bottom: list[Term]) -> str:
         above, below = self._factors(top), self._inside(bottom[0], Binds.POWER)
-        if top[-1].kind == "partial":
+        if top[-1].kind == "partial" or "⊙" in above.rpartition(")")[2]:
             above = self.bracket(above)
         return f"{above}/{self.bracket(self._factors(bottom)) if bottom[1:] else below}"
 
@@ -176,6 +207,7 @@ _SYMBOLS = {
         "−": "-",
         "‖": r"\Vert ",
         "λ": r"\lambda ",
+        "ᵀ": r"{}^{\top}",
     },
     **{c: f"\\{unicodedata.name(c).split()[-1].lower()} " for c in "αβγδεζηθικμνξπρστυφχψω"},
     **{c: f"\\{unicodedata.name(c).split()[-1].title()} " for c in "ΓΔΘΞΠΣΦΨΩ"},
@@ -226,6 +258,14 @@ class Latex(Text):
 
     def partial(self, of: str, by: str) -> str:
         return rf"\frac{{\partial {of}}}{{\partial {by}}}"
+
+    def total(self, term: Term, axes: tuple[int, ...] | None) -> tuple[str, Binds]:
+        along = "" if axes is None else rf"_{{\mathrm{{axis}}\ {','.join(map(str, axes))}}}"
+        return rf"\sum{along} {self._inside(term, Binds.POWER)}", Binds.FRACTION
+
+    def matrix(self, rows: list[list[str]], is_vector: bool) -> str:
+        cells = r" \\ ".join(" & ".join(row) for row in rows)
+        return rf"\begin{{bmatrix}} {cells} \end{{bmatrix}}"
 
     def fraction(self, top: list[Term], bottom: list[Term]) -> str:
         above, below = (

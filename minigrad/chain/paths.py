@@ -1,129 +1,73 @@
 """A graph as a teacher would show it: the values worth naming, and the derivatives between them."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import product
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from minigrad.chain.names import Names, Speller, printable
-from minigrad.chain.symbols import share_formula
-from minigrad.chain.terms import ONE, ZERO, Term, partial, plus, times, words
+from minigrad.chain.cancelling import through
+from minigrad.chain.layers import ACTIVATIONS
+from minigrad.chain.names import Speller
+from minigrad.chain.stations import LONGEST_FACTOR, Slope, Station, merge
+from minigrad.chain.steps import Step
+from minigrad.chain.subject import Subject
+from minigrad.chain.symbols import fits, share_formula
+from minigrad.chain.terms import ONE, Term, call, partial, words
 from minigrad.core.kinds import Kind
-from minigrad.engine.graph import Node
-from minigrad.engine.sweep import sweep
-from minigrad.engine.tensor import Tensor
-from minigrad.engine.walks import between, history
+from minigrad.rules.activations import sigmoid
+from minigrad.rules.elementary import log
 
-MOST_NODES = 5000  # of a larger graph, only both ends are written out
-_END = 30  # nodes at each of those ends
-_LONGEST_FACTOR = 24  # parts; merging stops before a factor gets longer
-
-
-@dataclass(frozen=True)
-class Slope:
-    """A local derivative. Between arrays, `formula` is the input's share, and `value` is None."""
-
-    formula: Term
-    value: Any = None
-    is_cut: bool = False  # it is 0 because the input was not selected; even ∞ does not get past
-
-    def __add__(self, other: "Slope") -> "Slope":
-        value = None if self.value is None else self.value + other.value
-        return Slope(plus(self.formula, other.formula), value, self.is_cut and other.is_cut)
-
-    def __mul__(self, other: "Slope") -> "Slope":
-        if self.is_cut or other.is_cut:
-            return self if self.is_cut else other
-        return Slope(times(self.formula, other.formula), self.value * other.value)
-
-
-@dataclass(eq=False, repr=False)
-class Station:
-    """A value that is shown. A link's slope is None if there is none, or it is not shown."""
-
-    name: Term
-    node: Node | None = None
-    value: Any = None
-    grad: Any = None
-    definition: Term | None = None
-    caption: str = ""  # stands in for the value of a station that sums up many nodes
-    is_finite: bool = True
-    inputs: dict["Station", Slope | None] = field(default_factory=dict)
-    outputs: dict["Station", Slope | None] = field(default_factory=dict)
-
-    def feed(self, user: "Station", slope: Slope | None) -> None:
-        if user is not self:
-            other = self.outputs.get(user)
-            self.outputs[user] = user.inputs[self] = other + slope if other and slope else slope
-
-    def unlink(self) -> None:
-        for source in self.inputs:
-            del source.outputs[self]
-        for user in self.outputs:
-            del user.inputs[self]
+MOST_STEPS = 5000  # of a larger graph, only both ends are written out
+_END = 30  # steps at each of those ends
 
 
 class Paths:
-    """The paths from `wrt` to `out`, or all of the graph. `stations` come oldest first."""
+    """The `stations` of a subject, oldest first. Unnamed steps are merged if `merges`.
 
-    def __init__(self, out: Any, wrt: Any, names: Mapping[str, Any] | None) -> None:
-        self.names, self._notes = Names(names), list[str]()
-        self.root = _root(out, needs_number=wrt is not None)
-        self.start = None if wrt is None else self._find(wrt)
-        nodes = history(self.root) if self.start is None else between(self.root, [self.start])
-        self.nodes, self.values = _in_order_of_use(nodes, self.root)
-        self.grads: dict[Node, Any] = {}
-        if out.size == 1:
-            seed = np.ones_like(self.root.value)[()]
-            self.grads = sweep(self.root, seed, nodes, report=self.note)
-        self.is_scalar = not any(node.value.ndim for node in nodes)
-        self.gap: Station | None = None
-        self.stations: list[Station] = []
-        self.out = self.names.of(self.root, letter="y")
-        if self.start is not None and not self.start.parents:
-            self.names.of(self.start, letter="w" if self.start.value.ndim else "x")
-
-    def gradient_of(self, station: Station) -> Term:
-        return partial(self.out, station.name)
-
-    def are_finite(self, nodes: Iterable[Node]) -> bool:
-        found = [x for node in nodes for x in (self.values[node], self.grads.get(node, 0))]
-        scalars = [x for x in found if type(x) is not np.ndarray]
-        return all(np.isfinite(x).all() for x in (scalars, *found) if type(x) in (list, np.ndarray))
+    In a picture, each value that a formula names needs a box. A derivation can do with fewer.
+    """
 
     @np.errstate(all="ignore")
-    def follow(self, merge: bool = True) -> None:
-        """Work out the stations, with unnamed steps merged if `merge`."""
-        hidden = self.nodes[_END:-_END] if len(self.nodes) > MOST_NODES else []
-        shown = [*self.nodes[:_END], *self.nodes[-_END:]] if hidden else self.nodes
-        merge = merge and self.is_scalar
-        kept = {node for node in shown if not (merge and node.parents) or self.names.given(node)}
-        kept |= {self.root, self.start or self.root}
-        stations = self._link(shown, hidden, kept)
-        if merge:
-            _merge({s for s in stations.values() if s.node and s.node not in kept}, stations)
-        self.stations = list(dict.fromkeys(stations.values()))
+    def __init__(self, subject: Subject, is_picture: bool, merges: bool = True) -> None:
+        self.subject, self.names = subject, subject.names
+        self.gap: Station | None = None
+        self.out, self._notes = self.names.of(subject.root), subject.notes[:]
+        steps = subject.steps
+        hidden = steps[_END:-_END] if len(steps) > MOST_STEPS else []
+        shown = [*steps[:_END], *steps[-_END:]] if hidden else steps
+        kept = {step for step in shown if not merges or self._is_landmark(step)}
+        self._terms: dict[Step, tuple[Term, list[Term]]] = {}  # of its value, and of its inputs
+        self._stations: dict[Any, Station] = {}
+        mentioned = set(kept)
+        self._link(shown, hidden, mentioned)
+
+        linked = [
+            self._stations[step] for step in shown if step not in (subject.root, subject.start)
+        ]
+        if subject.is_scalar:
+            removed = merge([s for s in linked if s.step not in mentioned])
+            removed |= {
+                s for s in linked if s not in removed and not is_picture and self._cancel(s)
+            }
+        else:
+            outputs = {x for x in kept if x.op in ACTIVATIONS} - self.names.net_inputs
+            kept = mentioned if is_picture else kept - outputs
+            removed = {s for s in reversed(linked) if self._pass_on(s, s.step not in kept)}
+        self.stations = [s for s in dict.fromkeys(self._stations.values()) if s not in removed]
         place = {station: i for i, station in enumerate(self.stations)}
         for station in self.stations:
             station.outputs = dict(sorted(station.outputs.items(), key=lambda x: place[x[0]]))
 
-        speller = Speller(self.names, set(shown), set(stations))
-        for node in shown:
-            if node.parents and node is not self.start:
-                definition = speller.definition(node)
-                if node in stations:
-                    stations[node].definition = definition
-        terms = [self.out]
-        for station in self.stations:
-            terms += [station.name, station.definition or ONE]
-            terms += [slope.formula for slope in station.inputs.values() if slope]
-        self.names.settle(terms)
-        if self.start and self.is_scalar and np.isfinite(self.grads[self.start]):
-            slopes = [slope.value for s in self.stations for slope in s.inputs.values() if slope]
-            if not np.isfinite(slopes).all():
-                self.note("a branch that was not selected counts as 0, whatever it holds")
+        labelled = {s.step for s in self.stations if s.step} | {*hidden}
+        self.speller = Speller(self.names, set(shown), labelled | mentioned)
+        for step in shown:
+            if step.parents and step is not subject.start:
+                self._stations[step].definition = self.speller.definition(step)
+        if subject.is_scalar:
+            self._check_numbers()
+
+    def gradient_of(self, station: Station) -> Term:
+        return self.names.deltas.get(station.step) or partial(self.out, station.name)  # type: ignore[arg-type]
 
     def elide(self, most: int) -> None:
         """Replace the middle stations by one, if there are more than `most`."""
@@ -133,148 +77,111 @@ class Paths:
             first, last = min(end, at), max(len(stations) - end, at + 1)
             gap = Station(words("…"), is_finite=all(s.is_finite for s in stations[first:last]))
             for station in stations[first:last]:
-                for source in list(station.inputs):
-                    source.feed(gap, None)
-                for user in station.outputs:
-                    gap.feed(user, None)
-                station.unlink()
+                links = [(source, gap, None) for source in station.inputs]
+                station.replace_by(links + [(gap, user, None) for user in station.outputs])
             stations[first:last], self.gap = [gap], gap
 
     def note(self, remark: str) -> None:
         self._notes.append(remark)
 
     def notes(self) -> list[str]:
-        elided = [f"the middle of these {len(self.nodes):,} nodes is left out"] if self.gap else []
-        return [f"Note: {note}." for note in dict.fromkeys([*self._notes, *elided])]
+        elided = f"the middle of these {len(self.subject.steps):,} nodes is left out"
+        return [f"Note: {note}." for note in dict.fromkeys(self._notes + [elided] * bool(self.gap))]
 
-    def _link(
-        self, shown: Sequence[Node], hidden: Sequence[Node], kept: set[Node]
-    ) -> dict[Any, Station]:
-        """Make a station of each node and constant. Add to `kept` those that a formula names."""
-        speller = Speller(self.names, set(shown), kept)
-        stations: dict[Any, Station] = {}
-        owners: dict[Term, Node] = {}
-        for position, node in enumerate(shown):
+    def _is_landmark(self, step: Step) -> bool:
+        if step.name or not step.parents or step in (self.subject.root, self.subject.start):
+            return True
+        if step.shape:
+            return step in self.names.net_inputs or step.op in ACTIVATIONS
+        return any(x.op is sigmoid and log in (y.op for y in x.users) for x in (step, *step.users))
+
+    def _link(self, shown: Sequence[Step], hidden: Sequence[Step], mentioned: set[Step]) -> None:
+        """Make a station of each step and constant. Add to `mentioned` what a formula names."""
+        subject, stations = self.subject, self._stations
+        speller = Speller(self.names, set(shown), mentioned)
+        for position, step in enumerate(shown):
             if hidden and position == _END:
-                self.gap = Station(words("…"), is_finite=self.are_finite(hidden))
-                for inner in hidden:
-                    for parent in inner.parents:
-                        stations.get(parent, self.gap).feed(self.gap, None)
-                stations.update(dict.fromkeys(hidden, self.gap))
-                kept.update(hidden)
-            station = Station(self.names.of(node), node, self.values[node], self.grads.get(node))
-            station.is_finite, owners[station.name] = self.are_finite([node]), node
-            if node.parents and node is not self.start:
-                out, args = speller.mention(node), speller.inputs(node)
-                for i, parent in enumerate(node.parents):
-                    if parent in self.values:
-                        used, held = node.args[i], self.values[parent]
-                        if used is not held and not np.array_equal(used, held, equal_nan=True):
-                            name = printable(self.names.given(parent) or "a weight")
-                            self.note(f"{name} changed between uses; each use has its own value")
-                        slope = self._slope(station, node, i, out, args)
-                        kept.update(owners[x] for x in slope.formula.walk() if x in owners)
-                        stations[parent].feed(station, slope)
-                    elif self.start is None and args[i].kind == "name":
-                        constant = Station(args[i], None, node.args[i])
-                        constant.is_finite = bool(np.isfinite(constant.value).all())
-                        stations.setdefault(args[i], constant).feed(station, None)
-            stations[node] = station
-        return stations
+                self.gap = gap = Station(words("…"), is_finite=subject.are_finite(hidden))
+                for parent in dict.fromkeys(parent for inner in hidden for parent in inner.parents):
+                    stations.get(parent, gap).feed(gap, None)
+                stations.update(dict.fromkeys(hidden, gap))
+                mentioned.update(hidden)
+            station = Station(self.names.of(step), step, step.value, subject.grads.get(step))
+            station.is_finite = subject.are_finite([step])
+            if step.parents and step is not subject.start:
+                _, args = self._terms[step] = speller.mention(step), speller.inputs(step)
+                is_end = subject.is_scalar or (step is subject.root and step.value.size == 1)
+                for source, slope in self._slopes(
+                    step, ONE if is_end else self.gradient_of(station)
+                ):
+                    mentioned.update(slope.formula.steps())
+                    source.feed(station, slope)
+                for constant in (x for arg in args if not subject.start for x in arg.steps()):
+                    if not constant.tracked:
+                        box = Station(self.names.of(constant), None, constant.value)
+                        box.is_finite = subject.are_finite([constant])
+                        stations.setdefault(box.name, box).feed(station, None)
+            stations[step] = station
 
-    def _slope(self, user: Station, node: Node, i: int, out: Term, args: list[Term]) -> Slope:
-        if not self.is_scalar:
-            g = ONE if node is self.root and not node.value.ndim else self.gradient_of(user)
-            return Slope(share_formula(node, i, g, out, args))
-        value = float(node.primitive.pull(i, np.float64(1), node.value, node.args, node.params))
-        is_cut = value == 0 and node.primitive.kind in (Kind.SELECT, Kind.REDUCE)
-        return Slope(share_formula(node, i, ONE, out, args), value, is_cut)
+    def _slopes(self, step: Step, g: Term) -> list[tuple[Station, Slope]]:
+        """Return what each input gets of `g`, or nothing if `g` needs a line of its own first."""
+        (out, args), found = self._terms[step], []
+        for i, parent in enumerate(step.parents):
+            if parent not in self._stations:
+                continue
+            if not (formula := through(step, out, g) or share_formula(step, i, g, out, args)):
+                return []
+            if len(parent.users) > 1 and not fits(formula, parent.shape, True):
+                formula = call("reshape", formula, words(str(parent.shape)), shape=parent.shape)
+            slope = Slope(formula)
+            if self.subject.is_scalar:
+                value = float(step.op.pull(i, np.float64(1), step.value, step.args, step.params))
+                slope = Slope(
+                    formula, value, value == 0 and step.op.kind in (Kind.SELECT, Kind.REDUCE)
+                )
+            found.append((self._stations[parent], slope))
+        return found
 
-    def _find(self, wrt: Any) -> Node:
-        out = self.names.given(self.root) or "the output"
-        if isinstance(wrt, str):
-            found = [node for node in history(self.root) if self.names.given(node) == wrt]
-            if len(found) > 1:
-                raise ValueError(f"{len(found)} tensors are named {wrt!r}: pass the tensor itself")
-            if not found:
-                raise ValueError(f"{out} does not depend on a tracked tensor named {wrt!r}")
-            return found[0]
-        if not isinstance(wrt, Tensor):
-            raise TypeError(f"wrt must be a tensor or a tensor's name, not a {type(wrt).__name__}")
-        node, name = wrt.node, self.names.given(wrt.node) or "wrt"
-        if not node.tracked:
-            raise ValueError(f"{name} is a constant: make it with mg.scalar or requires_grad=True")
-        if not between(self.root, [node]):
-            advice = ""
-            if node.parents and node.primitive.kind is Kind.VIEW:
-                advice = ". A slice is a new tensor; for one weight of a network, use net.unroll(x)"
-            raise ValueError(
-                f"{out} does not depend on {name}: no recorded path joins them{advice}"
-            )
-        return node
+    def _pass_on(self, station: Station, may_go: bool) -> bool:
+        """Write an array's gradient into its inputs' formulas. Tell whether it has then gone."""
+        (user, slope), *others = station.outputs.items()
+        step = station.step
+        if others or not slope or not step or not step.parents:
+            return False
+        slopes, g = self._slopes(step, slope.formula), slope.formula
+        if not may_go:
+            if through(step, self._terms[step][0], g):
+                for source, slope in slopes:
+                    source.outputs[station] = station.inputs[source] = slope
+            return False
+        is_long = any(s.formula.size > max(LONGEST_FACTOR, g.size) for _, s in slopes)
+        is_repeated = len(slopes) > 1 and g.size > LONGEST_FACTOR // 4
+        if not slopes or (station.grad is not None and (is_long or is_repeated)):
+            return False
+        constants = [(source, user, None) for source, s in station.inputs.items() if not s]
+        station.replace_by([*constants, *((source, user, s) for source, s in slopes)])
+        return True
 
+    def _cancel(self, station: Station) -> bool:
+        """Take out the sigmoid of a number if its slope cancels that of a cross-entropy."""
+        if len(station.inputs) != 1 or len(station.outputs) != 1 or not station.step:
+            return False
+        [(source, inner)], [(user, outer)] = station.inputs.items(), station.outputs.items()
+        if not inner or not outer or source.step is not station.step.parents[0]:
+            return False
+        if not (formula := through(station.step, station.name, outer.formula)):
+            return False
+        value = (outer * inner).value
+        if not np.isfinite(value) and len(source.outputs) == 1:  # a fused loss does not overflow
+            value = source.grad / user.grad
+        station.replace_by([(source, user, Slope(formula, value))])
+        return True
 
-def _root(out: Any, needs_number: bool) -> Node:
-    if not isinstance(out, Tensor):
-        raise TypeError(f"the output must be a tensor, not a {type(out).__name__}")
-    if not out.requires_grad:
-        raise ValueError(
-            "the output has no graph: it was computed under no_grad, or from no tensor with "
-            "requires_grad=True"
-        )
-    if needs_number and out.size != 1:
-        raise ValueError(
-            f"the output must be a single number, but has shape {out.shape}: pick an entry, or sum"
-        )
-    return out.node
-
-
-def _in_order_of_use(nodes: Sequence[Node], root: Node) -> tuple[list[Node], dict[Node, Any]]:
-    """Put `nodes` oldest first, each leaf just before its first use, with the value it had then."""
-    inside, values = set(nodes), dict[Node, Any]()
-    for node in reversed(nodes):
-        if node.parents:
-            for parent, value in zip(node.parents, node.args, strict=True):
-                if parent in inside:
-                    values.setdefault(parent, value)
-            values[node] = node.value
-    values.setdefault(root, root.current())
-    return list(values), values
-
-
-def _merge(loose: set[Station], stations: dict[Any, Station]) -> None:
-    """Take out each `loose` station whose links can be joined without repeating a formula."""
-    waiting = [station for station in stations.values() if station in loose]
-    removed = set()
-    while waiting:
-        station = waiting.pop()
-        if station in loose and (links := _bypass(station)):
-            loose.remove(station)
-            removed.add(station)
-            station.unlink()
-            for source, user, slope in links:
-                source.feed(user, slope)
-            waiting += [*station.inputs, *station.outputs]
-    for node in [node for node, station in stations.items() if station in removed]:
-        del stations[node]
-
-
-def _bypass(station: Station) -> list[tuple[Station, Station, Slope | None]]:
-    def is_single_number(links: Mapping[Station, Slope | None]) -> bool:
-        return len(links) == 1 and all(s and s.formula.kind == "number" for s in links.values())
-
-    inputs, outputs = station.inputs, station.outputs
-    varying = {source: slope for source, slope in inputs.items() if slope}
-    is_step = len(varying) == len(outputs) == 1
-    if None in outputs.values() or not (
-        is_step or is_single_number(inputs) or is_single_number(outputs)
-    ):
-        return []
-    links = []
-    for (source, inner), (user, outer) in product(inputs.items(), outputs.items()):
-        slope = outer * inner if outer and inner else None
-        beside = source.outputs.get(user) or Slope(ZERO)
-        if slope and plus(slope.formula, beside.formula).size > _LONGEST_FACTOR:
-            return []
-        links.append((source, user, slope))
-    return links
+    def _check_numbers(self) -> None:
+        for station in reversed(self.stations):
+            if station.step and station.grad is None and self.subject.grads:  # inside a fused op
+                station.grad = sum(user.grad * s.value for user, s in station.outputs.items() if s)
+        slopes = [slope.value for s in self.stations for slope in s.inputs.values() if slope]
+        start = self.subject.start
+        if start and np.isfinite(self.subject.grads[start]) and not np.isfinite(slopes).all():
+            self.note("a branch that was not selected counts as 0, whatever it holds")

@@ -1,39 +1,47 @@
-"""The formula of a local derivative, found by running the op's own rule on symbols.
+"""The formula of an op, and that of its derivative, found by running its own rule on symbols.
 
-There is no second table of derivatives that could disagree with the first.
+A formula says nothing of layout. Its arrays broadcast, and where that would not give the shape that
+the next op needs, there is no formula: the value then gets a line, which states its shape.
 """
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from minigrad.chain.notation import TRANSPOSED
+from minigrad.chain.layers import ACTIVATIONS, conv
+from minigrad.chain.steps import Step
 from minigrad.chain.terms import (
     ONE,
+    ZERO,
+    Shape,
     Term,
     call,
     dots,
-    infix,
+    matmul,
     minus,
     number,
     over,
     plus,
     power,
     times,
+    total,
+    transposed,
     words,
 )
 from minigrad.core.arrays import plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Params, Primitive
-from minigrad.engine.graph import Node
 from minigrad.rules import (
+    activations,
+    aliasing,
     arithmetic,
     elementary,
     indexing,
-    layers,
     products,
+    reductions,
     selection,
     shapes,
     special,
@@ -42,6 +50,17 @@ from minigrad.rules.methods import Methods
 from minigrad.rules.registry import differentiable
 
 _LONGEST = 40  # parts; a longer formula says less than f′(x)
+_ENTRYWISE = Kind.MAP, Kind.SELECT
+_PLUMBING = shapes.identity, shapes.copied, shapes.convert, shapes.broadcast, shapes.valued
+
+
+def fits(term: Term, shape: Shape, may_broadcast: bool) -> bool:
+    """Tell whether a reader would take `term` for an array of this shape."""
+    if term.shape == shape or (not term.shape and math.prod(shape) == 1):
+        return True
+    extra = len(term.shape) - len(shape)
+    sides = zip(term.shape[::-1], (*shape[::-1], *[1] * extra), strict=False)
+    return may_broadcast and all(n in (1, m) for n, m in sides)
 
 
 class Symbol(Methods):
@@ -51,7 +70,7 @@ class Symbol(Methods):
         self.term, self.value = term, np.asarray(value)[()]
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return np.shape(self.value)
 
     @property
@@ -64,7 +83,8 @@ class Symbol(Methods):
     def apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> "Symbol":
         values = plain(args)
         value = primitive.forward(*values, **{key: plain(x) for key, x in params.items()})
-        return Symbol(spell(primitive, [_term(arg) for arg in args], values, params), value)
+        terms = [_term(arg, primitive) for arg in args]
+        return Symbol(spell(primitive, terms, values, params, np.shape(value)), value)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if implementation := differentiable(function):
@@ -72,69 +92,88 @@ class Symbol(Methods):
         value = function(*plain(args), **kwargs)
         if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind != "f":
             return value
-        return Symbol(call(function.__name__, *map(_term, args), *_options(kwargs)), value)
+        terms = *(_term(arg, None) for arg in args), *_options(kwargs)
+        return Symbol(call(function.__name__, *terms, shape=value.shape), value)
 
 
-def _term(x: Any) -> Term:
-    """Return the formula of a rule's operand. A mask, say, has none."""
-    if isinstance(x, Symbol):
-        return x.term
-    return dots() if np.ndim(x) or isinstance(x, np.bool_) else number(x)
+def _term(x: Any, op: Primitive | None) -> Term:
+    """Return the formula of a rule's operand. A mask that the rule has worked out has none."""
+    if not isinstance(x, Symbol):
+        return dots() if np.ndim(x) or isinstance(x, np.bool_) else number(x)
+    is_moved_number = op and op.kind is Kind.VIEW and not x.term.shape
+    may_broadcast = bool(op and (op.kind in _ENTRYWISE or op in _PLUMBING))
+    return x.term if is_moved_number or fits(x.term, x.shape, may_broadcast) else dots()
 
 
 def spell(
-    primitive: Primitive, args: Sequence[Term], values: Sequence[Any], params: Params
+    op: Primitive, args: Sequence[Term], values: Sequence[Any], params: Params, shape: Shape
 ) -> Term:
-    """Return the formula of one op, given those of its inputs."""
+    """Return the formula of one op whose result has `shape`, given those of its inputs."""
     first, last = args[0], args[-1]
-    are_arrays = all(map(np.ndim, values)) and "number" not in (first.kind, last.kind)
-    match primitive:
+    if op in _PLUMBING or op is arithmetic.positive or (op.kind is Kind.VIEW and not first.shape):
+        return first
+    match op:
         case arithmetic.add:
             return plus(first, last)
         case arithmetic.subtract:
             return plus(first, minus(last))
-        case arithmetic.multiply if _is_outer(first, last, *map(np.ndim, values)):
-            row = last if np.ndim(values[1]) == 1 else last.parts[0]
-            return infix("·", first.parts[0], power(row, TRANSPOSED))
         case arithmetic.multiply:
-            return infix(" ⊙ ", first, last) if are_arrays else times(first, last)
+            return times(first, last)
         case arithmetic.divide:
             return over(first, last)
         case arithmetic.negative:
             return minus(first)
         case arithmetic.power:
             return power(first, last)
-        case arithmetic.positive | shapes.identity | shapes.copied | shapes.convert:
-            return first
-        case indexing.getitem | shapes.reshaped | shapes.raveled if first.kind == "number":
-            return first
-        case shapes.reshaped if values[0].reshape(params["shape"]).shape == values[0].shape:
-            return first
+        case elementary.square:
+            return power(first, number(2))
         case elementary.absolute:
             return call("abs", first)
+        case activations.sigmoid if shape:
+            return call("σ", first)
+        case activations.softmax_op if params["axis"] in (-1, len(shape) - 1):
+            return call("softmax", first)
         case products.matmul:
-            return infix("·", first, last)
-        case layers.linear:
-            return plus(infix("·", first, power(args[1], TRANSPOSED)), last)
-        case shapes.transposed if params["axes"] == (1, 0):
-            return power(first, TRANSPOSED)
+            return matmul(first, last, shape)
+        case shapes.reshaped | shapes.raveled:
+            return _reshaped(first, shape)
+        case shapes.transposed if params["axes"] == tuple(range(len(shape))):
+            return first
+        case shapes.transposed if params["axes"] == _last_two_swapped(len(shape)):
+            return transposed(first)
+        case reductions.summed | reductions.averaged:
+            result = total(first, reductions.axes_of(np.empty(first.shape, []), params["axis"]))
+            count = math.prod(first.shape) // max(math.prod(shape), 1)
+            return result if op is reductions.summed else over(result, number(count))
         case selection.select if not np.ndim(values[0]):
             return args[1] if values[0] else last
+        case selection.select if ZERO in args:
+            return times(first, args[1]) if last == ZERO else times(plus(ONE, minus(first)), last)
         case indexing.getitem:
-            return Term("index", _subscript(params["index"]), (first,))
+            return Term("index", _subscript(params["index"]), (first,), shape)
         case indexing.scatter_add if len(args) == 1:
-            return call(primitive.name, first, words(f"at=[{_subscript(params['places'][0])}]"))
+            return call(op.name, first, _place(params["places"][0]), shape=shape)
+        case aliasing.assigned if not params["route"]:
+            return call(op.name, *args, _place(params["index"]), shape=shape)
+        case aliasing.assigned:
+            return call(op.name, *args, dots(), shape=shape)
         case special.sinc:
             return call("sinc" + "′" * params.get("n", 0), first)
     if len(args) > 4:
         args = [first, dots(), last]
-    return call(primitive.name, *args, *_options(params))
+    own_shape = None if op.kind in _ENTRYWISE else shape
+    return call(op.name, *args, *_options(params), shape=own_shape)
 
 
-def _is_outer(a: Term, b: Term, *ndims: int) -> bool:
-    """Say whether these are two vectors, set up as a column and a row."""
-    is_row = ndims == (2, 1) or (ndims == (2, 2) and (b.kind, b.value) == ("index", "..., None, :"))
-    return is_row and a.kind == "index" and a.value in ("..., None", ":, None")
+def _last_two_swapped(ndim: int) -> Shape:
+    return (*range(ndim - 2), ndim - 1, ndim - 2)
+
+
+def _reshaped(term: Term, shape: Shape) -> Term:
+    """New axes of length 1 can be written as an index. Any other layout is left to be stated."""
+    if fits(term, shape, True) or tuple(n for n in shape if n != 1) != term.shape:
+        return term
+    return Term("index", ", ".join("None" if n == 1 else ":" for n in shape), (term,), shape)
 
 
 def _options(params: Params) -> list[Term]:
@@ -142,9 +181,13 @@ def _options(params: Params) -> list[Term]:
     return [
         words(f"{key}={x!r}" if type(x) is str else f"{key}={x!s}")
         for key, x in params.items()
-        if (np.isscalar(x) and key not in ("keepdims", "shape"))
-        or (key == "axis" and x is not None)
+        if (np.isscalar(x) or type(x) is tuple) and key not in ("keepdims", "shape", "route")
+        if len(str(x)) < 20
     ]
+
+
+def _place(index: Any) -> Term:
+    return words(f"at=[{_subscript(index)}]")
 
 
 def _subscript(part: Any) -> str:
@@ -153,27 +196,92 @@ def _subscript(part: Any) -> str:
     if isinstance(part, slice):
         bounds = ["" if x is None else str(x) for x in (part.start, part.stop, part.step)]
         return ":".join(bounds if bounds[2] else bounds[:2])
-    return "..." if part is Ellipsis else "…" if np.ndim(part) else str(part)
+    if np.ndim(part):
+        return str(part.tolist()) if part.size <= 6 else "…"
+    return "..." if part is Ellipsis else str(part)
 
 
-def share_formula(node: Node, i: int, g: Term, out: Term, args: Sequence[Term]) -> Term:
-    """Return the formula for input `i`'s share of `g`. For g = 1 that is the local derivative."""
-    primitive, shape = node.primitive, np.shape(node.args[i])
-    pairs = zip(args, node.args, strict=True)
-    symbols = [x if type(x) in (int, float) else Symbol(term, x) for term, x in pairs]
-    params = {
-        key: Symbol(words(key), x) if type(x) is np.ndarray else x for key, x in node.params.items()
-    }
-    seed = Symbol(g, np.ones_like(node.value))
-    # A user's rule may do what symbols cannot follow, and fail in any way.
-    with suppress(Exception):
-        share = primitive.pull(i, seed, Symbol(out, node.value), symbols, params)
-        if share.term.size <= _LONGEST and not share.term.contains("dots"):
-            return share.term if share.shape == shape else call("Σ", share.term)
+def share_formula(step: Step, i: int, g: Term, out: Term, args: Sequence[Term]) -> Term | None:
+    """Return the formula for input `i`'s share of `g`, or None if `g` needs a line of its own.
 
-    name = f"{primitive.name}′" if len(args) == 1 else f"∂{i + 1} {primitive.name}"
-    slope = call(name, *(args if len(args) <= 4 else [dots()]), *_options(node.params))
-    if g == ONE:
-        return slope
-    is_entrywise = primitive.kind in (Kind.MAP, Kind.SELECT) and shape == node.value.shape
-    return infix(" ⊙ " if is_entrywise and shape else "·", g, slope)
+    For g = 1 that is the local derivative.
+    """
+    op, shape, options = step.op, np.shape(step.args[i]), _options(step.params)
+    seed, is_exact = Symbol(g, np.ones_like(step.value)), fits(g, step.shape, False)
+    name = f"{op.name}′" if len(args) == 1 else f"∂{i + 1} {op.name}"
+    shown = args if len(args) <= 4 else [dots()]
+
+    if op is indexing.getitem and _only_adds_axes(step.params["index"]):
+        return g if is_exact or not g.shape else None
+    # The rules of these two ops are laid out for speed, and not for a reader.
+    if op is conv and is_exact:
+        filters = call("corr", args[0], g, *options, shape=shape)
+        images = call("convᵀ", g, args[1], *options, shape=shape)
+        return (images, filters, total(g, (*range(len(g.shape) - 3), *range(len(g.shape))[-2:])))[i]
+    if op is products.matmul and is_exact and (share := _product_share(i, g, *args)):
+        return _summed_to(Symbol(share, np.empty(share.shape or shape)), shape)
+
+    if op is selection.select and np.ndim(step.args[0]):
+        mask = args[0] if i == 1 else plus(ONE, minus(args[0]))
+        return _entrywise(seed, mask, shape)
+
+    is_rearranged = op.kind is Kind.COPY and len(args) == 1 and op not in _PLUMBING
+    if not is_rearranged and not (op in ACTIVATIONS and op.kind in _ENTRYWISE and shape):
+        pairs = zip(args, step.args, strict=True)
+        symbols = [x if type(x) in (int, float) else Symbol(term, x) for term, x in pairs]
+        params = {
+            key: Symbol(Term("words", key, (), x.shape), x) if type(x) is np.ndarray else x
+            for key, x in step.params.items()
+        }
+        # A user's rule may do what symbols cannot follow, and fail in any way.
+        with suppress(Exception):
+            share = _summed_to(op.pull(i, seed, Symbol(out, step.value), symbols, params), shape)
+            if share and share.size <= _LONGEST + g.size and not share.contains("dots"):
+                return share
+        if not is_exact:
+            return None
+
+    if op.kind not in _ENTRYWISE:
+        slope = call(name, *shown, *options, shape=shape)
+        return slope if g == ONE and is_exact else matmul(g, slope, shape) if is_exact else None
+    slope = call("σ′" if op is activations.sigmoid else name, *shown, *options, shape=step.shape)
+    return _entrywise(seed, slope, shape)
+
+
+def _entrywise(g: Symbol, slope: Term, shape: Shape) -> Term | None:
+    return _summed_to(g * Symbol(slope, g.value), shape) if fits(g.term, g.shape, True) else None
+
+
+def _only_adds_axes(index: Sequence[Any]) -> bool:
+    return all(x is None or x is ... or (type(x) is slice and x == slice(None)) for x in index)
+
+
+def _summed_to(share: Symbol, shape: Shape) -> Term | None:
+    """Undo broadcasting."""
+    extra = len(share.shape) - len(shape)
+    axes = tuple(
+        k for k, n in enumerate(share.shape) if n != 1 and (k < extra or shape[k - extra] == 1)
+    )
+    if not axes:
+        return share.term
+    return total(share.term, axes) if share.term.shape == share.shape else None
+
+
+def _product_share(i: int, g: Term, a: Term, b: Term) -> Term | None:
+    ranks, other = (len(a.shape), len(b.shape)), (b, a)[i]
+    if min(ranks) > 1:
+        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        factors = (transposed(a), g) if i else (g, transposed(b))
+        return matmul(*factors, (*stack, *(a, b)[i].shape[-2:]))
+    match ranks, i:
+        case (1, 1), _:
+            return times(g, other)
+        case (2, 1), 0:
+            return matmul(g, transposed(b), a.shape)
+        case (2, 1), 1:
+            return matmul(transposed(a), g, b.shape)
+        case (1, 2), 0:
+            return matmul(b, g, a.shape)
+        case (1, 2), 1:
+            return matmul(a, transposed(g), b.shape)
+    return None

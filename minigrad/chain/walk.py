@@ -9,7 +9,8 @@ from typing import Any
 from minigrad.chain.diagram import GRADIENT, VALUE, Diagram
 from minigrad.chain.explain import shares
 from minigrad.chain.notation import Text, summary
-from minigrad.chain.paths import Paths, Slope, Station
+from minigrad.chain.paths import Paths
+from minigrad.chain.stations import Slope, Station
 from minigrad.chain.terms import ONE, number, series
 
 _text = Text(digits=4)
@@ -28,7 +29,7 @@ def page(svg: str, steps: list[dict[str, Any]]) -> str:
 def steps(diagram: Diagram, paths: Paths) -> Iterator[dict[str, Any]]:
     ids = diagram.ids
     for station in paths.stations:
-        if station.inputs or paths.start:
+        if station.inputs or paths.subject.start:
             sides = [_text(term) for term in (station.name, station.definition) if term]
             yield {
                 "pass": "forward",

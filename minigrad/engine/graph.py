@@ -21,9 +21,10 @@ class Node:
 
     __slots__ = (
         *("primitive", "parents", "args", "params", "value", "order"),
-        *("name", "retains", "grad", "grad_is_private", "_allowance"),
+        *("name", "retains", "grad", "grad_is_private", "reading", "_allowance"),
     )
 
+    reading: "Node"  # if it is set, how a derivation says that the value came
     tracked = True  # whether gradients flow here
     loan: Any = None  # in a leaf, the copy that `.data` lent out, which the user may write to
     shape: Any = property(attrgetter("value.shape"))
@@ -65,7 +66,7 @@ class Node:
 class Constant(Node):
     """A value that no gradient flows to: an unrecorded result, or an untracked leaf's value."""
 
-    __slots__ = ("leaf",)
+    __slots__ = ("depth", "leaf")
 
     tracked = False
     parents = ()
@@ -73,7 +74,7 @@ class Constant(Node):
     def __init__(self, value: Value, maker: Any = None, leaf: Node | None = None) -> None:
         self.value = value
         self.primitive = maker  # the op that computed the entries, if one did
-        self.leaf = leaf
+        self.leaf, self.depth = leaf, 0
         self.name = self.grad = None
 
 

@@ -19,12 +19,12 @@ from minigrad.engine.dispatch import blame, dispatch
 from minigrad.engine.graph import LITERAL, Constant, Node
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.nans import Report, warn
+from minigrad.engine.readings import unrecorded
 from minigrad.engine.recording import is_recording, open_pauses
 from minigrad.engine.running import refuse_if_differentiated
 from minigrad.engine.sweep import sweep
 from minigrad.engine.updates import Updates
 from minigrad.engine.values import enter, seal
-from minigrad.engine.walks import maker_of
 
 _NUMBERS = {float, int, bool}  # stay as they are, so that float32 stays float32
 _VIEW, _new, _fill = Kind.VIEW, object.__new__, Node.__init__
@@ -81,7 +81,7 @@ class Tensor(Updates):
             node = result.node = _new(Node)  # `Node(...)` takes half as long again
             _fill(node, primitive, tuple(parents), args, params, value)
         else:
-            result.node = Constant(value, maker_of(primitive, parents))
+            result.node = unrecorded(primitive, parents, args, params, value)
         if is_view:
             result.become_view(self, primitive, params)
         return result

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.engine.readings import read_as
 from minigrad.limits import require_room
 from minigrad.nn.arguments import misfit, pair, size
 from minigrad.nn.module import Module, Parameter
@@ -39,7 +40,17 @@ class _Sliding(Module):
             raise misfit(self, "(N, C, H, W), with room for one window in H × W", x)
         patches = unfold(x if x.ndim == 4 else x[None], windows=windows, fill=self._fill)
         out = self._combine(patches)
-        return out.transpose(3, 0, 1, 2) if x.ndim == 4 else out[..., 0]
+        return self._read(out.transpose(3, 0, 1, 2) if x.ndim == 4 else out[..., 0], x)
+
+    def _read(self, out: Any, x: Any) -> Any:
+        """Let derivations and pictures show the layer as one op."""
+        raise NotImplementedError
+
+    def _options(self, **usual: Any) -> dict[str, Any]:
+        """Return the settings that differ from the `usual` ones, as a user would write them."""
+        pairs = {name: getattr(self, name) for name in usual}
+        short = {name: x[0] if x[0] == x[1] else x for name, x in pairs.items()}
+        return {name: x for name, x in short.items() if x != usual[name]}
 
     def _margins(self) -> Any:
         if not isinstance(self.padding, str):
@@ -84,8 +95,14 @@ class Conv2d(_Sliding):
         out = out if self.bias is None else out + self.bias.reshape(-1, 1)
         return out.reshape(self.out_channels, *patches.shape[3:])
 
+    def _read(self, out: Any, x: Any) -> Any:
+        weights = (self.weight,) if self.bias is None else (self.weight, self.bias)
+        return read_as(out, "conv", x, *weights, **self._options(stride=1, padding=0, dilation=1))
+
 
 class _Pooling(_Sliding):
+    _name = ""
+
     def __init__(
         self, kernel_size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0
     ) -> None:
@@ -94,11 +111,15 @@ class _Pooling(_Sliding):
         if any(2 * n > k for n, k in zip(margins, self.kernel_size, strict=True)):
             raise ValueError(f"padding={padding} is more than half of kernel_size={kernel_size}")
 
+    def _read(self, out: Any, x: Any) -> Any:
+        options = self._options(kernel_size=None, stride=self.kernel_size[0], padding=0)
+        return read_as(out, self._name, x, size=options.pop("kernel_size"), **options)
+
 
 class MaxPool2d(_Pooling):
     """The largest entry of each window. Entries that tie share the gradient evenly."""
 
-    _fill = -np.inf
+    _fill, _name = -np.inf, "maxpool"
 
     def _combine(self, patches: Any) -> Any:
         return patches.max((1, 2))
@@ -106,6 +127,8 @@ class MaxPool2d(_Pooling):
 
 class AvgPool2d(_Pooling):
     """The mean of each window, in which padding counts as zeros."""
+
+    _name = "avgpool"
 
     def _combine(self, patches: Any) -> Any:
         return patches.mean((1, 2))

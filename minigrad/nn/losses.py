@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain, surely_all
+from minigrad.engine.readings import read_as
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
 from minigrad.engine.walks import maker_of
@@ -66,7 +67,8 @@ def binary_cross_entropy_with_logits(
     z, d = _paired(name, _logits(name, logits), target)
     _require(name, "target", plain(d), (d >= 0) & (d <= 1), "between 0 and 1")
     if class_weight is None and sample_weight is None:
-        return (_weighted(softplus(-z), d) + _weighted(softplus(z), 1 - d)).mean()
+        mean = (_weighted(softplus(-z), d) + _weighted(softplus(z), 1 - d)).mean()
+        return read_as(mean, "binary_cross_entropy", z, d)
     rows = 1 if sample_weight is None else _by_row(name, sample_weight, z)
     no, yes = (1, 1) if class_weight is None else _weights(name, "class_weight", class_weight, 2, z)
     weights = stack([rows * yes * d, rows * no * (1 - d)])

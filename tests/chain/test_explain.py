@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.chain.notation import Text
 from minigrad.core.primitive import NUMPY, Primitive
 from tests.chain.reading import HARD_NAMES, evaluate
 
@@ -48,12 +47,10 @@ def equations(derivation):
 def test_the_formula_and_the_numbers_both_give_the_gradient(nodes):
     out, x = nodes[-1].named("E"), nodes[0]
     out.backward()
-    derivation = mg.explain(out, wrt=x)
+    derivation = mg.explain(out, wrt=x, digits=17)  # so that only a wrong number differs
     assert derivation.value == pytest.approx(x.grad, rel=1e-12, abs=1e-15)
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Text.__init__, "__defaults__", (17,))  # so that only a wrong one differs
-        lines = equations(derivation)
+    lines = equations(derivation)
     known = {node.name: node.item() for node in nodes if node.name}
     known |= {name: evaluate(sides[-1], {}) for name, *sides in lines if "∂" not in name}
     for left, *sides in lines:
@@ -170,7 +167,7 @@ def test_a_vanishing_gradient_can_be_seen():
     norms = [evaluate(norm, {}) for norm in found]
     assert len(norms) == 10
     assert norms[-1] < 1e-5 * norms[0]
-    last = re.search(r"∂E/∂W1 += \(∂E/∂z1\)ᵀ·x +\(8, 4\) +norm (\S+)", str(derivation))
+    last = re.search(r"∂E/∂W1 = δ1ᵀ·x +\(8, 4\) +norm (\S+)", str(derivation))
     assert evaluate(last[1], {}) == pytest.approx(np.linalg.norm(derivation.value), rel=1e-3)
 
 
@@ -207,9 +204,9 @@ SCALE = mg.primitive(lambda x, k: k * x, lambda g, out, x, k: g * k, name="scale
     [
         (lambda v: np.sinc(v[0].named("x")), "∂E/∂x = sinc′(x)"),
         (lambda v: scipy.special.psi(v[0].named("x")), "∂E/∂x = polygamma(x, n=1)"),
-        (lambda v: SCALE(v, k=3).sum(), "u = scale(v, k=3)"),
+        (lambda v: np.sin(SCALE(v, k=3)).sum(), "∂E/∂v = 3·cos(scale(v, k=3))"),
         (lambda v: v[1], "∂E/∂v = scatter_add(1, at=[1])"),
-        (lambda v: np.sort(v) @ np.arange(3), "∂E/∂v = ∂E/∂u·sort′(v, axis=0)"),
+        (lambda v: np.sort(v) @ np.arange(3), "∂E/∂v = x·sort′(v, axis=0)"),
     ],
 )
 def test_formulas_of_ops_with_options(f, formula):
@@ -236,16 +233,16 @@ def test_brackets_keep_a_name_or_a_partial_whole():
     n = mg.scalar(3.0, "x*w + b")
     assert "∂E/∂(x*w + b) = 3·(x*w + b)²" in str(mg.explain((n**3).named("E"), n))
     v = mg.Tensor([1.0, 2.0], requires_grad=True, name="v")
-    assert "∂E/∂v = (∂E/∂u)/v" in str(mg.explain(np.log(v).sum().named("E"), v))
+    assert "∂E/∂v = (∂E/∂h)/v" in str(mg.explain(np.log(v).named("h").sum().named("E"), v))
 
 
 @pytest.mark.parametrize(
     ("f", "formula"),
     [
-        (lambda w, x: (w @ x).sum(), "∂E/∂W = ∂E/∂z·xᵀ "),
-        (lambda w, x: (x @ w).sum(), "∂E/∂W = x·(∂E/∂z)ᵀ "),
-        (lambda w, x: (w @ (w @ x)).sum(), "∂E/∂z1 = Wᵀ·∂E/∂z2 "),
-        (lambda w, x: np.linalg.det(w), "∂E/∂W = cofactors(W) "),
+        (lambda w, x: (w @ x).sum(), "∂E/∂W = δ·xᵀ\n"),
+        (lambda w, x: (x @ w).sum(), "∂E/∂W = x·δᵀ\n"),
+        (lambda w, x: (w @ (w @ x)).sum(), "∂E/∂z1 = Wᵀ·δ2\n"),
+        (lambda w, x: np.linalg.det(w), "∂E/∂W = cofactors(W)\n"),
     ],
 )
 def test_matrix_forms_are_the_textbooks(f, formula):
