@@ -1,0 +1,119 @@
+"""A model's layers in order, read from the graph that it records for one sample."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minigrad.chain.layers import ACTIVATIONS, PRODUCTS
+from minigrad.chain.steps import Step
+from minigrad.chain.subject import Subject
+from minigrad.core.arrays import plain
+from minigrad.core.kinds import Kind
+from minigrad.engine.recording import Recording
+from minigrad.engine.tensor import Tensor, handle
+from minigrad.rules.arithmetic import add, subtract
+from minigrad.rules.products import matmul
+from minigrad.rules.shapes import floats, raveled, reshaped
+
+
+@dataclass
+class Layer:
+    """`a` is the activation of `z`. If the layer is dense, z = weight·(the `a` before) + bias."""
+
+    name: str  # "input", "dense", or else that of its op or module
+    z: Tensor
+    a: Tensor
+    activation: str = ""
+    weight: Any = None  # an array of shape (units, inputs), however the model keeps it
+    bias: Any = None
+    parameters: tuple[Tensor, ...] = ()  # those that it trains; a dense layer's weight is first
+
+
+def layers_of(model: Callable[[Any], Any], x: Any) -> list[Layer]:
+    """Run `model` on one sample. The first layer is the input, and the last `a` is the output.
+
+    >>> from minigrad import nn
+    >>> [(x.name, x.activation, x.a.size) for x in layers_of(nn.BPNetwork([2, 3]), [0, 1])]
+    [('input', '', 2), ('dense', 'sigmoid', 3)]
+    """
+    x = Tensor(floats(np.asarray(plain(x))), requires_grad=True)  # frozen layers are recorded too
+    with Recording(True):
+        out = model(x.copy())
+    layers = [Layer("input", x, x)]
+    steps = Subject(out, None, None).all_steps
+    for source, part in _parts(steps, x):
+        last, end, inner = layers[-1], part[-1], {source, *part}
+        others = [parent for step in part for parent in step.parents if parent not in inner]
+        weights, ops = _weights(others), [step.op for step in part]
+        # A product that was fused with its bias has no tensor. The bias comes next.
+        value = handle(end.node) if end.node else Tensor(end.value)
+        is_open = last.name != "input" and not last.activation
+        if ops in ([reshaped], [raveled]):
+            continue
+        if (
+            ops == [matmul]
+            and others
+            and np.size(others[0].value) == source.value.size * value.size
+        ):
+            matrix = others[0].value if end.parents[1] is source else others[0].value.T
+            matrix = matrix.reshape(value.size, -1)
+            layers.append(Layer("dense", value, value, weight=matrix, parameters=weights))
+        elif _adds_bias(source, part) and is_open and last.name == "dense" and last.bias is None:
+            bias = np.broadcast_to(others[0].value, value.shape).ravel()
+            last.bias = -bias if end.op is subtract else bias
+            last.z, last.a, last.parameters = value, value, last.parameters + weights
+        elif layers[1:] and not weights and _is_activation(source, part):
+            last.a, last.activation = value, end.op.name if is_open and not part[1:] else "f"
+        else:
+            name = _owner(model, weights) or ("f" if part[1:] else end.op.name)
+            layers.append(Layer(name, value, value, parameters=weights))
+    layers[-1].a = out
+    return layers
+
+
+def _parts(steps: Sequence[Step], x: Tensor) -> Iterator[tuple[Step, list[Step]]]:
+    """Cut at each value that every path from `x` goes through. Yield a part's input and steps."""
+    source = next((step for step in steps if step.node is x.node), None)
+    if source is None:
+        raise ValueError("the model's output does not depend on x: no recorded path joins them")
+    reached, part, open_links = {source}, [], len(source.users)
+    for step in steps:
+        if links := sum(parent in reached for parent in step.parents):
+            reached.add(step)
+            part.append(step)
+            if open_links == links:
+                yield source, part
+                source, part = step, []
+            open_links += len(step.users) - links
+
+
+def _adds_bias(source: Step, part: Sequence[Step]) -> bool:
+    step = part[0]
+    is_sum = step.op is add or (step.op is subtract and step.parents[0] is source)
+    is_once = not part[1:] and step.parents.count(source) == 1
+    return is_sum and is_once and step.value.size == source.value.size
+
+
+def _is_activation(source: Step, part: Sequence[Step]) -> bool:
+    return (
+        part[-1].value.size == source.value.size
+        and all(step.op in ACTIVATIONS or step.op.kind in (Kind.MAP, Kind.SELECT) for step in part)
+        and not any(step.op in PRODUCTS for step in part)
+    )
+
+
+def _weights(steps: Sequence[Step]) -> tuple[Tensor, ...]:
+    found = list(dict.fromkeys(steps))
+    for step in found:
+        found += [parent for parent in step.parents if parent not in found]
+    return tuple(handle(step.node) for step in found if step.is_weight and step.node)
+
+
+def _owner(model: Any, weights: Sequence[Tensor]) -> str:
+    """Name the innermost module that holds all of these weights."""
+    nodes = {weight.node for weight in weights}
+    modules = model.modules()[:0:-1] if nodes and hasattr(model, "modules") else []
+    owners = (x for x in modules if nodes <= {p.node for p in x.parameters()})
+    return next((type(x).__name__ for x in owners), "")
