@@ -1,8 +1,8 @@
 """Rows are paired by position, as in scikit-learn. pandas users may expect them paired by index."""
 
-import inspect
-import warnings
 from typing import Any
+
+from minigrad.alerts import warn
 
 
 def check_row_order(**tables: Any) -> None:
@@ -11,13 +11,10 @@ def check_row_order(**tables: Any) -> None:
     for i, (name, index) in enumerate(indexed):
         for first, other in indexed[:i]:
             if not index.equals(other) and set(index) == set(other):
-                frame, level = inspect.currentframe(), 1
-                while frame and frame.f_globals.get("__name__", "").startswith("minigrad."):
-                    frame, level = frame.f_back, level + 1
-                warnings.warn(
+                warn(
                     f"{first} and {name} have the same index in different orders, and rows are "
                     f"paired by position. To pair them by index, pass {name}.loc[{first}.index]; "
                     f"if they are right, pass {name}.to_numpy().",
-                    stacklevel=level,
+                    UserWarning,
                 )
                 break

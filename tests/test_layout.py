@@ -12,7 +12,8 @@ import minigrad
 
 ROOT = Path(minigrad.__file__).parent
 FLOORS = [
-    {"core", "limits", "migration", "pairing"},
+    {"core", "limits", "migration", "alerts", "habits"},
+    {"pairing"},
     {"rules", "files", "seeding", "extras", "metrics"},
     {"engine", "plots"},
     {"state"},
@@ -22,7 +23,7 @@ FLOORS = [
     {"__main__"},
 ]
 FLOOR = {part: level for level, parts in enumerate(FLOORS) for part in parts}
-OPTIONAL = {"pygraphviz", "tqdm"}
+OPTIONAL = {"IPython", "pygraphviz", "tqdm"}
 # Public, in spite of the underscore.
 DOCUMENTED = {"_fields", "_replace", "_make", "_asdict", "_getframe"}
 SOURCES = {

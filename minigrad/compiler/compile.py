@@ -7,11 +7,11 @@ from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any
 
+from minigrad.alerts import warn
 from minigrad.compiler.errors import CompileError, Retrace, RunEagerly, users_line
 from minigrad.compiler.replay import Replay, Run
 from minigrad.compiler.sandbox import Experience
 from minigrad.core.primitive import interpreter
-from minigrad.engine.nans import warn
 
 MOST_PROGRAMS = 16
 # Tracing costs as much as many eager calls. After this many traces, each needs 100 such calls.

@@ -1,7 +1,5 @@
 """Finding a NaN or an infinity in a gradient, and telling the user where it came from."""
 
-import inspect
-import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from math import isfinite
@@ -110,11 +108,3 @@ def _show(x: Any) -> str:
     bad = np.argwhere(~np.isfinite(x))
     note = f" with {x[tuple(bad[0])]} at {bad[0].tolist()}" if len(bad) else ""
     return f"an array of shape {x.shape}{note}"
-
-
-def warn(message: str) -> None:
-    """Give a RuntimeWarning that points at the user's code."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith(("minigrad.", "numpy.")):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, RuntimeWarning, stacklevel=level)

@@ -3,13 +3,14 @@
 from collections.abc import Collection
 from typing import Any
 
+from minigrad.alerts import warn
 from minigrad.core.arrays import plain
 from minigrad.core.primitive import Boxed
 from minigrad.core.shared import ERRSTATE, QUIET
 from minigrad.engine.careful import Lift, careful_sweep
 from minigrad.engine.chain_rule import Gradients, propagate
 from minigrad.engine.graph import Node
-from minigrad.engine.nans import Report, all_finite, seem_finite, warn
+from minigrad.engine.nans import Report, all_finite, seem_finite
 from minigrad.engine.nested import lifted_sweep
 from minigrad.engine.walks import between
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.alerts import warn
 from minigrad.core.arrays import plain
 from minigrad.core.primitive import Params
 from minigrad.engine.graph import LITERAL, Constant, Node, tick
 from minigrad.engine.leaf import Leaf
-from minigrad.engine.nans import Report, warn
+from minigrad.engine.nans import Report
 from minigrad.engine.recording import Recording, is_recording
 from minigrad.engine.running import Call
 from minigrad.engine.sweep import sweep

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy import float64
 
+from minigrad.alerts import warn
 from minigrad.core.arrays import array, plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Params, Primitive
@@ -18,7 +19,7 @@ from minigrad.core.shared import shared
 from minigrad.engine.dispatch import blame, dispatch
 from minigrad.engine.graph import LITERAL, Constant, Node
 from minigrad.engine.leaf import Leaf
-from minigrad.engine.nans import Report, warn
+from minigrad.engine.nans import Report
 from minigrad.engine.readings import unrecorded
 from minigrad.engine.recording import is_recording, open_pauses
 from minigrad.engine.running import refuse_if_differentiated

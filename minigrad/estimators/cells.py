@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from minigrad.alerts import warn
 
 _CURRENCY = (
     r"[a-z]{3} |[a-z]{1,3}[$€£¥] ?|(rs|kr|fr|rp|rm)\.? ?|人民币|美元|usd|eur|gbp|jpy|cny|rmb|chf"
@@ -89,13 +90,13 @@ def spellings_kept_apart(column: pd.Series, name: str) -> list[str]:
         advice = 'If they differ in meaning, say so with .astype("category"); if not, use one.'
         if len({*map(category, seen)} - {""}) == 1:
             raise ValueError(f"{told}, and merging them would leave one category. {advice}")
-        warnings.warn(f"{told}, which are merged. {advice}", stacklevel=2)
+        warn(f"{told}, which are merged. {advice}", UserWarning)
     alike = spelt_variously(map(category, seen), lambda text: heading(text).rstrip(".,;。"))
     if texts := next(iter(alike.values()), None):
-        warnings.warn(
+        warn(
             f"{name} has {texts}, which are taken as different categories. If they are one, spell "
             'them alike; if not, say so with .astype("category").',
-            stacklevel=2,
+            UserWarning,
         )
     return []
 

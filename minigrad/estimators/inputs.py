@@ -1,6 +1,5 @@
 """From a table to a network's inputs, by what the training rows show."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
+from minigrad.alerts import warn
 from minigrad.estimators.cells import categories, numbers, spellings_kept_apart
 from minigrad.limits import require_room
 
@@ -48,11 +48,11 @@ class Scaled:
         _warn_if_emptied(self.key, np.isnan(values), self.blank)
         x = np.where(np.isnan(values), self.median, values) / self.unit
         if len(far := np.flatnonzero((x < self.usual[0]) | (x > self.usual[1]))):
-            warnings.warn(
+            warn(
                 f"column {self.key!r} has {values[far[0]]:g} in row {far[0]}, far from all that "
                 f"training showed (its median was {self.median:g}). Predictions for such rows, "
                 f"{len(far)} here, are guesses: check for another unit or a code for missing.",
-                stacklevel=2,
+                UserWarning,
             )
         inputs[:, 0] = (_drawn_in(x, self.bulk) - self.mean) / self.deviation
 
@@ -103,11 +103,11 @@ class OneHot:
         unseen = cells[(places < 0) & (cells != "")]
         chance = bdtrc(len(unseen) - 1, len(cells), self.novel) if len(unseen) else 1
         if chance < UNLIKELY or len(unseen) > max(4, np.sum(cells != "") / 2):
-            warnings.warn(
+            warn(
                 f"column {self.key!r} has categories that training did not show in {len(unseen)} "
                 f"rows, such as {unseen[0]!r}, and they set no input. It knows "
                 f"{list(self.places)[:5]}.",
-                stacklevel=2,
+                UserWarning,
             )
         inputs[places >= 0, places[places >= 0]] = 1
 
@@ -173,10 +173,10 @@ def _drawn_in(x: np.ndarray, bulk: tuple[float, float] | None) -> np.ndarray:
 
 def _warn_if_emptied(key: Any, is_blank: np.ndarray, usual_share: float) -> None:
     if is_blank.all() and usual_share ** len(is_blank) < UNLIKELY:
-        warnings.warn(
+        warn(
             f"column {key!r} is empty, though training had values in it: the predictions are "
             "made without it",
-            stacklevel=3,
+            UserWarning,
         )
 
 

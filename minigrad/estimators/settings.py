@@ -1,12 +1,13 @@
 """Refuses settings that make no sense, and points out those that will have no effect."""
 
 import math
-import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from minigrad.alerts import warn
 
 MOMENTUM = 0.9
 _SCIKIT_LEARNS = {"logistic": "sigmoid", "identity": "linear"}
@@ -46,13 +47,13 @@ def warn_of_unused(model: Any, solver: str) -> None:
     for name, users in _USED_BY.items():
         value = getattr(model, name)
         if solver not in users and value != (MOMENTUM if name == "momentum" else None):
-            warnings.warn(
+            warn(
                 f"{name}={value} has no effect on the solver {solver!r}: leave it out, or set "
                 f"solver={' or '.join(map(repr, users))}",
-                stacklevel=4,
+                UserWarning,
             )
     if model.activation is not None and not layout(model.hidden_layer_sizes):
-        warnings.warn("activation has no effect without hidden layers: leave it out", stacklevel=4)
+        warn("activation has no effect without hidden layers: leave it out", UserWarning)
 
 
 def layout(sizes: Any) -> list[Any]:

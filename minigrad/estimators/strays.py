@@ -1,12 +1,12 @@
 """What a table often holds that is no data: row numbers, total rows and the target itself."""
 
 import re
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from minigrad.alerts import warn
 from minigrad.estimators.cells import IF_CATEGORIES, categories, category, heading, numbers
 
 _THING = (
@@ -97,10 +97,10 @@ def _warn_if_sorted_by_target(key: Any, values: np.ndarray, y: pd.Series) -> Non
         is_rough = np.median(abs(np.diff(slopes))) > 0.3 * np.median(abs(slopes))
         if not is_rough or slopes.min() < 0 < slopes.max():
             return
-    warnings.warn(
+    warn(
         f"column {key!r} counts up through rows that are sorted by y, and so gives y away. If it "
         "is a row number, drop it. If it is an input, put its unit in its name, as in 'dose (mg)'.",
-        stacklevel=4,
+        UserWarning,
     )
 
 

@@ -1,6 +1,5 @@
 """What a network is to learn: its output units, their loss, and what they stand for."""
 
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +15,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from minigrad import nn
+from minigrad.alerts import warn
 from minigrad.estimators.cells import categories, category, numbers, spellings_kept_apart
 from minigrad.migration.formats import Stored
 from minigrad.rules.activations import sigmoid, softmax
@@ -40,10 +40,10 @@ class Quantities:
         encoded = scaler.fit_transform(values)
         row, k = np.unravel_index(abs(encoded).argmax(), values.shape)
         if len(values) >= 20 and encoded[row, k] ** 2 > 0.8 * len(values):
-            warnings.warn(
+            warn(
                 f"y has {values[row, k]:g} in row {row}, which makes up most of its variance and "
                 "will rule the fit: correct or drop that row, or predict the logarithm",
-                stacklevel=3,
+                UserWarning,
             )
         return cls(scaler.mean_, np.where(scaler.var_ > 0, scaler.scale_, 0)), encoded
 

@@ -9,8 +9,8 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from minigrad.alerts import warn
 from minigrad.engine.graph import tick
-from minigrad.engine.nans import warn
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter, seal
 from minigrad.rules.shapes import wide_enough

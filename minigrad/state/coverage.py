@@ -7,9 +7,9 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from minigrad.alerts import warn
 from minigrad.core.primitive import interpreter
 from minigrad.engine.graph import tick
-from minigrad.engine.nans import warn
 from minigrad.engine.tensor import Tensor
 from minigrad.state.contents import Contents, Holder
 from minigrad.state.values import write_all

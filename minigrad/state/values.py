@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.nans import warn
+from minigrad.alerts import warn
 from minigrad.state.contents import ATOMS, Contents, Holder, Place, is_data, is_weight
 from minigrad.state.encoding import arrays_in, decode, encode, is_generator, set_state
 

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
+from minigrad.alerts import warn
 from minigrad.core.arrays import plain
-from minigrad.engine.nans import warn
 from minigrad.files import write_atomically
 from minigrad.nn.module import Module
 from minigrad.optim import Optimizer

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.alerts import warn
 from minigrad.compiler.compile import Compiled
-from minigrad.engine.nans import warn
 from minigrad.nn.arguments import size
 from minigrad.nn.module import Module
 from minigrad.optim import Optimizer

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.alerts import warn
 from minigrad.engine.graph import tick
-from minigrad.engine.nans import warn
 from minigrad.engine.recording import Recording, no_grad
 from minigrad.engine.tensor import Tensor, backward
 from minigrad.engine.walks import history
