@@ -3,6 +3,7 @@ import functools
 import io
 import random
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -161,17 +162,29 @@ def test_another_models_optimizer_is_refused():
         mg.fit(nn.Linear(2, 1), X, Y, loss=nn.mse_loss, optimizer=other, epochs=1)
 
 
-@pytest.mark.parametrize("place", ["terminal", "notebook", "pipe"])
+@pytest.mark.parametrize("place", ["terminal", "pipe"])
 def test_the_bar_shows_only_where_someone_watches(place, monkeypatch):
     stream = io.StringIO()
     stream.isatty = lambda: place == "terminal"
     monkeypatch.setattr(sys, "stdout", stream)
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setattr(progress, "_LONG", 0)
-    if place == "notebook":
-        monkeypatch.setitem(sys.modules, "ipykernel", object())
     fit()
     assert ("epoch 5, loss" in stream.getvalue()) if place != "pipe" else not stream.getvalue()
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_in_a_notebook_the_bar_is_one_output(is_long, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "IPython", ipython := Mock())
+    monkeypatch.setattr(progress, "_LONG", 0 if is_long else 1000)
+    fit()
+    handle = ipython.display.DisplayHandle()
+    assert capsys.readouterr() == ("", "")
+    assert handle.display.call_count == is_long
+    if is_long:
+        (line,) = handle.update.call_args.args[0]["text/plain"].splitlines()
+        assert line.startswith("100%")
+        assert "epoch 5, loss" in line
 
 
 def test_validation_columns_in_another_order_are_refused():
