@@ -8,6 +8,7 @@ from minigrad.engine.jacobians import hessian, jacobian, jvp, vjp
 from minigrad.engine.recording import no_grad
 from minigrad.engine.tensor import Tensor, scalar
 from minigrad.engine.transforms import grad, value_and_grad
+from minigrad.habits import missing as _missing
 from minigrad.migration import aliases as _aliases
 from minigrad.migration.formats import publish as _publish
 from minigrad.rules.activations import log_softmax, logsumexp, relu, sigmoid, softmax, softplus
@@ -46,7 +47,7 @@ else:
 
     def __getattr__(name):
         if name not in _LAZY:
-            raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
+            _missing(__name__, name)
         home = import_module(f"minigrad.{_LAZY[name]}")
         found = home if _LAZY[name] == name else getattr(home, name)
         _publish(__name__, [found])

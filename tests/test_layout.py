@@ -23,7 +23,7 @@ FLOORS = [
     {"__main__"},
 ]
 FLOOR = {part: level for level, parts in enumerate(FLOORS) for part in parts}
-OPTIONAL = {"IPython", "pygraphviz", "tqdm"}
+OPTIONAL = {"pygraphviz", "tqdm"}
 # Public, in spite of the underscore.
 DOCUMENTED = {"_fields", "_replace", "_make", "_asdict", "_getframe"}
 SOURCES = {

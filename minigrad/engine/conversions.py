@@ -1,5 +1,6 @@
 """From a tensor to a number, an array, text or a pickle. Losing a gradient is an error."""
 
+import math
 import operator
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -11,18 +12,25 @@ from minigrad.engine.leaf import Leaf
 from minigrad.engine.recording import is_recording
 from minigrad.engine.running import differentiating
 from minigrad.engine.values import enter
+from minigrad.habits import advises, refuse_a_call_of_size
 from minigrad.migration.formats import opened, stamped
 from minigrad.rules.aliasing import Mutable
 from minigrad.rules.methods import Methods
 from minigrad.rules.shapes import identity
 
 
+@advises("Tensor")
 class Conversions(Methods, Mutable):
     __slots__ = ("node",)
 
     node: Node
     shape = cast(tuple[int, ...], property(operator.attrgetter("node.shape")))
     dtype = cast(np.dtype[Any], property(operator.attrgetter("node.dtype")))
+
+    @property
+    def size(self) -> int:
+        refuse_a_call_of_size()
+        return math.prod(self.node.shape)
 
     def plain(self) -> Any:
         return self.node.current()

@@ -6,7 +6,7 @@ and the lines about a VIEW, which make `t[0] = x` show in the views of `t`, as i
 
 import threading
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Never
 
 import numpy as np
 from numpy import float64
@@ -26,6 +26,7 @@ from minigrad.engine.running import refuse_if_differentiated
 from minigrad.engine.sweep import sweep
 from minigrad.engine.updates import Updates
 from minigrad.engine.values import enter, seal
+from minigrad.habits import unexpected
 
 _NUMBERS = {float, int, bool}  # stay as they are, so that float32 stays float32
 _VIEW, _new, _fill = Kind.VIEW, object.__new__, Node.__init__
@@ -44,8 +45,15 @@ class Tensor(Updates):
     __slots__ = ()
 
     def __init__(
-        self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
+        self,
+        data: Any,
+        requires_grad: bool = False,
+        name: str | None = None,
+        dtype: Any = None,
+        **others: Never,
     ) -> None:
+        if others:
+            raise unexpected("Tensor", others)
         self.node, self.source, self.views = Leaf(enter(data, dtype), tracked=False), None, None
         self.requires_grad = requires_grad
         self.name = name
@@ -90,11 +98,13 @@ class Tensor(Updates):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return dispatch(function, args, kwargs, is_tracked)
 
-    def backward(self, seed: Any = None) -> None:
+    def backward(self, seed: Any = None, **others: Never) -> None:
         """Add the gradient of this tensor to the `.grad` of each tensor that it came from.
 
         An array needs a `seed` of its own shape; the gradient is then that of `sum(seed * self)`.
         """
+        if others:
+            raise unexpected("backward", others)
         backward(self, seed, warn)
 
     @property
@@ -115,19 +125,12 @@ class Tensor(Updates):
         if grad is None or grad is not self.node.grad:  # `t.grad *= 2` has already done its work
             self.node.set_grad(None if grad is None else self.conformed(grad, "the gradient"))
 
-    def retain_grad(self) -> Self:
-        """Keep this intermediate array's gradient in later backward passes. Returns the tensor."""
-        if not self.node.tracked:
-            raise RuntimeError("retain_grad(): no gradient flows to this tensor")
-        self.node.retains = True
-        return self
-
     def detach(self) -> "Tensor":
         """Return a tensor of the same value that no gradient flows through."""
         return handle(Leaf(self.plain(), tracked=False))
 
 
-def scalar(value: Any, name: str | None = None) -> Tensor:
+def scalar(value: Any, name: str | None = None, **others: Never) -> Tensor:
     """Return a float64 number that requires a gradient.
 
     >>> x = scalar(2.0, "x")
@@ -135,6 +138,8 @@ def scalar(value: Any, name: str | None = None) -> Tensor:
     >>> print(x.grad)
     12.0
     """
+    if others:
+        raise unexpected("scalar", others)
     tensor = Tensor(value, requires_grad=True, name=name, dtype=np.float64)
     if tensor.shape:
         raise ValueError(

@@ -1,6 +1,6 @@
 """How a tensor changes. Values never do: a leaf takes another, and any other tensor a new node."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -35,6 +35,13 @@ class Updates(Conversions):
             if wide_enough(leaf.current().dtype).kind != "f":
                 leaf.assign(seal(leaf.value.astype(np.float64)))
             leaf.tracked, leaf.trainable = bool(tracked), True
+
+    def retain_grad(self) -> Self:
+        """Keep this intermediate array's gradient in later backward passes. Returns the tensor."""
+        if not self.node.tracked:
+            raise RuntimeError("retain_grad(): no gradient flows to this tensor")
+        self.node.retains = True
+        return self
 
     @property
     def data(self) -> Any:

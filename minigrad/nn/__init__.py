@@ -1,5 +1,8 @@
 """Layers, losses and BP networks, all composed from the engine's ops."""
 
+from typing import TYPE_CHECKING
+
+from minigrad.habits import missing as _missing
 from minigrad.migration.formats import publish as _publish
 from minigrad.nn.attention import MultiheadAttention
 from minigrad.nn.bp import BPNetwork, hidden_sizes
@@ -25,6 +28,12 @@ from minigrad.nn.losses import (
 from minigrad.nn.module import Module, Parameter
 from minigrad.nn.recurrent import LSTMCell, RNNCell
 from minigrad.nn.unrolling import Unrolled
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        _missing(__name__, name)
+
 
 __all__ = [
     "AvgPool2d",

@@ -177,7 +177,7 @@ def _paired(loss: str, out: Any, target: Any) -> tuple[Tensor, Tensor]:
                 f"{loss}: outputs of shape {out.shape} do not match targets of shape {target.shape}"
             )
         target = target.reshape(out.shape)
-    if not out.size:
+    if 0 in out.shape:
         raise ValueError(f"{loss}: there are no samples (shape {out.shape})")
     if target.dtype != out.dtype and not target.requires_grad:
         target = target.astype(out.dtype)

@@ -13,6 +13,7 @@ from minigrad.alerts import warn
 from minigrad.engine.graph import tick
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter, seal
+from minigrad.habits import advises
 from minigrad.rules.shapes import wide_enough
 from minigrad.state.contents import Contents, Holder, is_weight
 from minigrad.state.coverage import CHANGES, note_module
@@ -34,6 +35,7 @@ class Parameter(Tensor):
         self.requires_grad = requires_grad
 
 
+@advises("Module")
 class Module(Holder):
     """The base of models: keep parameters and modules in attributes, and define `forward`.
 

@@ -1,12 +1,13 @@
 """The activations of neural networks, in forms that neither overflow nor cancel."""
 
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
 from minigrad.core.arrays import plain, surely_all
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import B, Primitive
+from minigrad.habits import unexpected
 from minigrad.rules.reductions import Axis, unreduce
 from minigrad.rules.shapes import steady_sum
 
@@ -97,28 +98,34 @@ log_softmax_op = Primitive(
 logsumexp_op = Primitive(_logsumexp, _logsumexp_rule, kind=Kind.MIX)
 
 
-def softmax(x: B, axis: Axis = -1) -> B:
+def softmax(x: B, axis: Axis = -1, **others: Never) -> B:
     """Return exp(x) scaled to sum to 1 along `axis`.
 
     >>> softmax([1000.0, 1000.0])
     array([0.5, 0.5])
     """
+    if others:
+        raise unexpected("softmax", others)
     return softmax_op(x, axis=axis)
 
 
-def log_softmax(x: B, axis: Axis = -1) -> B:
+def log_softmax(x: B, axis: Axis = -1, **others: Never) -> B:
     """Return log(softmax(x)), finite even where the softmax rounds to 0.
 
     >>> log_softmax([0.0, 800.0])
     array([-800.,    0.])
     """
+    if others:
+        raise unexpected("log_softmax", others)
     return log_softmax_op(x, axis=axis)
 
 
-def logsumexp(x: B, axis: Axis = None, keepdims: bool = False) -> B:
+def logsumexp(x: B, axis: Axis = None, keepdims: bool = False, **others: Never) -> B:
     """Return log(sum(exp(x))) along `axis`, without overflow.
 
     >>> print(logsumexp([1000.0, -np.inf]))
     1000.0
     """
+    if others:
+        raise unexpected("logsumexp", others)
     return logsumexp_op(x, axis=axis, keepdims=keepdims)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from minigrad.core.primitive import Boxed, Primitive
+from minigrad.habits import ADVICE, unexpected
 from minigrad.rules import activations, elementary, selection, shapes
 from minigrad.rules.operators import Method, Operators
 
@@ -14,7 +15,12 @@ def _flat_method(function: Callable[..., Any]) -> Callable[..., Any]:
     """Return the method that is `function` with the array as its first argument."""
 
     def method(self: Any, *args: Any, **options: Any) -> Any:
-        return function(self, *args, **options)
+        try:
+            return function(self, *args, **options)
+        except TypeError:
+            if habits := [key for key in options if key in ADVICE["keyword"]]:
+                raise unexpected(method.__name__, habits) from None
+            raise
 
     method.__name__ = function.name if isinstance(function, Primitive) else function.__name__
     method.__doc__ = f"Do as the function `{method.__name__}` does."
