@@ -1,9 +1,11 @@
 """Equations laid out as text and as LaTeX."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from minigrad.chain.notation import Latex, Text
+from minigrad.chain.latex import LINE, Latex, broken, width
+from minigrad.chain.notation import Text
 from minigrad.chain.terms import Term
 
 _WIDEST = 64  # characters; a longer line does not push the remarks of the others aside
@@ -32,9 +34,9 @@ class Derivation:
     def _paragraph(self, block: Sequence[Line]) -> str:
         text, left, rows = Text(self._digits), "", []
         lefts = [line.left for line in block if line.left]
-        width = 0 if any(x.shape for x in lefts) else max(len(text(x)) for x in lefts)
+        indent = 0 if any(x.shape for x in lefts) else max(len(text(x)) for x in lefts)
         for line in block:
-            left = text(line.left).ljust(width) if line.left else " " * len(left)
+            left = text(line.left).ljust(indent) if line.left else " " * len(left)
             right = _equal(text, line.sides).replace("\n", "\n" + " " * (len(left) + 3))
             rows.append([f"{left} = {right}" if right else left, *line.remarks])
         columns = zip(*(row for row in rows if row[1:]), strict=True)
@@ -44,16 +46,21 @@ class Derivation:
     def to_latex(self) -> str:
         """Return an `aligned` environment, for math mode with the amsmath package."""
         latex, paragraphs = Latex(self._digits), []
+        lefts = [latex(line.left) for block in self._blocks for line in block if line.left]
+        latex.room = room = max(LINE - max(map(width, lefts), default=0), LINE / 3)
         for block in self._blocks:
-            lines = (
-                " && ".join(
-                    [f"{latex(left) if left else ''} &{'= ' * bool(sides)}{_equal(latex, sides)}"]
-                    + [latex.words(remark) for remark in remarks]
-                )
-                for left, sides, remarks in block
-            )
+            lines = []
+            for left, sides, remarks in block:
+                right = "= " * bool(sides) + _equal(latex, sides)
+                if remarks:
+                    right += r" \qquad " + latex.words(", ".join(remarks))
+                is_matrix = any(side.kind == "matrix" for side in sides)
+                right = right if is_matrix else broken(right, room)
+                lines.append(f"{latex(left) if left else ''} &{right}")
             paragraphs.append(" \\\\\n".join(lines))
-        paragraphs += [f"& {latex.words(note)}" for note in self._notes]
+        for note in self._notes:
+            lines = textwrap.wrap(note, int(room / 5.5))
+            paragraphs.append(" \\\\\n".join(f"& {latex.words(line)}" for line in lines))
         return "\\begin{aligned}\n" + " \\\\[2ex]\n".join(paragraphs) + "\n\\end{aligned}"
 
     def to_markdown(self) -> str:

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from itertools import count
 
 from minigrad.chain.layers import ACTIVATIONS, PRODUCTS, net_inputs
+from minigrad.chain.notation import parse_name
 from minigrad.chain.steps import Step
 from minigrad.chain.symbols import fits, spell
 from minigrad.chain.terms import Term, dots, number, series
 from minigrad.chain.textbook import weighs_a_log
 from minigrad.core.kinds import Kind
 from minigrad.engine.readings import caption
+from minigrad.rules.aliasing import assigned
 from minigrad.rules.arithmetic import add, subtract
 from minigrad.rules.elementary import log
 
@@ -60,7 +62,8 @@ class Names:
             for step in steps
             if step.tracked or step.shape or step in self.symbolic
         ]
-        _tell_apart(labels)
+        self.overwritten = {x.parents[0] for x in steps if x.op is assigned}
+        _tell_apart(labels, _earlier_versions(labels))
         self._terms = {x.step: Term("name", x, (), x.step.shape) for x in labels if x.step}
         self.deltas = self._deltas([step for step in self._layers if step.shape])
 
@@ -89,24 +92,39 @@ class Names:
         ends = ["".join(re.findall(r"(?<=^z)\w+$|\d+$", text, re.IGNORECASE)) for text in texts]
         if len(set(ends)) < len(ends) or (ends[1:] and not all(ends)):
             ends = [str(k + 1) for k in range(len(ends))]
-        taken = {term.value.text for term in self._terms.values()}
+        taken = {parse_name(term.value.text) for term in self._terms.values()}
         return {
             step: Term("name", Label(f"δ{end}"), (), step.shape)
             for step, end in zip(steps, ends, strict=True)
-            if f"δ{end}" not in taken
+            if parse_name(f"δ{end}") not in taken
         }
 
 
-def _tell_apart(labels: Sequence[Label]) -> None:
-    taken = {label.text for label in labels if label.is_given}
+def _earlier_versions(labels: Sequence[Label]) -> dict[Label, Label]:
+    """Map each unnamed array that was written to, oldest first, to the label of what it became."""
+    by_step, found = {label.step: label for label in labels}, dict[Label, Label]()
+    for label in reversed(labels):
+        if label.step and label.step.op is assigned:
+            before = by_step.get(label.step.parents[0])
+            if before and not before.is_given and before.step and not before.step.is_weight:
+                found[before] = found.get(label, label)
+    return dict(reversed(found.items()))
+
+
+def _tell_apart(labels: Sequence[Label], earlier: dict[Label, Label]) -> None:
+    labels = [label for label in labels if label not in earlier]
+    taken = {parse_name(label.text) for label in labels if label.is_given}
     uses = Counter((label.text, label.is_given) for label in labels)
     numbers: defaultdict[tuple[str, bool], count[int]] = defaultdict(lambda: count(1))
     for label in labels:
         key = label.text, label.is_given
         if label.is_given:
             label.copy = next(numbers[key]) if uses[key] > 1 else 0
-        elif uses[key] > 1 or label.text in taken:
-            label.text = next(x for n in numbers[key] if (x := f"{key[0]}{n}") not in taken)
+        elif uses[key] > 1 or parse_name(label.text) in taken:
+            texts = (f"{key[0]}{n}" for n in numbers[key])
+            label.text = next(text for text in texts if parse_name(text) not in taken)
+    for label, last in earlier.items():
+        label.text, label.copy = last.text, next(numbers[last.text, True])
 
 
 class Speller:
@@ -147,7 +165,8 @@ class Speller:
 
     def _has_label(self, step: Step) -> bool:
         is_of_a_layer = step.shape and (step.op in ACTIVATIONS or step in self.names.net_inputs)
-        return step in self.labelled or bool(step.name or is_of_a_layer)
+        is_version = step.shape and step in self.names.overwritten
+        return step in self.labelled or bool(step.name or is_of_a_layer or is_version)
 
     def _operand(self, user: Step, step: Step, depth: int) -> Term:
         if self._has_label(step):

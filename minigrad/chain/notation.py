@@ -1,5 +1,6 @@
-"""Writing a formula down, as plain text or as LaTeX."""
+"""Writing a formula down, as plain text, for a picture or as HTML."""
 
+import html
 import math
 import re
 import unicodedata
@@ -8,9 +9,35 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.chain.terms import TRANSPOSED, Term, base_and_exponent, number, power, split
+from minigrad.chain.terms import Term, base_and_exponent, number, power, split
 
-_RAISED = str.maketrans("0123456789T()", "⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ⁽⁾")
+RAISED = dict(zip("0123456789T()", "⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ⁽⁾", strict=True))
+_LOWERED = dict(zip("0123456789aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ", strict=True))
+SUB, END_SUB = "\x0e", "\x0f"  # no name holds these, since names are made printable
+GREEK = {
+    (str.title if c.isupper() else str.lower)(unicodedata.name(c).split()[-1]): c
+    for c in "αβγδεζηθικμνξπρστυφχψωΓΔΘΞΠΣΦΨΩ"
+} | {"lambda": "λ", "Lambda": "Λ"}
+_ACCENTS = {None: "", "hat": "\u0302", "tilde": "\u0303", "bar": "\u0304"}
+_NAME = re.compile(
+    r"(?P<stem>[^\W\d_]+?)(?P<number>[0-9]*)(?:_(?P<accent>hat|tilde|bar)(?P<later>[0-9]*))?"
+    r"(?:_(?P<subscript>[A-Za-z]{0,3}[0-9]*(?:,[0-9]+)?)(?<!_))?(?P<rest>(?:⁽.+⁾)?(?:\[.*\])?)"
+)
+
+
+def parse_name(text: str) -> tuple[str, str, str]:
+    """Return a name's stem, its subscript and its index. Any other text is all stem.
+
+    >>> [parse_name(name) for name in ("net_o1", "delta2", "y_hat", "W1[0,1]", "50%")]
+    [('net', 'o1', ''), ('δ', '2', ''), ('ŷ', '', ''), ('W', '1', '[0,1]'), ('50%', '', '')]
+    """
+    if not (parts := _NAME.fullmatch(text)):
+        return text, "", ""
+    stem = GREEK.get(parts["stem"], parts["stem"])
+    if parts["accent"] and len(stem) > 1:
+        return text, "", ""
+    subscript = ",".join(filter(None, parts.group("number", "later", "subscript")))
+    return unicodedata.normalize("NFC", stem + _ACCENTS[parts["accent"]]), subscript, parts["rest"]
 
 
 class Binds(IntEnum):
@@ -56,15 +83,18 @@ class Text:
             case "call":
                 return self.words(value) + self.bracket(", ".join(map(self, parts))), Binds.ATOM
             case "index":
-                return self._inside(parts[0], Binds.ATOM) + self.words(f"[{value}]"), Binds.ATOM
+                return self._indexed(parts[0]) + self.words(f"[{value}]"), Binds.ATOM
+            case "write":
+                array, written = self._indexed(parts[0]), self(parts[1])
+                return f"{array}[{self.words(value)}{written}]", Binds.ATOM
             case "partial":
                 return self.partial(*map(self, parts)), Binds.PRODUCT
             case "total":
                 return self.total(parts[0], value)
             case "matmul":
-                left = self._inside(parts[0], Binds.PRODUCT, True)
+                left = self.inside(parts[0], Binds.PRODUCT, True)
                 left = self(parts[0]) if parts[0].kind == "matmul" else left
-                return left + self.dot + self._inside(parts[1], Binds.POWER), Binds.FRACTION
+                return left + self.dot + self.inside(parts[1], Binds.POWER), Binds.FRACTION
             case "matrix":
                 rows = [[self(number(x)) for x in row] for row in value]
                 return self.matrix(rows, len(term.shape) == 1), Binds.ATOM
@@ -73,15 +103,18 @@ class Text:
             case "infix":
                 return self._infix(value, parts), Binds.FRACTION
             case "power" if base_and_exponent(term)[1] > 0:
-                base = self._inside(parts[0], Binds.ATOM)
+                base = self.inside(parts[0], Binds.ATOM)
                 return self.raised(base, self.exponent(parts[1])), Binds.POWER
         return self._product(term)
 
-    def _inside(self, term: Term, needed: Binds, is_first: bool = False) -> str:
+    def inside(self, term: Term, needed: Binds, is_first: bool = False) -> str:
         text, binds = self._write(term)
         if binds < needed or (text.startswith(self.minus) and not is_first):
             return self.bracket(text, square=any(part.kind == "infix" for part in term.parts))
         return text
+
+    def _indexed(self, array: Term) -> str:
+        return self(array) if array.kind == "name" else self.inside(array, Binds.ATOM)
 
     def _sum(self, terms: tuple[Term, ...]) -> str:
         gap = (
@@ -103,7 +136,7 @@ class Text:
         texts = []
         for i, x in enumerate(operands):  # each factor stays one, to match the lines beside it
             is_split = x.kind == "product" and self.dot in self(x) and sign == "·"
-            texts.append(self._inside(x, Binds.POWER if is_split else Binds.PRODUCT, not i))
+            texts.append(self.inside(x, Binds.POWER if is_split else Binds.PRODUCT, not i))
         return self.sign(gap + sign.strip() + gap if gap else sign).join(texts)
 
     def _product(self, term: Term) -> tuple[str, Binds]:
@@ -123,18 +156,18 @@ class Text:
         sign = self.minus if coefficient < 0 else ""
         if not bottom:
             is_entrywise = sum(bool(factor.shape) for factor in top) > 1
-            return sign + self._factors(top), Binds.FRACTION if is_entrywise else Binds.PRODUCT
+            return sign + self.factors(top), Binds.FRACTION if is_entrywise else Binds.PRODUCT
         return sign + self.fraction(top or [number(1)], bottom), self.fraction_binds
 
-    def _factors(self, factors: list[Term]) -> str:
+    def factors(self, factors: list[Term]) -> str:
         text = ""
         for i, factor in enumerate(factors):
             touches = not i or (factor.kind == "sum" and factors[i - 1].kind in ("name", "number"))
             sign = self.sign(" ⊙ ") if i and factors[i - 1].shape else "" if touches else self.dot
-            text += sign + self._inside(factor, Binds.PRODUCT)
+            text += sign + self.inside(factor, Binds.PRODUCT)
         return text
 
-    # What LaTeX writes differently.
+    # What other notations write differently.
 
     def number(self, size: float) -> str:
         if not math.isfinite(size):
@@ -157,11 +190,11 @@ class Text:
         return f"[{text}]" if square and "(" in text + "(" * ("×" in text) else f"({text})"
 
     def exponent(self, term: Term) -> str:
-        return self._inside(term, Binds.ATOM)
+        return self.inside(term, Binds.ATOM)
 
     def raised(self, base: str, exponent: str) -> str:
         if re.fullmatch(r"[0-9]+|T|\([0-9]+\)", exponent):
-            return base + exponent.translate(_RAISED)
+            return base + "".join(RAISED[c] for c in exponent)
         return f"{base}^{exponent}"
 
     def partial(self, of: str, by: str) -> str:
@@ -179,10 +212,10 @@ class Text:
         return "[" + ",\n ".join(lines) + "]"
 
     def fraction(self, top: list[Term], bottom: list[Term]) -> str:
-        above, below = self._factors(top), self._inside(bottom[0], Binds.POWER)
+        above, below = self.factors(top), self.inside(bottom[0], Binds.POWER)
         if top[-1].kind == "partial" or "⊙" in above.rpartition(")")[2]:
             above = self.bracket(above)
-        return f"{above}/{self.bracket(self._factors(bottom)) if bottom[1:] else below}"
+        return f"{above}/{self.bracket(self.factors(bottom)) if bottom[1:] else below}"
 
 
 def summary(value: Any, digits: int = 4) -> tuple[str, str]:
@@ -195,80 +228,25 @@ def summary(value: Any, digits: int = 4) -> tuple[str, str]:
     return str(value.shape), f"norm {Text(digits)(number(norm))}"
 
 
-# Each is safe in LaTeX's math mode, in MathJax and KaTeX, and inside Markdown.
-_SYMBOLS = {
-    **{character: "\\" + character for character in "#$%&_{} "},
-    **{"\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", "*": r"{\ast}", "|": r"\vert "},
-    **{"`": r"\grave{\ }", "'": "{}'", "′": "{}'", "-": r"\text{-}", "∂": r"\partial "},
-    **{
-        "∞": r"\infty ",
-        "×": r"\times ",
-        "…": r"\dots ",
-        "−": "-",
-        "‖": r"\Vert ",
-        "λ": r"\lambda ",
-        "ᵀ": r"{}^{\top}",
-    },
-    **{c: f"\\{unicodedata.name(c).split()[-1].lower()} " for c in "αβγδεζηθικμνξπρστυφχψω"},
-    **{c: f"\\{unicodedata.name(c).split()[-1].title()} " for c in "ΓΔΘΞΠΣΦΨΩ"},
-}
-
-
-def _escape(character: str) -> str:
-    if character in _SYMBOLS:
-        return _SYMBOLS[character]
-    if not character.isascii():
-        return rf"\text{{{character}}}"
-    return character if character.isalnum() else f"{{{character}}}"
-
-
-class Latex(Text):
-    """`Latex()(term)` is the formula for LaTeX's math mode."""
-
-    minus, dot, dots = "-", r" \cdot ", r"\dots "
-    fraction_binds = Binds.PRODUCT
-
-    def number(self, size: float) -> str:
-        text = super().number(size)
-        if not math.isfinite(size):
-            return self.words(text)
-        return re.sub(r"e(.*)", r" \\times 10^{\1}", text)
+class Typeset(Text):
+    """For pictures. Graphviz places Unicode's subscripts best; any other is put in SUB, END_SUB."""
 
     def name(self, text: str) -> str:
-        """Set w1 as w₁ and net_h1 with a subscript, as a textbook would."""
-        if split := re.fullmatch(r"([^\W_]+)_([A-Za-z0-9,]+)|([^\W\d_]+)([0-9]+)", text):
-            stem, subscript = filter(None, split.groups())
-            return f"{self.name(stem)}_{{{subscript}}}" if stem.isalpha() else self.words(text)
-        return _escape(text) if len(text) == 1 else self.words(text)
+        stem, subscript, rest = parse_name(text)
+        if set(subscript) <= _LOWERED.keys():
+            return stem + "".join(_LOWERED[c] for c in subscript) + rest
+        return stem + SUB + subscript + END_SUB + rest
+
+
+class Html(Text):
+    """`Html()(term)` is the formula as markup, and `Html().name("w1")` is one name."""
+
+    def name(self, text: str) -> str:
+        stem, subscript, rest = map(html.escape, parse_name(text))
+        return stem + f"<sub>{subscript}</sub>" * bool(subscript) + rest
 
     def words(self, text: str) -> str:
-        return rf"\mathrm{{{''.join(map(_escape, text))}}}"
-
-    def sign(self, sign: str) -> str:
-        return {"·": self.dot, "×": r" \times ", "⊙": r" \odot "}[sign.strip()]
-
-    def bracket(self, text: str, square: bool = False) -> str:
-        return rf"\left[{text}\right]" if square else rf"\left({text}\right)"
-
-    def exponent(self, term: Term) -> str:
-        return r"\top " if term == TRANSPOSED else self(term)
+        return html.escape(text)
 
     def raised(self, base: str, exponent: str) -> str:
-        return f"{base}^{{{exponent}}}"
-
-    def partial(self, of: str, by: str) -> str:
-        return rf"\frac{{\partial {of}}}{{\partial {by}}}"
-
-    def total(self, term: Term, axes: tuple[int, ...] | None) -> tuple[str, Binds]:
-        along = "" if axes is None else rf"_{{\mathrm{{axis}}\ {','.join(map(str, axes))}}}"
-        return rf"\sum{along} {self._inside(term, Binds.POWER)}", Binds.FRACTION
-
-    def matrix(self, rows: list[list[str]], is_vector: bool) -> str:
-        cells = r" \\ ".join(" & ".join(row) for row in rows)
-        return rf"\begin{{bmatrix}} {cells} \end{{bmatrix}}"
-
-    def fraction(self, top: list[Term], bottom: list[Term]) -> str:
-        above, below = (
-            self._factors(side) if side[1:] else self(side[0]) for side in (top, bottom)
-        )
-        return rf"\frac{{{above}}}{{{below}}}"
+        return f"{base}<sup>{exponent}</sup>"

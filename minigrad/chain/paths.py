@@ -15,6 +15,7 @@ from minigrad.chain.symbols import fits, share_formula
 from minigrad.chain.terms import ONE, Term, call, partial, words
 from minigrad.core.kinds import Kind
 from minigrad.rules.activations import sigmoid
+from minigrad.rules.aliasing import assigned
 from minigrad.rules.elementary import log
 
 MOST_STEPS = 5000  # of a larger graph, only both ends are written out
@@ -92,7 +93,8 @@ class Paths:
         if step.name or not step.parents or step in (self.subject.root, self.subject.start):
             return True
         if step.shape:
-            return step in self.names.net_inputs or step.op in ACTIVATIONS
+            is_written = step in self.names.overwritten or step.op is assigned
+            return is_written or step in self.names.net_inputs or step.op in ACTIVATIONS
         return any(x.op is sigmoid and log in (y.op for y in x.users) for x in (step, *step.users))
 
     def _link(self, shown: Sequence[Step], hidden: Sequence[Step], mentioned: set[Step]) -> None:

@@ -150,13 +150,16 @@ def spell(
         case selection.select if ZERO in args:
             return times(first, args[1]) if last == ZERO else times(plus(ONE, minus(first)), last)
         case indexing.getitem:
-            return Term("index", _subscript(params["index"]), (first,), shape)
+            if first.shape == shape and _only_adds_axes(params["index"]):
+                return first
+            return Term("index", _place(params["index"], np.ndim(values[0])), (first,), shape)
         case indexing.scatter_add if len(args) == 1:
-            return call(op.name, first, _place(params["places"][0]), shape=shape)
-        case aliasing.assigned if not params["route"]:
-            return call(op.name, *args, _place(params["index"]), shape=shape)
+            index = params["places"][0]
+            sign = " += " if indexing.most_repeats(index) > 1 else " ← "
+            return Term("write", _place(index, len(shape)) + sign, (words("zeros"), first), shape)
         case aliasing.assigned:
-            return call(op.name, *args, dots(), shape=shape)
+            index = _direct(shape, **params) if params["route"] else params["index"]
+            return Term("write", _place(index, len(shape)) + " ← ", (first, last), shape)
         case special.sinc:
             return call("sinc" + "′" * params.get("n", 0), first)
     if len(args) > 4:
@@ -186,8 +189,22 @@ def _options(params: Params) -> list[Term]:
     ]
 
 
-def _place(index: Any) -> Term:
-    return words(f"at=[{_subscript(index)}]")
+def _place(index: Sequence[Any], ndim: int) -> str:
+    is_complete = sum(x is not None and x is not ... for x in index) == ndim > 0
+    return _subscript(tuple(x for x in index if not (x is ... and is_complete)))
+
+
+def _direct(shape: Shape, route: aliasing.Route, index: Any) -> tuple[Any, ...]:
+    """Return the index into an array itself of a place in one of its views."""
+    numbers = np.arange(math.prod(shape)).reshape(shape)
+    chosen = aliasing.follow(route, numbers)[index]
+    places, parts = np.unravel_index(chosen, shape or 1), list[Any]()
+    for size, along in zip(shape if chosen.size else (), map(np.unique, places), strict=False):
+        first, stop = int(along[0]), int(along[-1]) + 1
+        step = int(along[1]) - first if along[1:].size else 0
+        run = slice(first or None, stop if stop < size else None, step if step > 1 else None)
+        parts.append(run if step else first)
+    return tuple(parts) if np.array_equal(numbers[tuple(parts)], chosen) else places
 
 
 def _subscript(part: Any) -> str:

@@ -22,6 +22,7 @@ class Term:
     matmul   the two factors            total    the axes; the array
     partial  what is differentiated, and with respect to what
     index    the subscript's text; the array
+    write    the place and an arrow; the array, and what is written there
     infix    a sign; the operands, which are left as they are
     matrix   the rows of numbers; a vector is a column
     """

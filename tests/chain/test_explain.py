@@ -205,7 +205,7 @@ SCALE = mg.primitive(lambda x, k: k * x, lambda g, out, x, k: g * k, name="scale
         (lambda v: np.sinc(v[0].named("x")), "∂E/∂x = sinc′(x)"),
         (lambda v: scipy.special.psi(v[0].named("x")), "∂E/∂x = polygamma(x, n=1)"),
         (lambda v: np.sin(SCALE(v, k=3)).sum(), "∂E/∂v = 3·cos(scale(v, k=3))"),
-        (lambda v: v[1], "∂E/∂v = scatter_add(1, at=[1])"),
+        (lambda v: v[1], "∂E/∂v = zeros[1 ← 1]"),
         (lambda v: np.sort(v) @ np.arange(3), "∂E/∂v = x·sort′(v, axis=0)"),
     ],
 )
