@@ -34,6 +34,19 @@ def test_page(page, tmp_path, monkeypatch, capsys):
             assert words(made) == words(shown), f"{shown.name} is not what the page's code draws"
 
 
+def test_the_chinese_readme_has_the_same_code_and_links():
+    def parts(page):
+        text = page.read_text("utf-8")
+        blocks = [re.sub(r" +# .*", "", code) for code in re.findall(r"```(.*?)```", text, re.S)]
+        return blocks, [(page.parent / x).resolve() for x in re.findall(r"\]\(([^)#]+)", text)]
+
+    english, chinese = ROOT / "README.md", ROOT / "docs/README.zh.md"
+    (code, links), (their_code, their_links) = parts(english), parts(chinese)
+    assert code == their_code
+    assert (links[0], their_links[0]) == (chinese.resolve(), english.resolve())
+    assert links[1:] == their_links[1:]
+
+
 def words(svg):
     return sorted(
         w for text in ElementTree.parse(svg).findall(".//{*}text") for w in text.text.split()
