@@ -16,7 +16,7 @@ _LOAD_METHOD = dis.opmap["LOAD_ATTR" if _FLAG else "LOAD_METHOD"]
 _CPU = "leave it out, since all runs on the CPU"
 _ALWAYS = "leave it out, since a graph can always be used again"
 _FUNCTIONS = "use functions such as `mg.relu(t)`, `mg.softmax(t)` and `nn.cross_entropy(t, labels)`"
-_OF_NUMPY = "sin cos sqrt abs sum mean max min std argmax matmul dot einsum stack where allclose"
+_OF_NUMPY = "sin cos sqrt abs pow sum mean max min std argmax matmul dot stack where allclose"
 
 # Owner -> names, with spaces between -> advice, in which `{}` is the name and code is in backticks.
 HABITS = {
@@ -47,7 +47,7 @@ HABITS = {
         "gather": "write `np.take_along_axis(t, labels[:, None], axis=1)`",
         "masked_fill": "write `np.where(t > 0, -np.inf, t)`",
         "clone contiguous": "write `t.copy()`",
-        "to type float double long": "write `t.astype(np.float32)` for another dtype",
+        "to type float double int long": "write `t.astype(np.float32)` for another dtype",
         "cpu cuda device": _CPU,
         "pow": "write `t ** 2`",
         "square": "write `np.square(t)`",
@@ -63,6 +63,7 @@ HABITS = {
     "Module": {
         "to float double": "write `model.astype(np.float32)` for another dtype",
         "cpu cuda": _CPU,
+        "children apply": "loop over `model.modules()`",
     },
     "minigrad": {
         "Value": 'write `mg.scalar(2.0, name="a")`',
@@ -73,12 +74,17 @@ HABITS = {
         "zeros_like ones_like": "write `np.{}(t)`",
         "randn": "write `mg.Tensor(np.random.default_rng(0).normal(size=(2, 3)))`",
         "rand": "write `mg.Tensor(np.random.default_rng(0).random((2, 3)))`",
+        "randint": "write `np.random.default_rng(0).integers(0, 9, size=5)`",
+        "randperm": "write `np.random.default_rng(0).permutation(5)`",
         "manual_seed": "write `mg.seed(0)`",
         "cat": "write `np.concatenate([t, u])`",
         "mm": "write `t @ u.T`",
         "flatten": "write `t.reshape(len(t), -1)`",
         _OF_NUMPY: "write `np.{}`: NumPy's functions take tensors",
         "float32 float64 int64": "write `np.{}`",
+        "float": "write `np.float32`",
+        "long": "write `np.int64`",
+        "inference_mode": "write `mg.no_grad()`",
         "device cuda": _CPU,
         "autograd": "use `mg.grad(f)`, or `mg.primitive` for an op of your own",
         "utils": "for batches, give `mg.fit` a batch_size",
@@ -94,11 +100,13 @@ HABITS = {
         "functional": _FUNCTIONS,
         "relu sigmoid tanh softmax log_softmax": "write `mg.{}(t)`",
         "LogSoftmax": "write `mg.log_softmax`, which a Sequential takes as a layer",
+        "LeakyReLU": "give a Sequential the function `lambda x: np.maximum(x, 0.01 * x)`",
         "ModuleList ParameterList": "use a plain list, as in `[nn.Linear(3, 3), nn.Linear(3, 1)]`",
         "RNN LSTM": "call `nn.{}Cell(3, 8)` once for each time step",
         "init": "assign to a weight's data, as in `model.weight.data[...] = 0.1`",
         "utils": "write `mg.optim.clip_grad_norm_(model.parameters(), 1.0)` to clip gradients",
     },
+    "minigrad.optim": {"lr_scheduler": "assign to the rate, as in `optimizer.lr *= 0.9`"},
 }
 ADVICE = {
     owner: {name: text.format(name) for names, text in rows.items() for name in names.split()}

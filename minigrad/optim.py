@@ -5,18 +5,24 @@ import copy
 import math
 from collections.abc import Iterable, Iterator
 from numbers import Real
-from typing import Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import seal
+from minigrad.habits import missing
 from minigrad.migration.formats import Stored
 from minigrad.rules.norms import length
 from minigrad.state.coverage import follow_modules, note_optimizer
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm_", "clip_grad_value_"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        missing(__name__, name)
 
 
 class Optimizer(Stored):

@@ -20,7 +20,9 @@ def session():
     t = mg.Tensor(np.arange(6.0).reshape(2, 3), requires_grad=True)
     (loss := (t * t).sum()).backward()
     names = {"t": t, "u": mg.Tensor(np.ones((2, 3))), "loss": loss, "labels": np.array([0, 2])}
-    return names | {"np": np, "mg": mg, "nn": nn, "model": nn.Linear(3, 1), "f": np.sin}
+    names["model"] = model = nn.Linear(3, 1)
+    names["optimizer"] = mg.optim.SGD(model.parameters(), 0.1)
+    return names | {"np": np, "mg": mg, "nn": nn, "f": np.sin}
 
 
 @pytest.mark.parametrize("owner", ADVICE)
@@ -64,6 +66,7 @@ SLIPS = [
     ("model.to('cpu')", AttributeError, "model.astype"),
     ("mg.tensor([1.0])", AttributeError, "mg.Tensor"),
     ("nn.CrossEntropyLoss()", AttributeError, "nn.cross_entropy"),
+    ("mg.optim.lr_scheduler.StepLR", AttributeError, "optimizer.lr"),
     ("from minigrad import Value", ImportError, "mg.scalar"),
     ("from minigrad.engine import Value", ImportError, "mg.scalar"),
     ("from minigrad.nn import MLP", ImportError, "nn.BPNetwork"),
