@@ -1,5 +1,6 @@
 """Laying stations out as a Graphviz graph."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 import graphviz
 import numpy as np
 
-from minigrad.chain.notation import Text, summary
+from minigrad.chain.notation import END_SUB, SUB, Typeset, summary
 from minigrad.chain.stations import Slope, Station
 from minigrad.chain.terms import number
 
@@ -18,12 +19,15 @@ BRANCHES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b07c00", "#3f97c9")
 INK, TRUNK, FAINT, VALUE, GRADIENT = "#000000", "#334155", "#5b6675", "#111111", "#b91c1c"
 FONT = "DejaVu Sans,Verdana,sans-serif"
 WIDEST = 1900  # points; a wider picture's text would be tiny at 1600 pixels
+_SLIDE, _ROW = 1250, 1000  # points; a wider chain winds, in rows of about this length
+_LARGEST_SIDE = 4  # of an array that shows its numbers
 
-_text = Text(digits=4)
+_text = Typeset(digits=4)
 _SIGNS = re.compile(r"(?= [+−⊙] )|(?<=\)·)")
 # Graphviz reads a backslash as a command even in an HTML label, and stumbles on a bracket.
 _ESCAPES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\\": "\\\\", "]": "&#93;", '"': "&quot;"}
+    | {SUB: "<sub>", END_SUB: "</sub>"}
 )
 
 
@@ -80,9 +84,18 @@ class Diagram:
     ) -> None:
         self.ids = {station: f"n{i}" for i, station in enumerate(stations)}
         self._colours, self._clusters = colours, clusters or {}
+        across, down = self._widths(stations)
+        is_chain = all(len(s.inputs) <= 1 and len(s.outputs) <= 1 for s in stations)
+        winds = across > _SLIDE and is_chain and not clusters
+        # Layers that are too wide in a row each run downward, and stand side by side.
+        has_layers = len(set(self._clusters.values())) > 1
+        self._has_columns = (
+            across > _SLIDE and has_layers and any(np.ndim(s.value) for s in stations)
+        )
+        is_down = winds or self._has_columns or across > max(WIDEST, down)
         self.graph = canvas(
             footer,
-            rankdir=self._direction(stations),
+            rankdir="TB" if is_down else "LR",
             nodesep="0.12" if colours is None else "0.3",
             ranksep="0.45" if colours is None else "0.1",
         )
@@ -99,10 +112,14 @@ class Diagram:
                 part.attr(label=f"<{span(title, TRUNK, bold=True)}>", labelloc="t", labeljust="r")
                 part.attr(style="rounded,filled", fillcolor="#f8fafc", color="#cbd5e1")
                 self.graph.subgraph(part)
+        if self._has_columns:  # only a common parent keeps them in order
+            self.graph.node("top", "", style="invis", ordering="out", height="0")
+            for members in (members for title, members in groups.items() if title):
+                first = next((s for s in members if s.inputs), members[0])
+                self.graph.edge("top", self.ids[first], style="invis")
         self._leftward: set[Station] = set()
-        is_chain = all(len(s.inputs) <= 1 and len(s.outputs) <= 1 for s in stations)
-        if is_chain and not clusters and self.graph.graph_attr["rankdir"] == "TB":
-            self._fold(stations, per_row=7 if colours is None else 5)
+        if winds:
+            self._fold(stations, per_row=math.ceil(len(stations) / math.ceil(across / _ROW)))
         for station in stations:
             for user, slope in station.outputs.items():
                 self._arrows(station, user, slope)
@@ -126,16 +143,19 @@ class Diagram:
             lines += [(line, FAINT) for line in _wrapped(_text(station.definition))]
         if station.caption:
             lines.append((station.caption, VALUE))
-        elif station.value is not None:
+        elif station.value is not None and not _grid(station.value):
             shape, size = summary(station.value)
-            if shape and (entries := _entries(station.value)):
-                shape = entries
             lines.append(
                 (shape or size, VALUE) if station.is_finite else (f"{shape} {size}", VALUE)
             )
-        if station.grad is not None:
-            lines.append((_entries(station.grad) or summary(station.grad)[1], GRADIENT))
+        if station.grad is not None and not self._grids(station):
+            lines.append((summary(station.grad)[1], GRADIENT))
         return lines
+
+    def _grids(self, station: Station) -> list[tuple[list[list[str]], str]]:
+        """Return the entries and the colour of a small array, and of its gradient."""
+        pairs = (_grid(station.value), VALUE), (_grid(station.grad), GRADIENT)
+        return [pair for pair in pairs if pair[0] and pairs[0][0]]
 
     def _is_row(self, station: Station) -> bool:
         """A network of numbers has dozens of weights, so each gets one line."""
@@ -147,6 +167,9 @@ class Diagram:
         (name, _), *rest = self._lines(station)
         cells = [span(name, INK, 15, bold=True)]
         cells += [span(text, colour, 12 if colour == FAINT else 14) for text, colour in rest]
+        if grids := self._grids(station):
+            boxes = [_tile(*grid) for grid in grids]
+            cells += boxes if grids[0][0][0][1:] else [table([boxes], 3)]
         label = table([cells], 3) if self._is_row(station) else table([cell] for cell in cells)
         is_end = station.grad is not None and not (station.inputs and station.outputs)
         style = {"fillcolor": "#fef3c7" if is_end else "#eef2f7" if station.inputs else "#ffffff"}
@@ -162,37 +185,48 @@ class Diagram:
         if self._colours is None:
             # A layer's weights get a column of their own, so that layers stand side by side.
             titles = {self._clusters.get(source), self._clusters.get(user)}
-            length = "2" if len(titles - {None}) == 2 else "1"
-            self.graph.edge(*ends, id=edge_id, minlen=length, dir=forward)
+            crosses = len(titles - {None}) == 2
+            place = {"constraint": "false"} if crosses and self._has_columns else {}
+            self.graph.edge(*ends, id=edge_id, minlen=str(1 + crosses), dir=forward, **place)
             if source.grad is not None or (source.value is None and user.grad is not None):
                 back = {"dir": backward, "style": "dashed", "color": GRADIENT}
-                self.graph.edge(*ends, id=f"{edge_id}-back", **back)
+                self.graph.edge(*ends, id=f"{edge_id}-back", **back, **place)
             return
         colour = self._colours[source, user]
         # The padding keeps the label clear of its arrow and of the boxes.
-        lines = "<br/>".join(span(line, colour, 13) for line in _label(slope))
+        lines = table(([span(line, colour, 13)] for line in _label(slope)), padding=0)
         label = f"<{table([[lines]], padding=7)}>"
         self.graph.edge(*ends, label, id=edge_id, color=colour, penwidth="2", dir=forward)
 
-    def _direction(self, stations: Sequence[Station]) -> str:
-        """Go from left to right, unless that is too wide and going down is narrower."""
+    def _widths(self, stations: Sequence[Station]) -> tuple[int, int]:
+        """Estimate the picture's width if it goes from left to right, and if it goes down."""
         across, down = Counter[int](), Counter[int]()
         for station, depth in depths(stations).items():
             lengths = [len(text) for text, _ in self._lines(station)]
+            for rows, _ in self._grids(station):
+                lengths.append(max(len("  ".join(row)) for row in rows) * (1 if rows[0][1:] else 2))
             width = 8 * (sum(lengths) + 4 if self._is_row(station) else max(lengths)) + 25
             slopes = station.outputs.values() if self._colours else ()
             label = max((8 * len(line) + 20 for s in slopes for line in _label(s)), default=40)
             across[depth] = max(across[depth], width + label)
             down[depth] += max(width, label * len(slopes))
         weights = 150 * len(set(self._clusters.values()))
-        return "LR" if across.total() + weights <= max(WIDEST, *down.values()) else "TB"
+        return across.total() + weights, max(down.values())
 
 
-def _entries(value: Any) -> str:
-    """Write a vector out, if it is short."""
-    if np.ndim(value) != 1 or len(value) > 3:
-        return ""
-    return f"[{', '.join(_text(number(x)) for x in value)}]"
+def _grid(value: Any) -> list[list[str]]:
+    """Write an array's entries out, if they are few. A vector is a column."""
+    if np.ndim(value) not in (1, 2) or not 0 < len(value) <= _LARGEST_SIDE:
+        return []
+    rows = np.reshape(value, (len(value), -1))
+    is_small = 0 < rows.shape[1] <= _LARGEST_SIDE
+    return [[Typeset(3)(number(x)) for x in row] for row in rows] if is_small else []
+
+
+def _tile(rows: list[list[str]], colour: str) -> str:
+    cells = table([[span(entry, colour, 13) for entry in row] for row in rows], padding=3)
+    cells = cells.replace("<td>", '<td align="right">')
+    return cells.replace('border="0"', 'border="1" cellborder="0" color="#cbd5e1" bgcolor="white"')
 
 
 def _label(slope: Slope | None) -> list[str]:

@@ -1,7 +1,7 @@
 """Drawing the graph behind a tensor: all of it, or the paths from one weight."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,9 @@ from minigrad.chain.diagram import (
 )
 from minigrad.chain.entries import Entries
 from minigrad.chain.factoring import Group, Link, Route, factor, value_of
-from minigrad.chain.layers import ACTIVATIONS, find_layers
-from minigrad.chain.neurons import Network, draw_neurons
-from minigrad.chain.notation import Text
+from minigrad.chain.layers import ACTIVATIONS, find_layers, is_weights
+from minigrad.chain.neurons import Loss, draw_network
+from minigrad.chain.notation import Typeset
 from minigrad.chain.paths import Paths
 from minigrad.chain.picture import Picture
 from minigrad.chain.stations import Station
@@ -30,43 +30,60 @@ from minigrad.chain.terms import number, words
 from minigrad.chain.walk import steps
 from minigrad.engine.tensor import Tensor
 
-_EVERY_OP = 12  # nodes; a graph this small is drawn without merging
+_EVERY_OP, _EVERY_ARRAY_OP = 12, 7  # nodes; a graph this small is drawn without merging
 _MOST_BOXES, _MOST_COLUMNS, _MOST_LINKS = 80, 13, 160
-_MOST_ON_PATHS = 25
-_MOST_TERMS = 8
+_MOST_ON_PATHS, _MOST_ARRAYS = 25, 15
+_MOST_TERMS, _MOST_WRITES = 8, 4
 
-_text = Text(digits=4)
+_text = Typeset(digits=4)
 
 
 def draw(
-    out: Tensor | Network, wrt: Tensor | str | None = None, names: Mapping[str, Any] | None = None
+    out: Tensor | Callable[[Any], Any],
+    wrt: Tensor | str | None = None,
+    names: Mapping[str, Any] | None = None,
+    *,
+    x: Any = None,
+    y: Any = None,
+    loss: Loss | None = None,
 ) -> Picture:
     """Return a picture of how `out` was computed, or with `wrt` of the chain rule for ∂out/∂wrt.
 
-    For a `BPNetwork` it is the diagram of its neurons.
+    For a model it is the diagram of its neurons or layers. A sample `x` adds each value, and its
+    target `y` each δ of `loss(output, y)`, by default ½ Σ (output − y)².
 
     >>> import minigrad as mg
     >>> w = mg.scalar(3.0, "w")
     >>> "2·w" in draw(w * w, wrt=w).graph.source
     True
     """
-    if isinstance(out, Network) and wrt is None:
-        return Picture(draw_neurons(out))
+    if callable(out) and wrt is None:
+        return Picture(draw_network(out, x, y, loss))
+    if any(option is not None for option in (x, y, loss)):
+        raise TypeError("x, y and loss go with a model and no wrt, as in draw(model, x=sample)")
     subject = Subject(out, wrt, names)
     if subject.entry is not None:
         subject = Entries(subject).scalars or subject
-    paths = Paths(subject, True, merges=wrt is not None or len(subject.steps) > _EVERY_OP)
+    is_small = len(subject.steps) <= (_EVERY_OP if subject.is_scalar else _EVERY_ARRAY_OP)
+    paths = Paths(subject, True, merges=wrt is not None or not is_small)
+    if len(subject.names.overwritten) > _MOST_WRITES:  # a loop: its first and last turns will do
+        paths.elide(7)
     diagram = _whole(paths) if wrt is None else _one_weight(paths)
     return Picture(diagram.graph, list(steps(diagram, paths)))
 
 
 def _one_weight(paths: Paths) -> Diagram:
-    paths.elide(_MOST_ON_PATHS)
+    most = _MOST_ON_PATHS if paths.subject.is_scalar else _MOST_ARRAYS
+    if not paths.subject.is_scalar and len(paths.stations) > most:
+        layers = find_layers(paths.subject.steps)
+        if len(set(layers.values())) > 2:
+            _collapse(paths, layers, _titles(layers))
+    paths.elide(most)
     colours, out = branch_colours(paths.stations), _text(paths.out)
     legend = f"black: value     red: ∂{out}/∂(node)     on arrows: local derivative"
     footer = [_sum(paths, colours)] if paths.subject.is_scalar else []
     if not paths.subject.is_scalar:
-        legend = f"black: shape     red: ∂{out}/∂(node)     on arrows: what flows back"
+        legend = f"black: value or shape     red: ∂{out}/∂(node)     on arrows: what flows back"
     return Diagram(paths.stations, [*footer, *_remarks(paths, legend)], colours)
 
 
@@ -152,27 +169,48 @@ def _titles(layers: Mapping[Step, int]) -> dict[int, str]:
 
 def _collapse(paths: Paths, layers: Mapping[Step, int], titles: Mapping[int, str]) -> None:
     """Make one station of each layer, with its weights' gradient, and one of the rest."""
+    subject = paths.subject
+    homes = {node: 0 if _stands_apart(node, layers, subject) else k for node, k in layers.items()}
     members: defaultdict[int | None, list[Step]] = defaultdict(list)
-    for node in paths.subject.steps:
-        members[layers.get(node)].append(node)
+    for node in subject.steps:
+        members[homes.get(node)].append(node)
     stations: dict[int | None, Station] = {}
-    for layer in sorted(titles):
+    for layer in sorted(set(homes.values())):
         weights = [node for node in members[layer] if not node.parents]
-        name, _, activations = titles[layer].partition(": ")
-        station = stations[layer] = Station(words(name), definition=words(activations or "linear"))
-        station.caption = f"{sum(node.value.size for node in weights):,} weights"
-        if weights and paths.subject.grads:
-            station.grad = np.concatenate([np.ravel(paths.subject.grads[node]) for node in weights])
+        name, _, activations = titles.get(layer, "shared").partition(": ")
+        station = stations[layer] = Station(words(name))
+        station.definition = words(activations or "linear") if layer else None
+        if count := sum(node.value.size for node in weights):
+            station.caption = f"{count:,} weight" + "s" * (count > 1)
+        if weights and subject.grads:
+            station.grad = np.concatenate([np.ravel(subject.grads[node]) for node in weights])
+        elif z := next((x for x in members[layer] if x in paths.names.net_inputs), None):
+            station.caption, station.grad = _text(paths.names.of(z)), subject.grads.get(z)
+            station.caption += f": {z.shape}" * bool(z.shape)
+        if subject.start in weights:
+            station.name = paths.names.of(subject.start)
     root = paths.subject.root
     stations[None] = Station(paths.out, None, root.value, paths.subject.grads.get(root))
-    stations[layers.get(root)].feed(stations[None], None)
+    stations[homes.get(root)].feed(stations[None], None)
     for key, station in stations.items():
         station.is_finite = paths.subject.are_finite(members[key])
-        feeding = {layers.get(parent) for node in members[key] for parent in node.parents}
-        for source in sorted(filter(None, feeding)):
+        feeding = {homes[x] for node in members[key] for x in node.parents if x in homes}
+        for source in sorted(feeding):
             stations[source].feed(station, None)
+    if 0 in stations and len(stations[0].outputs) > 1:
+        for k, station in enumerate(stations[0].outputs, 1):
+            station.name = words(f"step {k}") if station.definition else station.name
     paths.stations, paths.gap = list(stations.values()), None
     paths.note(f"the {len(paths.subject.steps):,} nodes are collapsed by layer")
+
+
+def _stands_apart(node: Step, layers: Mapping[Step, int], subject: Subject) -> bool:
+    """Tell whether this is `wrt`, or a weight that several layers share, or a view of either."""
+    if not is_weights(node):
+        return False
+    while node.parents:
+        node = node.parents[0]
+    return node is subject.start or len({layers.get(x) for x in node.users} - {None}) > 1
 
 
 def _remarks(paths: Paths, legend: str) -> list[str]:

@@ -33,14 +33,15 @@ class Entries:
     def __init__(self, subject: Subject) -> None:
         self._subject, self._cells = subject, dict[Step, Any]()
         self._ops, self.used = 0, list[Term]()
-        self.ends = self.scalars = None
+        self.ends: Step | None = None
+        self.scalars: Subject | None = None
         if subject.steps[0].value.size > MOST_OPS:
             return
         with Recording(True), np.errstate(all="ignore"):
             wrt = self._constants(subject.steps[0])[subject.entry]
             wrt.requires_grad = True
             self.ends = self._unroll()
-            self.scalars = self.ends and Subject(self._output(self.ends), wrt, None)
+            self.scalars = Subject(self._output(self.ends), wrt, None) if self.ends else None
 
     def _unroll(self) -> Step | None:
         """Go as far as is readable, and return the last layer that every path goes through."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from minigrad.chain.notation import GREEK, RAISED, Binds, Text, parse_name
 from minigrad.chain.terms import TRANSPOSED, Term
 
-LINE = 335  # points; an A4 article's line has 345
+LINE = 345  # points, in an A4 article
 NEXT_LINE = " \\\\\n&\\quad "
 _WIDEST_FRACTION = 200
 _TOKEN = re.compile(r" \\times 10(?=\^)|\\(?:left|right)[][()]|\\[A-Za-z]+|\\?.", re.DOTALL)
@@ -20,11 +20,13 @@ _WIDTHS = {  # points, in a font of 10
     **{r"\cdot": 8, r"\qquad": 20, r" \times 10": 23, "W": 11, "M": 11, "m": 9, "w": 7.5},
 }
 
+_SPACE = r"\text{ }"  # MathJax refuses "\ " in a formula of over 5 kB
 # Each is safe in LaTeX's math mode, in MathJax and KaTeX, and inside Markdown.
 _SYMBOLS = {
-    **{character: "\\" + character for character in "#$%&_{} "},
-    **{"\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", "*": r"{\ast}", "|": r"\vert "},
-    **{"`": r"\grave{\ }", "'": "{}'", "′": "{}'", "-": r"\text{-}", "∂": r"\partial "},
+    **{character: "\\" + character for character in "#$%&_{}"},
+    " ": _SPACE,
+    **{"\\": r"\backslash ", "^": r"\hat{\;}", "~": r"{\sim}", "*": r"{\ast}", "|": r"\vert "},
+    **{"`": r"\grave{\;}", "'": "{}'", "′": "{}'", "-": r"\text{-}", "∂": r"\partial "},
     **{"∞": r"\infty ", "×": r"\times ", "…": r"\dots ", "−": "-", "‖": r"\Vert ", "←": r"\gets "},
     **{raised: f"{{}}^{{{plain}}}" for plain, raised in RAISED.items()},
     **{letter: f"\\{name} " for name, letter in GREEK.items()},
@@ -82,18 +84,18 @@ class Latex(Text):
         return rf"\frac{{\partial {of}}}{{\partial {by}}}"
 
     def total(self, term: Term, axes: tuple[int, ...] | None) -> tuple[str, Binds]:
-        along = "" if axes is None else rf"_{{\mathrm{{axis}}\ {','.join(map(str, axes))}}}"
+        along = "" if axes is None else rf"_{{\mathrm{{axis}}{_SPACE}{','.join(map(str, axes))}}}"
         return rf"\sum{along} {self.inside(term, Binds.POWER)}", Binds.FRACTION
 
     def matrix(self, rows: list[list[str]], is_vector: bool) -> str:
         """Columns that have no room go on in the next line."""
-        widest = max(width(entry) for row in rows for entry in row) + 10
-        step, blocks = max(1, int((self.room - 35) // widest)), []
+        widest = max(width(entry.lstrip("-")) for row in rows for entry in row) + 18
+        step, blocks = max(1, int((self.room - 45) // widest)), []
         for k in range(0, len(rows[0]), step):
             blocks.append(r" \\ ".join(" & ".join(row[k : k + step]) for row in rows))
         if not blocks[1:]:
             return rf"\begin{{bmatrix}} {blocks[0]} \end{{bmatrix}}"
-        between = rf" \end{{matrix}}\ \cdots\right.{NEXT_LINE}\left.\cdots\ \begin{{matrix}} "
+        between = rf" \end{{matrix}}\cdots\right.{NEXT_LINE}\left.\cdots\begin{{matrix}} "
         return rf"\left[\begin{{matrix}} {between.join(blocks)} \end{{matrix}}\right]"
 
     def fraction(self, top: list[Term], bottom: list[Term]) -> str:
@@ -106,7 +108,7 @@ class Latex(Text):
 def width(latex: str) -> float:
     """Estimate a formula's width in points, and rather too high."""
     groups: list[list[float]] = [[]]
-    for token in _TOKEN.findall(latex):
+    for token in _TOKEN.findall(latex.replace(_SPACE, ".")):
         if token == "{":
             groups.append([])
         elif token == "}":

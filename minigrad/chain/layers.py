@@ -55,7 +55,10 @@ def find_layers(steps: Sequence[Step]) -> dict[Step, int]:
     if not any(step.op in ACTIVATIONS or step.op in PRODUCTS for step in ops):
         return {}
     layers: dict[Step, int] = {}
+    signals: set[Step] = set()  # unlike a penalty on the weights
     for step in ops:
+        if step.op in ACTIVATIONS or step.op in PRODUCTS or not signals.isdisjoint(step.parents):
+            signals.add(step)
         is_product = step.op in PRODUCTS or step.op is multiply
         begins = is_product and any(map(is_weights, step.parents))
         if layer := max(layers.get(parent, 0) for parent in step.parents) + begins:
@@ -64,7 +67,11 @@ def find_layers(steps: Sequence[Step]) -> dict[Step, int]:
     inside: dict[Step, int] = {}
     for step in reversed(steps):
         ends = step.op in ACTIVATIONS or any(map(is_weights, step.parents))
-        if step in inside or (ends and step in layers):
-            layer = inside[step] = layers.get(step) or inside[step]
+        if step in inside or (ends and step in layers and step in signals):
+            # W·x of a later time step belongs to the sum that it joins.
+            joins = (
+                step in inside and step.op in (add, matmul, multiply) and step.users[0].op is add
+            )
+            layer = inside[step] = inside[step] if joins else layers.get(step) or inside[step]
             inside.update((parent, layer) for parent in step.parents if parent.tracked)
     return inside

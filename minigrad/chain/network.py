@@ -40,7 +40,11 @@ def layers_of(model: Callable[[Any], Any], x: Any) -> list[Layer]:
     """
     x = Tensor(floats(np.asarray(plain(x))), requires_grad=True)  # frozen layers are recorded too
     with Recording(True):
-        out = model(x.copy())
+        try:
+            out = model(x.copy())
+        except TypeError as error:
+            error.add_note("If a model takes indices or several inputs, draw its output instead.")
+            raise
     layers = [Layer("input", x, x)]
     steps = Subject(out, None, None).all_steps
     for source, part in _parts(steps, x):
@@ -60,12 +64,13 @@ def layers_of(model: Callable[[Any], Any], x: Any) -> list[Layer]:
             matrix = others[0].value if end.parents[1] is source else others[0].value.T
             matrix = matrix.reshape(value.size, -1)
             layers.append(Layer("dense", value, value, weight=matrix, parameters=weights))
-        elif _adds_bias(source, part) and is_open and last.name == "dense" and last.bias is None:
+        elif _adds_bias(source, part) and is_open and last.bias is None and last.name != "f":
             bias = np.broadcast_to(others[0].value, value.shape).ravel()
             last.bias = -bias if end.op is subtract else bias
             last.z, last.a, last.parameters = value, value, last.parameters + weights
         elif layers[1:] and not weights and _is_activation(source, part):
-            last.a, last.activation = value, end.op.name if is_open and not part[1:] else "f"
+            is_one_function = is_open and not part[1:] and not others
+            last.a, last.activation = value, end.op.name if is_one_function else "f"
         else:
             name = _owner(model, weights) or ("f" if part[1:] else end.op.name)
             layers.append(Layer(name, value, value, parameters=weights))

@@ -1,6 +1,7 @@
 """A Graphviz graph that can be saved, and that shows itself in notebooks."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ import graphviz
 
 from minigrad.chain.walk import page
 from minigrad.files import write_atomically
+
+_SUBSCRIPT = re.compile(rb'baseline-shift="sub"([^>]*) font-size="([\d.]+)"')
 
 
 class NoRendererError(RuntimeError):
@@ -40,10 +43,17 @@ class Picture:
         graph = self.graph.copy()
         if suffix == ".png":
             graph.graph_attr.setdefault("dpi", "144")
-        return render(graph, suffix[1:])
+        content = render(graph, suffix[1:])
+        return _SUBSCRIPT.sub(_lowered, content) if suffix == ".svg" else content
 
     def _repr_svg_(self) -> str:
         return self._content(".svg").decode()
+
+
+def _lowered(tag: re.Match[bytes]) -> bytes:
+    """Graphviz leaves room for a small subscript, but writes a full-sized one, far too low."""
+    size = float(tag[2])
+    return b'dy="%.1f"%b font-size="%.1f"' % (0.2 * size, tag[1], 0.78 * size)
 
 
 def render(graph: graphviz.Digraph, file_format: str) -> bytes:

@@ -330,7 +330,7 @@ def test_one_entry_is_derived_in_numbers(nielsen):
             "= [(a2[0]−y[0])·a2[0](1−a2[0])·W2[0,2] + (a2[1]−y[1])·a2[1](1−a2[1])·W2[1,2]]"
             " · a1[2](1−a1[2]) · x[1]"
         )
-    assert "W2[1,2]" in mg.draw(C, W1[2, 1], nielsen).graph.source.replace("&#93;", "]")
+    assert "W₂[1,2]" in mg.draw(C, W1[2, 1], nielsen).graph.source.replace("&#93;", "]")
     with pytest.raises(ValueError, match="pass the whole array, or one entry"):
         mg.explain(C, W1[0])
 
@@ -375,7 +375,7 @@ def test_a_made_up_name_is_the_same_in_every_view():
     assert "z3 = W3·a2 + b3" in first
     assert "z3 = W3·a2 + b3" in last
     for wrt in None, net.layers[2].weight:
-        assert "W3·a2 + b3" in mg.draw(out, wrt).graph.source
+        assert "W₃·a₂ + b₃" in mg.draw(out, wrt).graph.source
 
 
 def test_a_factor_of_one_is_kept():
