@@ -33,7 +33,8 @@ from minigrad.engine.tensor import Tensor
 _EVERY_OP, _EVERY_ARRAY_OP = 12, 7  # nodes; a graph this small is drawn without merging
 _MOST_BOXES, _MOST_COLUMNS, _MOST_LINKS = 80, 13, 160
 _MOST_ON_PATHS, _MOST_ARRAYS = 25, 15
-_MOST_TERMS, _MOST_WRITES = 8, 4
+_MOST_TERMS = 8
+_MOST_WRITES, _MOST_TURNS = 4, 7  # more writes make a loop, which gets this many boxes
 
 _text = Typeset(digits=4)
 
@@ -66,8 +67,8 @@ def draw(
         subject = Entries(subject).scalars or subject
     is_small = len(subject.steps) <= (_EVERY_OP if subject.is_scalar else _EVERY_ARRAY_OP)
     paths = Paths(subject, True, merges=wrt is not None or not is_small)
-    if len(subject.names.overwritten) > _MOST_WRITES:  # a loop: its first and last turns will do
-        paths.elide(7)
+    if len(subject.names.overwritten) > _MOST_WRITES:
+        paths.elide(_MOST_TURNS)
     diagram = _whole(paths) if wrt is None else _one_weight(paths)
     return Picture(diagram.graph, list(steps(diagram, paths)))
 
@@ -197,11 +198,12 @@ def _collapse(paths: Paths, layers: Mapping[Step, int], titles: Mapping[int, str
         feeding = {homes[x] for node in members[key] for x in node.parents if x in homes}
         for source in sorted(feeding):
             stations[source].feed(station, None)
+    paths.stations, paths.gap = list(stations.values()), None
+    paths.note(f"the {len(subject.steps):,} nodes are collapsed by layer")
     if 0 in stations and len(stations[0].outputs) > 1:
         for k, station in enumerate(stations[0].outputs, 1):
             station.name = words(f"step {k}") if station.definition else station.name
-    paths.stations, paths.gap = list(stations.values()), None
-    paths.note(f"the {len(paths.subject.steps):,} nodes are collapsed by layer")
+        paths.elide(_MOST_TURNS + 2)
 
 
 def _stands_apart(node: Step, layers: Mapping[Step, int], subject: Subject) -> bool:

@@ -72,6 +72,8 @@ def layers_of(model: Callable[[Any], Any], x: Any) -> list[Layer]:
             is_one_function = is_open and not part[1:] and not others
             last.a, last.activation = value, end.op.name if is_one_function else "f"
         else:
+            while layers[-1].name == "f":  # nameless steps, such as a LayerNorm's first ones
+                weights = layers.pop().parameters + weights
             name = _owner(model, weights) or ("f" if part[1:] else end.op.name)
             layers.append(Layer(name, value, value, parameters=weights))
     layers[-1].a = out

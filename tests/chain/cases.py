@@ -49,11 +49,15 @@ def cnn():
     return nn.cross_entropy(net(normal(2, 1, 14, 14)), [1, 2]), net[0].weight, None
 
 
-def lstm():
+def lstm(steps=3):
     cell, state = nn.LSTMCell(3, 4, rng=0), None
-    for x in normal(3, 3):
+    for x in normal(steps, 3):
         state = cell(x, state)
     return nn.mse_loss(nn.Linear(4, 1, rng=0)(state[0]), [1.0]), cell.weight_ih, None
+
+
+def long_lstm():
+    return lstm(12)
 
 
 def loop():

@@ -85,7 +85,9 @@ def page_size(picture):
     return map(int, re.search(r'width="(\d+)pt" height="(\d+)pt"', picture._repr_svg_()).groups())
 
 
-@pytest.mark.parametrize("case", [cases.two_layers, cases.cnn, cases.lstm, cases.loop, cases.views])
+@pytest.mark.parametrize(
+    "case", [cases.two_layers, cases.cnn, cases.long_lstm, cases.loop, cases.views]
+)
 def test_pictures_of_arrays_fit_a_slide(case, renderer):
     out, weight, names = case()
     for wrt in None, weight:

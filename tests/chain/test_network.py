@@ -62,6 +62,11 @@ def test_other_layers_are_named():
     ]
 
 
+def test_a_module_of_several_steps_is_one_layer():
+    layers = layers_of(nn.Sequential(nn.Linear(2, 3), nn.LayerNorm(3)), [1, 2])
+    assert [(x.name, len(x.parameters)) for x in layers[1:]] == [("dense", 2), ("LayerNorm", 2)]
+
+
 def test_a_skip_is_not_taken_for_a_dense_layer():
     inner = nn.Linear(2, 2, rng=0)
     assert [x.weight for x in layers_of(lambda x: x + inner(x), [1, 2])] == [None, None]
