@@ -11,11 +11,13 @@ W = np.array([[0.40, 0.50, 0.60], [0.45, 0.55, 0.65]])  # hidden to output
 
 def forward(V, W):
     h = 1 / (1 + np.exp(-(V @ x + 0.35)))
-    return h, 1 / (1 + np.exp(-(W @ h + 0.65)))
+    o = 1 / (1 + np.exp(-(W @ h + 0.65)))
+    return h, o
 
 
 def error(V, W):
-    return np.sum((forward(V, W)[1] - target) ** 2) / 2
+    _, o = forward(V, W)
+    return np.sum((o - target) ** 2) / 2
 
 
 def right(V, W):
@@ -42,6 +44,7 @@ def wrong_index(V, W):
     return [[hidden[j] * x[0] for i in range(2)] for j in range(3)], np.outer(delta, h)  # x[i]
 
 
+# The first two slips are changed rules, which gradcheck names. The third reads the wrong data.
 verdicts = {}
 for backprop in right, updated_weights, wrong_target, wrong_index:
     try:

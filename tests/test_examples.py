@@ -97,6 +97,8 @@ def test_find_the_bug(example):
     assert right.checked == 12
     counts = [str(slip).split()[0] for slip in slips]
     assert counts == ["6", "9", "3"]
+    kinds = [[slip.kind for slip in error.slips] for error in slips]
+    assert kinds == [["updated weights"], ["target", "updated weights"], []]
     V, W = example["V"], example["W"]
     w1 = [V[0, 0] - 0.5 * backprop(V, W.copy())[0][0][0] for backprop in example["verdicts"]]
     np.testing.assert_allclose(w1[:3], [0.093866, 0.094534, 0.087491], atol=5e-7)

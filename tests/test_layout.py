@@ -17,8 +17,8 @@ FLOORS = [
     {"rules", "files", "seeding", "extras", "metrics"},
     {"engine", "plots"},
     {"state"},
-    {"nn", "optim", "chain", "check", "compiler", "worked_example"},
-    {"training"},
+    {"nn", "optim", "chain", "compiler", "worked_example"},
+    {"training", "check"},
     {"__init__", "estimators"},
     {"__main__"},
 ]

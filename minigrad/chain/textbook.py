@@ -1,6 +1,6 @@
 """Restating a graph in a textbook's terms: fused ops are spelled out, and spelled ones named."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,13 +23,19 @@ _LONGEST_RECIPE = 7  # steps
 
 
 @np.errstate(all="ignore")
-def restated(steps: Sequence[Step], kept: Step | None) -> list[Step]:
-    """Change `steps`, and return the new list of them. `kept` stays among them."""
+def restated(
+    steps: Sequence[Step], kept: Step | None, *more: Step, everywhere: bool = False
+) -> list[Step]:
+    """Change `steps`, and return the new list of them. `kept` and `more` stay among them.
+
+    The activation of a single number is recognised only if it has a name, or with `everywhere`.
+    """
+    staying = {kept, *more} if kept else {*more}
     weights_of_logs: list[Step] = []
     for step in steps:
-        if step.op in _SPELLED_OUT:
-            step.become(_SPELLED_OUT[step.op](*step.parents, **step.params))
-        elif other := _activation(step, kept) or _picked_by_label(step, kept):
+        if step.op in SPELLED_OUT:
+            step.become(SPELLED_OUT[step.op](*step.parents, **step.params))
+        elif other := _activation(step, staying, everywhere) or _picked_by_label(step, staying):
             step.become(other)
         elif weighs_a_log(step):
             for weight in step.parents:
@@ -69,7 +75,7 @@ def _binary_cross_entropy(z: Step, y: Step) -> Step:
     return applied(negative, applied(averaged, applied(add, yes, no), axis=None, keepdims=False))
 
 
-_SPELLED_OUT: dict[Any, Callable[..., Step]] = {
+SPELLED_OUT: dict[Any, Callable[..., Step]] = {
     linear: _linear,
     log_softmax_op: _log_softmax,
     cross_entropy_op: _cross_entropy,
@@ -86,7 +92,7 @@ def _relate(weight: Step, earlier: list[Step]) -> None:
     earlier.append(weight)
 
 
-def _picked_by_label(step: Step, kept: Step | None) -> Step | None:
+def _picked_by_label(step: Step, kept: Container[Step]) -> Step | None:
     """Restate `log(p[rows, labels])` and `log(p)[rows, labels]` with one-hot rows."""
     inner = step.parents[0] if len(step.parents) == 1 else step
     if len(inner.parents) != 1 or log not in (step.op, inner.op):
@@ -96,7 +102,7 @@ def _picked_by_label(step: Step, kept: Step | None) -> Step | None:
         pick.op.kind not in (Kind.VIEW, Kind.COPY)
         or p.op is not softmax_op
         or len(inner.users) > 1
-        or inner is kept
+        or inner in kept
     ):
         return None
     places = np.ravel(pick.op.forward(np.arange(p.value.size).reshape(p.shape), **pick.params))
@@ -108,9 +114,11 @@ def _picked_by_label(step: Step, kept: Step | None) -> Step | None:
     return picked if picked.shape == step.shape else None
 
 
-def _activation(step: Step, kept: Step | None) -> Step | None:
+def _activation(step: Step, kept: Container[Step], everywhere: bool) -> Step | None:
     """Recognise a sigmoid, softmax or relu that was written out, by trying it on other numbers."""
-    if step.op not in (divide, reciprocal, power, maximum) or not (step.shape or step.name):
+    if step.op not in (divide, reciprocal, power, maximum) or not (
+        step.shape or step.name or everywhere
+    ):
         return None
     forms: list[tuple[Any, dict[str, int]]] = [(sigmoid, {})]
     if step.shape:
@@ -128,14 +136,14 @@ def _activation(step: Step, kept: Step | None) -> Step | None:
     return None
 
 
-def _recipes(top: Step, kept: Step | None) -> Iterator[tuple[Step, list[Step]]]:
+def _recipes(top: Step, kept: Container[Step]) -> Iterator[tuple[Step, list[Step]]]:
     """Yield each value that `top` is a short function of, and the steps between, newest first."""
     recipe, inputs = list[Step](), [top]
     while len(recipe) < _LONGEST_RECIPE:
         step = next((x for x in inputs if x is top or set(x.users) <= set(recipe)), None)
         if step is None or step.op not in _INGREDIENTS:
             return
-        if step is not top and (step is kept or (step.name and not top.shape)):
+        if step is not top and (step in kept or (step.name and not top.shape)):
             return
         if any(not x.tracked and (x.name or x.shape or x.parents) for x in step.parents):
             return

@@ -1,4 +1,4 @@
-"""Claimed derivatives beside finite differences: which are wrong, and what the mistake may be."""
+"""Claimed derivatives beside finite differences: which are wrong, and how."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ class Comparison:
         return self.name + subscript(self.entries[row], self.leaf.shape)
 
     def hint(self) -> str | None:
-        """Name a simple mistake that would explain every wrong entry."""
+        """Say what all the wrong entries have in common."""
         claimed, wrong = self.claimed, self.wrong
         if np.isnan(claimed[wrong]).all():
             return "NaN where the function has a slope"
@@ -65,10 +65,6 @@ class Comparison:
             flipped = self.jacobian.reshape(-1, *self.leaf.shape).mT.reshape(self.jacobian.shape)
             if not self.misfits(self.along_directions(flipped)).any():
                 return "transposed"
-        largest = np.argmax(np.where(wrong, np.nan_to_num(abs(self.numeric.value)), -1))
-        factor = claimed.flat[largest] / self.numeric.value.flat[largest]
-        if np.isfinite(factor) and not self.misfits(claimed / factor).any():
-            return f"off by a constant factor: {factor:.7g} times the right value"
         return None
 
 

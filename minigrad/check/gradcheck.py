@@ -1,6 +1,6 @@
 """Checks the engine's derivatives, or a user's hand-derived ones, against finite differences."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.check.answers import Answer
 from minigrad.check.comparison import (
     DIRECTIONS,
     ENTRIES,
@@ -18,13 +19,12 @@ from minigrad.check.comparison import (
     subscript,
 )
 from minigrad.check.differences import noise, slopes
+from minigrad.check.marking import mark, mark_shapes
 from minigrad.check.report import GradientError, Report, failure, some
-from minigrad.check.subject import Subject, is_module, line, moved
+from minigrad.check.subject import Subject, line, moved
 from minigrad.core.arrays import plain
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.recording import Recording
-from minigrad.engine.trees import walk
-from minigrad.engine.values import enter
 
 Function = Callable[..., Any]
 _FEW = 3
@@ -36,7 +36,8 @@ def gradcheck(f: Function, *args: Any, order: int = 1, against: Function | None 
 
     Returns a report, or raises GradientError. `f` or an argument may be a module: then its
     parameters are checked too. `against(*args)` gives hand-derived gradients to check in place
-    of the engine's, as a tuple if there are several arguments.
+    of the engine's, as a tuple if there are several arguments, or as a dict by name, which may
+    also name variables of `f`. The error's `slips` then say what went wrong, and at which line.
 
     >>> gradcheck(lambda x: np.sum(x**2), np.array([1.0, 2.0]), against=lambda x: 2 * x)
     passed: the derivatives for x match finite differences (2 checked)
@@ -49,7 +50,7 @@ def gradcheck(f: Function, *args: Any, order: int = 1, against: Function | None 
         for leaf in [] if subject.inputs else list(subject.whole_numbers):
             subject.vary(leaf)
         if against:
-            for leaf in _hand_derived(subject, against):
+            for leaf in Answer(subject, against).inputs:
                 subject.vary(leaf)
         else:
             subject.find_other_inputs()
@@ -58,10 +59,13 @@ def gradcheck(f: Function, *args: Any, order: int = 1, against: Function | None 
         if subject.whole_numbers:
             report.note(f"held fixed, as whole numbers: {some([*subject.whole_numbers.values()])}")
         with moved(dict.fromkeys(subject.inputs, 0)):
+            if against:
+                _check_answer(subject, against, report)
+                return report
             evaluate: Function = subject.evaluate
             for k in range(1, order + 1):
                 evaluate = _bounded(evaluate, rng, report)
-                _check(_Trial(subject, evaluate, k, against, rng), report)
+                _check(_Trial(subject, evaluate, k, None, rng), report)
                 evaluate = partial(_derivatives, subject, evaluate, k, report)
     return report
 
@@ -93,9 +97,7 @@ class _Trial:
                 leaf: np.reshape([row[i] for row in rows], (out.size, leaf.value.size))
                 for i, leaf in enumerate(self.subject.inputs)
             }
-        if out.size != 1:
-            raise ValueError(f"against= needs a function of one number, not of {out.size}")
-        given = _hand_derived(self.subject, self.against)
+        given = Answer(self.subject, self.against).inputs
         return {leaf: claim.reshape(1, -1) for leaf, claim in given.items()}
 
     def is_too_fine(self, c: Comparison, row: int, output: int) -> bool:
@@ -230,34 +232,30 @@ def _derivatives(subject: Subject, evaluate: Function, seed: int, report: Report
     return np.concatenate([[], *(g for row in seeds for g in subject.pull(out, row, True))], None)
 
 
-def _hand_derived(subject: Subject, against: Function) -> dict[Leaf, Any]:
-    """Call the user's back-propagation, and match what it returns with the inputs."""
-    claims: dict[Leaf, Any] = {}
+def _answer(subject: Subject, against: Function) -> Answer:
+    answer = Answer(subject, against)
+    for leaf, (name, claim) in answer.misshapen.items():
+        slips, lines = mark_shapes(answer)
+        head = f"the gradient for {name} has shape {claim.shape}, not {leaf.shape}"
+        raise GradientError("\n".join([head, *lines]), slips=slips)
+    return answer
 
-    def take(path: str, x: Any, claim: Any) -> None:
-        if claim is not None and is_module(x):
-            nodes = {name: p.node for name, p in x.named_parameters()}
-            walk(take, nodes if isinstance(claim, Mapping) else [*nodes.values()], claim, path=path)
-        elif claim is not None and isinstance(x, Leaf):
-            claims[x] = claim = enter(plain(claim), np.float64)
-            if claim.shape != x.shape and not claim.size == x.value.size == 1:
-                hint = f"\nhint for {path}: transposed" * (claim.shape == x.shape[::-1])
-                raise GradientError(
-                    f"the gradient for {path} has shape {claim.shape}, not {x.shape}{hint}"
-                )
 
-    given, names = against(*subject.arguments()), subject.names
-    if len(names) == 1 and not (
-        isinstance(given, tuple) and len(given) == 1 and isinstance(subject.args[0], Leaf)
-    ):
-        given = (given,)
-    if not isinstance(given, tuple | list) or len(given) != len(names):
-        raise ValueError(
-            f"against= must return a tuple with a gradient, or None, for each of {', '.join(names)}"
-        )
-    for name, arg, claim in zip(names, subject.args, given, strict=True):
-        if claim is not None:
-            walk(take, arg, claim, path=name)
-    if not claims:
-        raise ValueError("against= returned no gradient to check")
-    return claims
+def _check_answer(subject: Subject, against: Function, report: Report) -> None:
+    """Check hand-derived gradients, and say why they are wrong if they are."""
+    if (size := subject.evaluate().size) != 1:
+        raise ValueError(f"against= needs a function of one number, not of {size}")
+    answer, lines = _answer(subject, against), []
+    first_wrong = answer.first_wrong() if answer.named else []
+    try:
+        if answer.inputs:
+            _check(_Trial(subject, subject.evaluate, 1, against, np.random.default_rng(0)), report)
+    except GradientError as error:
+        lines = [str(error)]
+    if lines or first_wrong:
+        if answer.named and not first_wrong:
+            first_wrong = [f"right, by name: {some([*answer.named])}"]
+        slips, reasons = mark(answer)
+        raise GradientError("\n".join([*lines, *first_wrong, *reasons]), slips=slips)
+    report.inputs += answer.named
+    report.checked += sum(claim.size for claim in answer.intermediates.values())

@@ -10,10 +10,26 @@ from minigrad.check.comparison import Comparison
 _ROWS = 12  # of the table, for each input
 
 
+@dataclass(frozen=True)
+class Slip:
+    """A mistake in hand-derived gradients, and the line of the forward pass where it belongs."""
+
+    kind: str
+    line: int | None
+    sentence: str
+
+    def __str__(self) -> str:
+        return self.sentence
+
+
 class GradientError(AssertionError):
-    """A derivative disagrees with finite differences."""
+    """A derivative disagrees with finite differences. `slips` says why, where that is proved."""
 
     __module__ = "minigrad"
+
+    def __init__(self, *message: object, slips: Sequence[Slip] = ()) -> None:
+        super().__init__(*message)
+        self.slips = list(slips)
 
 
 @dataclass
@@ -39,8 +55,8 @@ class Report:
         return "\n".join([head, *(f"  {note}" for note in self.notes)])
 
 
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+def some(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def failure(

@@ -64,7 +64,7 @@ class Subject:
             for k, leaf in enumerate(reversed(found)):
                 self.inputs.setdefault(leaf, leaf.name or f"tensor {k + 1}")
 
-    def arguments(self) -> list[Any]:
+    def arguments(self, on_tensors: bool = False) -> list[Any]:
         """Return the arguments at the current point, in memory that a callee may write to."""
 
         def argument(path: str, x: Any) -> Any:
@@ -72,7 +72,7 @@ class Subject:
                 return x
             if x in self.whole_numbers:
                 return self._as_given[x]
-            return handle(x).copy() if self.on_tensors else np.array(x.value)[()]
+            return handle(x).copy() if on_tensors or self.on_tensors else np.array(x.value)[()]
 
         return list(walk(argument, self.args))
 

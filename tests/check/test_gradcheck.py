@@ -22,8 +22,10 @@ def sine(slope):
 def test_it_tells_right_from_off_by_1e_5(x):
     x = np.asarray(x)
     assert mg.gradcheck(sine(np.cos), x).checked
-    with pytest.raises(mg.GradientError, match=r"constant factor: 1\.00001"):
+    with pytest.raises(mg.GradientError, match="derivatives are wrong") as caught:
         mg.gradcheck(sine(lambda x: np.cos(x) * (1 + 1e-5)), x)
+    assert caught.value.slips == []
+    assert "hint" not in str(caught.value)
 
 
 @given(strategies.arrays(strategies.shapes(0, 2), 1e-3, 50))
@@ -123,7 +125,7 @@ def plain_loss(w, b):
     [
         (lambda w, b: (-A, np.exp(b)), "hint for w: wrong sign\nright: b"),
         (lambda w, b: (A.T, None), r"w\[0, 1\].*(?s:.*)hint for w: transposed"),
-        (lambda w, b: (A, 2 * np.exp(b)), "hint for b: off by a constant factor: 2 times"),
+        (lambda w, b: (A, 2 * np.exp(b)), "right: w\nno known slip"),
         (lambda w, b: (A[0], None), r"shape \(3,\), not \(3, 3\)"),
         (lambda w, b: (A, np.nan), "NaN"),
     ],
@@ -140,7 +142,7 @@ def test_hand_derived_gradients_of_a_module_and_of_a_list():
 
     assert mg.gradcheck(lambda m, x: m(x).sum(), nn.Linear(4, 2), X, against=by_hand).checked == 10
     assert mg.gradcheck(math.prod, [2.0, 3.0], against=lambda w: np.array(w[::-1])).checked == 2
-    with pytest.raises(mg.GradientError, match="transposed"):
+    with pytest.raises(mg.GradientError, match="transposing the gradient"):
         mg.gradcheck(np.sum, A[:2], against=lambda w: np.ones((3, 2)))
 
 
