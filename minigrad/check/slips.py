@@ -113,7 +113,7 @@ class Catalogue:
 
     def _scaled(self, step: Step, i: int, right: Rule) -> Iterator[Any]:
         def times(n: float, text: str, is_unlikely: bool = False) -> Any:
-            return "factor", (step.op, n), text, lambda g: right(g) * n, n, is_unlikely
+            return "factor", (step.op, n, is_unlikely), text, lambda g: right(g) * n, n, is_unlikely
 
         x, scale = step.parents[i], _scale(step, i)
         if step.op is averaged and x.value.size:

@@ -351,3 +351,10 @@ def test_a_slip_in_some_turns_of_a_loop(samples):
 def test_other_slips_of_an_activation(slope, kind):
     error = error_of(lambda z: sigmoid(z).sum(), t, against=lambda z: slope(z, sigmoid(z)))
     assert kinds(error) == [kind]
+
+
+@pytest.mark.parametrize(("missed", "words"), [(6, "the factor 1/6"), (2, "a factor 1/2")])
+def test_a_mean_without_its_count_or_with_the_rows_alone(missed, words):
+    error = error_of(lambda V: np.mean(np.sin(V)), V, against=lambda V: np.cos(V) / 6 * missed)
+    assert kinds(error) == ["factor"]
+    assert words in str(error.slips[0])
