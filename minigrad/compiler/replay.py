@@ -30,7 +30,9 @@ Replay = Callable[[Any, Any], Any]
 class Run:
     """One traced call. If it has a `problem`, its replay only tells when that would recur."""
 
-    def __init__(self, step: Any, args: Any, kwargs: Any, experience: Experience) -> None:
+    def __init__(
+        self, step: Any, args: Any, kwargs: Any, experience: Experience, replays: bool = True
+    ) -> None:
         self.box = Sandbox(experience, twin_of)
         self.source: Callable[[], str] = str
         self.guards, trace = self.box.guards, self.box.trace
@@ -42,7 +44,7 @@ class Run:
         finally:
             trace.close()
         self.problem = trace.problem
-        if not self.problem:
+        if replays and not self.problem:
             self.replay = self._function(self._body(commit, str(getattr(step, "__name__", "step"))))
         elif isinstance(self.problem, CompileError):
             self.replay = self._function(["return RunEagerly"])
@@ -66,6 +68,7 @@ class Run:
         kwargs = {key: box.visit(x, f"kwargs[{key!r}]", key, True) for key, x in kwargs.items()}
         box.trace.observer.top = inspect.currentframe()
         result = box.visit_fixed(step, "step")(*args, **kwargs)
+        self.twins = args, result
         box.trace.observer.name_variables()
         commit = Commit(box, result)
         _guard_aliases(box, commit)

@@ -1,0 +1,1 @@
+"""The back end that writes a program as JavaScript."""
