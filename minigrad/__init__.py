@@ -26,6 +26,7 @@ _LAZY = {
     "explain": "chain.explain",
     "fit": "training.fit",
     "History": "training.history",
+    "playground": "live.playground",
     "load": "training.checkpoints",
     "save": "training.checkpoints",
     "gradcheck": "check.gradcheck",
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from minigrad.check.report import GradientError
     from minigrad.compiler.compile import compile
     from minigrad.compiler.errors import CompileError
+    from minigrad.live.playground import playground
     from minigrad.training.checkpoints import load, save
     from minigrad.training.fit import fit
     from minigrad.training.history import History
@@ -80,6 +82,7 @@ __all__ = [
     "nn",
     "no_grad",
     "optim",
+    "playground",
     "primitive",
     "relu",
     "save",

@@ -73,6 +73,15 @@ def save_pictures(error: mg.Tensor, weight: mg.Tensor, folder: Path) -> None:
         print(f"   wrote only {saved[0]} and {saved[1]}, because {missing}")
 
 
+def save_playground(folder: Path) -> None:
+    print("\n7. Play\n")
+    net = mg.nn.BPNetwork([2, 3, 1], rng=0)
+    X, y = [[1, 1], [1, 0], [0, 1], [0, 0]], [0, 1, 1, 0]
+    sgd = mg.optim.SGD(net.parameters(), lr=2)
+    page = mg.playground(net, X, y, loss=mg.nn.squared_error, optimizer=sgd)
+    print(f"   {page.save(folder / 'playground.html')}: train a network on XOR, live in a browser")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m minigrad", description=__doc__)
     parser.add_argument(
@@ -100,6 +109,7 @@ def main() -> None:
     train(weights)
     show_chain_rule(values["E"], weights[options.wrt])
     save_pictures(values["E"], weights[options.wrt], options.out)
+    save_playground(options.out)
 
 
 if __name__ == "__main__":

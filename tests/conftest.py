@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from matplotlib import pyplot
 
 import minigrad as mg
+from tests.browser import tab, visit  # noqa: F401 (fixtures)
 
 matplotlib.use("agg")
 

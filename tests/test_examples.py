@@ -169,11 +169,12 @@ def test_the_tour(tmp_path):
     assert "× 0.0794853 × 5\n          = 0.0122678\n" in run.stdout
     for name in "graph.svg", "chain-rule.svg", "walk.html":
         assert "0.01227" in (tmp_path / "a/b" / name).read_text("utf-8")
+    assert "const stages" in (tmp_path / "a/b/playground.html").read_text("utf-8")
 
 
 def test_the_tour_explains_the_weight_asked_for(tmp_path):
     assert "= 0.881090×0.0970489×0.912934\n" in tour("--wrt", "w7", cwd=tmp_path).stdout
-    assert "∂E/∂w7" in (tmp_path / "minigrad-tour/chain-rule.svg").read_text("utf-8")
+    assert "∂E/∂w₇" in (tmp_path / "minigrad-tour/chain-rule.svg").read_text("utf-8")
     assert "invalid choice: 'w13'" in tour("--wrt", "w13", cwd=tmp_path).stderr
 
 

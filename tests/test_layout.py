@@ -19,6 +19,7 @@ FLOORS = [
     {"state"},
     {"nn", "optim", "chain", "compiler", "worked_example"},
     {"training", "check"},
+    {"live"},
     {"__init__", "estimators"},
     {"__main__"},
 ]

@@ -8,7 +8,7 @@ from typing import Any
 
 import graphviz
 
-from minigrad.chain.walk import page
+from minigrad.chain.walk import walk_page
 from minigrad.files import write_atomically
 
 _SUBSCRIPT = re.compile(rb'baseline-shift="sub"([^>]*) font-size="([\d.]+)"')
@@ -39,7 +39,7 @@ class Picture:
         if suffix == ".dot":
             return str(self.graph.source).encode()
         if suffix == ".html":
-            return page(self._repr_svg_(), self._steps or []).encode()
+            return walk_page(self._repr_svg_(), self._steps or []).encode()
         graph = self.graph.copy()
         if suffix == ".png":
             graph.graph_attr.setdefault("dpi", "144")

@@ -1,29 +1,24 @@
 """A page that steps through the forward pass of a picture, and then through its backward pass."""
 
-import json
 from collections.abc import Iterator
-from importlib.resources import files
 from string import Template
 from typing import Any
 
 from minigrad.chain.diagram import GRADIENT, VALUE, Diagram
 from minigrad.chain.explain import shares
-from minigrad.chain.notation import Text, summary
+from minigrad.chain.notation import Html, summary
+from minigrad.chain.page import asset, page
 from minigrad.chain.paths import Paths
 from minigrad.chain.stations import Slope, Station
 from minigrad.chain.terms import ONE, number, series
 
-_text = Text(digits=4)
+_text = Html(digits=4)
 
 
-def page(svg: str, steps: list[dict[str, Any]]) -> str:
-    template = Template(files(__package__).joinpath("walk.html").read_text("utf-8"))
-    return template.substitute(
-        svg=svg[svg.index("<svg") :],
-        steps=json.dumps(steps).replace("<", "\\u003c"),  # no name can end the script
-        value=VALUE,
-        gradient=GRADIENT,
-    )
+def walk_page(svg: str, steps: list[dict[str, Any]]) -> str:
+    body = Template(asset("chain/walk.html")).substitute(svg=svg[svg.index("<svg") :])
+    data = {"steps": steps, "colours": {"value": VALUE, "gradient": GRADIENT}}
+    return page(body, data, asset("chain/walk.js"))
 
 
 def steps(diagram: Diagram, paths: Paths) -> Iterator[dict[str, Any]]:
@@ -72,6 +67,6 @@ def _sum_so_far(paths: Paths, station: Station, count: int) -> list[str]:
 def _amount(value: Any, caption: str = "") -> str:
     """Return what follows a name: a number after "=", and anything else after a comma."""
     if value is None:
-        return f", {caption}" if caption else ""
+        return f", {_text.words(caption)}" if caption else ""
     shape, size = summary(value)
     return f", {shape}, {size}" if shape else f" = {size}"

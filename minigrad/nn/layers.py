@@ -158,7 +158,7 @@ class Embedding(Module):
         if (is_outside := (x < 0) | (x >= self.num_embeddings)).any():
             raise IndexError(
                 f"{heading(self)} expects indices from 0 to {self.num_embeddings - 1}, "
-                f"but got {x[is_outside][0]}"
+                f"but got {x.ravel()[is_outside.argmax()]}"
             )
         rows: Any = self.weight[x]
         if self.padding_idx is None:

@@ -36,7 +36,7 @@ class Trainer:
     ) -> None:
         if not isinstance(model, Module) or not isinstance(optimizer, Optimizer):
             raise TypeError(
-                "fit needs an nn.Module and an optimizer of its parameters, such as "
+                "training needs an nn.Module and an optimizer of its parameters, such as "
                 f"optim.Adam(model.parameters()), not {model!r:.60} and {optimizer!r:.60}"
             )
         if not callable(loss):
