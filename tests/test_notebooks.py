@@ -80,6 +80,8 @@ def test_notebook(name, choice, verdict, tmp_path, monkeypatch, capsys):
         source = "".join(cell["source"])
         run(source if choice is None else filled(source, ANSWERS[name], choice), names)
         printed = capsys.readouterr().out
+        if "\nmark(" in source and "✗" in printed:
+            assert "what one gets by" in printed  # the slip is named
         if "exercise" in cell["metadata"].get("tags", []):
             verdicts.append(printed[: len(verdict)])
     assert verdicts == [verdict] * 3
