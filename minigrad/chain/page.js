@@ -46,8 +46,9 @@ function start(render) {
 /** Give keys their actions, except where they already have a meaning. */
 function onKeys(target, actions) {
   target.addEventListener("keydown", event => {
-    const isTaken = event.target.matches("input:not([type=checkbox])")
-      || (event.key === " " && event.target.matches("button, input"));
+    const isTaken =
+      event.target.matches("input:not([type=checkbox])") ||
+      (event.key === " " && event.target.matches("button, input"));
     if (isTaken || event.defaultPrevented || event.altKey || event.ctrlKey || event.metaKey) return;
     if (!actions[event.key]) return;
     event.preventDefault();

@@ -1,11 +1,13 @@
 // Steps through a picture of a graph.
 
 Object.assign(words, {
-  title: ["the chain rule, step by step", "链式法则分步演示"],
+  title: ["step by step", "链式法则分步演示"],
   soFar: [" so far", "（目前累计）"],
 });
 
-const { steps, colours } = data, svg = document.querySelector("svg"), { width } = svg.viewBox.baseVal;
+const { steps, colours } = data,
+  svg = document.querySelector("svg"),
+  { width } = svg.viewBox.baseVal;
 let at = 0;
 
 // On a phone the picture keeps a readable size, and scrolls to the current step.
@@ -31,7 +33,8 @@ function show(target) {
   byId("position").textContent = say("position", at + 1, steps.length);
   byId("previous").disabled = at === 0;
   byId("next").disabled = at === steps.length - 1;
-  for (const tab of byId("phases").children) tab.setAttribute("aria-pressed", tab.dataset.word === step.pass);
+  for (const tab of byId("phases").children)
+    tab.setAttribute("aria-pressed", tab.dataset.word === step.pass);
 }
 
 const move = by => () => show(at + by);
@@ -42,5 +45,10 @@ for (const tab of byId("phases").children) {
   tab.disabled = first < 0;
   tab.onclick = () => show(first);
 }
-onKeys(document.body, { ArrowLeft: move(-1), ArrowRight: move(1), Home: move(-Infinity), End: move(Infinity) });
+onKeys(document.body, {
+  ArrowLeft: move(-1),
+  ArrowRight: move(1),
+  Home: move(-Infinity),
+  End: move(Infinity),
+});
 start(move(0));

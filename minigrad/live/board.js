@@ -4,7 +4,7 @@
 const MOST_TERMS = 4;
 const math = (...parts) => element("span", "math", parts);
 const italic = letter => element("i", "", letter);
-const agree = (a, b) => Math.abs(a - b) <= 1e-5 * Math.max(Math.abs(a), Math.abs(b)) + 1e-14;
+const agree = (a, b) => Math.abs(a - b) <= 1e-5 * Math.max(Math.abs(a), Math.abs(b));
 
 function symbol(letter, layer = "", ...units) {
   const below = units.map(unit => unit + 1).join(units.some(unit => unit > 8) ? "," : "");
@@ -14,9 +14,16 @@ function symbol(letter, layer = "", ...units) {
 
 const activity = (k, j) => (k ? symbol("a", k, j) : symbol("x", "", j));
 const derivative = (top, bottom) => math("∂", top, "/∂", bottom);
-const fraction = (top, bottom) => math(element("span", "fraction", math("∂", top), math("∂", bottom)));
-const factor = (name, value, kind = "") => element("span", `factor ${kind}`, math(name), element("b", "", figure(value)));
-const product = (...factors) => element("span", "product", factors.map((x, i) => [i > 0 && math("×"), x]));
+const fraction = (top, bottom) =>
+  math(element("span", "fraction", math("∂", top), math("∂", bottom)));
+const factor = (name, value, kind = "") =>
+  element("span", `factor ${kind}`, math(name), element("b", "", figure(value)));
+const product = (...factors) =>
+  element(
+    "span",
+    "product",
+    factors.map((x, i) => [i > 0 && math("×"), x]),
+  );
 
 function weightName(w) {
   const { k, j, i, isDense } = locate(w);
@@ -27,54 +34,105 @@ function weightName(w) {
 /** Return a weight's name as Python spells it. */
 function weightPath(w) {
   const { name, shape } = data.weights[places[w].parameter];
-  const index = shape.map((n, axis) => Math.floor(places[w].entry / sizeOf(shape.slice(axis + 1))) % n);
+  const index = shape.map(
+    (n, axis) => Math.floor(places[w].entry / sizeOf(shape.slice(axis + 1))) % n,
+  );
   return shape.length ? `${name}[${index.join(", ")}]` : name;
 }
 
 /** Write the largest terms, and then whatever else makes up `total`. A term is [value, writer]. */
 function sum(terms, total, most = MOST_TERMS) {
-  const kept = new Set(terms.length > most ? [...terms].sort(([a], [b]) => Math.abs(b) - Math.abs(a)).slice(0, most - 1) : terms);
-  const shown = terms.filter(term => kept.has(term)), part = shown.reduce((all, [value]) => all + value, 0);
+  const kept = new Set(
+    terms.length > most
+      ? [...terms].sort(([a], [b]) => Math.abs(b) - Math.abs(a)).slice(0, most - 1)
+      : terms,
+  );
+  const shown = terms.filter(term => kept.has(term)),
+    part = shown.reduce((all, [value]) => all + value, 0);
   const parts = shown.map(([, write]) => write());
-  const isWhole = Math.abs(total - part) <= 1e-5 * largest([total, ...shown.map(([value]) => value)]);
+  const isWhole =
+    Math.abs(total - part) <= 1e-5 * largest([total, ...shown.map(([value]) => value)]);
   if (!isWhole) parts.push(factor(element("span", "note", say("others")), total - part));
   return parts.map((x, i) => (i ? element("span", "product", math("+"), x) : x));
 }
 
 /** Each method returns lines. `asked` marks the one whose result a quiz hides. */
 class Board {
-  constructor(now) { this.now = now; }
+  constructor(now) {
+    this.now = now;
+  }
 
-  line(left, right, value, note) { return { left, right, value, note }; }
+  line(left, right, value, note) {
+    return { left, right, value, note };
+  }
 
-  delta(k, j) { return factor(symbol("δ", k, j), this.now.layers[k].delta[j], "gradient"); }
+  delta(k, j) {
+    return factor(symbol("δ", k, j), this.now.layers[k].delta[j], "gradient");
+  }
 
   forward(k, j) {
-    const column = columns[k], { z, a } = this.now.layers[k], before = this.now.layers[k - 1].a;
+    const column = columns[k],
+      { z, a } = this.now.layers[k],
+      before = this.now.layers[k - 1].a;
     const terms = column.weight?.[j].map((w, i) => [
       session.weight(w) * before[i],
-      () => product(factor(symbol("w", k, j, i), session.weight(w)), factor(activity(k - 1, i), before[i])),
+      () =>
+        product(
+          factor(symbol("w", k, j, i), session.weight(w)),
+          factor(activity(k - 1, i), before[i]),
+        ),
     ]);
     const bias = column.bias && terms ? session.weight(column.bias[j]) : null;
     const right = terms
-      ? [sum(terms, z[j] - bias), bias !== null && element("span", "product", math("+"), factor(symbol("b", k, j), bias))]
+      ? [
+          sum(terms, z[j] - bias),
+          bias !== null && element("span", "product", math("+"), factor(symbol("b", k, j), bias)),
+        ]
       : math(`${column.name}(`, k > 1 ? symbol("a", k - 1) : italic("x"), ")", symbol("", "", j));
-    if (!column.activation) return [this.line(symbol("a", k, j), right, a[j], terms && say("netInput"))];
-    const argument = column.activation === "softmax" ? [symbol("z", k), ")", symbol("", "", j)] : [symbol("z", k, j), ")"];
+    if (!column.activation)
+      return [this.line(symbol("a", k, j), right, a[j], terms && say("netInput"))];
+    const argument =
+      column.activation === "softmax"
+        ? [symbol("z", k), ")", symbol("", "", j)]
+        : [symbol("z", k, j), ")"];
     return [
       this.line(symbol("z", k, j), right, z[j], terms && say("netInput")),
-      this.line(symbol("a", k, j), math(`${column.activation}(`, argument), a[j], say("activation")),
+      this.line(
+        symbol("a", k, j),
+        math(`${column.activation}(`, argument),
+        a[j],
+        say("activation"),
+      ),
     ];
   }
 
   error() {
-    const { error, y } = this.now, k = columns.length - 1, { a } = this.now.layers[k];
+    const { error, y } = this.now,
+      k = columns.length - 1,
+      { a } = this.now.layers[k];
     const squares = a.reduce((all, x, j) => all + (x - y[j]) ** 2, 0);
-    const [, scale] = [[0.5, "½"], [1, ""], [1 / a.length, `1/${a.length}`]].find(([c]) => agree(c * squares, error)) ?? [];
-    const square = j => element("span", "product", math("("), factor(activity(k, j), a[j]), math("−"), factor(symbol("y", "", j), y[j]), math(")²"));
+    const [, scale] =
+      [
+        [0.5, "½"],
+        [1, ""],
+        [1 / a.length, `1/${a.length}`],
+      ].find(([c]) => agree(c * squares, error)) ?? [];
+    const square = j =>
+      element(
+        "span",
+        "product",
+        math("("),
+        factor(activity(k, j), a[j]),
+        math("−"),
+        factor(symbol("y", "", j), y[j]),
+        math(")²"),
+      );
     let right = math(`${data.subject[1]}(`, symbol("a", k), ", ", italic("y"), ")");
     if (scale !== undefined) {
-      const terms = sum([...a].map((x, j) => [(x - y[j]) ** 2, () => square(j)]), squares);
+      const terms = sum(
+        [...a].map((x, j) => [(x - y[j]) ** 2, () => square(j)]),
+        squares,
+      );
       right = [math(scale), terms.length > 1 && scale ? [math("["), terms, math("]")] : terms];
     } else if (hasLabels && agree(-Math.log(a[y[0]]), error)) {
       right = [math("− ln"), factor(activity(k, y[0]), a[y[0]])];
@@ -86,31 +144,60 @@ class Board {
   }
 
   backward(k, j) {
-    const { a, delta, back, slope } = this.now.layers[k], { y } = this.now;
-    const { activation } = columns[k], next = columns[k + 1], isLast = !next;
+    const { a, delta, back, slope } = this.now.layers[k],
+      { y } = this.now;
+    const { activation } = columns[k],
+      next = columns[k + 1],
+      isLast = !next;
     const line = (right, note) => [this.line(symbol("δ", k, j), right, delta[j], say(note))];
-    const target = hasLabels ? +(j === y[0]) : y[j];
-    const miss = () => [factor(activity(k, j), a[j]), math("−"), factor(symbol("y", "", j), target)];
-    if (isLast && agree(a[j] - target, delta[j])) return line(miss(), "fromLoss");
+    const target = targetOf(y, j);
+    const miss = () => [
+      factor(activity(k, j), a[j]),
+      math("−"),
+      factor(symbol("y", "", j), target),
+    ];
+    const isTelling = data.squash || !activation || delta[j] !== 0; // 0 fits any formula
+    if (isLast && isTelling && agree(a[j] - target, delta[j])) return line(miss(), "fromLoss");
 
     let note = isLast ? "fromLoss" : "fromLater";
-    if (!agree(back[j] * slope[j], delta[j])) { // the activation mixes the units
-      return line(math(italic("Σ"), " ", derivative(italic("E"), symbol("a", k)), " · ", derivative(symbol("a", k), symbol("z", k, j))), note);
+    if (!agree(back[j] * slope[j], delta[j])) {
+      // the activation mixes the units
+      return line(
+        math(
+          italic("Σ"),
+          " ",
+          derivative(italic("E"), symbol("a", k)),
+          " · ",
+          derivative(symbol("a", k), symbol("z", k, j)),
+        ),
+        note,
+      );
     }
     let parts = [factor(derivative(italic("E"), activity(k, j)), back[j], "gradient")];
     if (next?.weight) {
-      parts = sum(next.weight.map((row, m) => [
-        this.now.layers[k + 1].delta[m] * session.weight(row[j]),
-        () => product(this.delta(k + 1, m), factor(symbol("w", k + 1, m, j), session.weight(row[j]))),
-      ]), back[j], 3);
+      parts = sum(
+        next.weight.map((row, m) => [
+          this.now.layers[k + 1].delta[m] * session.weight(row[j]),
+          () =>
+            product(this.delta(k + 1, m), factor(symbol("w", k + 1, m, j), session.weight(row[j]))),
+        ]),
+        back[j],
+        3,
+      );
       note = "fromNext";
     } else if (isLast && agree(a[j] - target, back[j])) {
       parts = miss();
-    } else if (isLast && agree(2 * (a[j] - target) / a.length, back[j])) {
-      return line([math(a.length > 1 ? `2/${a.length} (` : "2 ("), miss(), math(")"), this.slope(k, j)], note);
+    } else if (isLast && agree((2 * (a[j] - target)) / a.length, back[j])) {
+      return line(
+        [math(a.length > 1 ? `2/${a.length} (` : "2 ("), miss(), math(")"), this.slope(k, j)],
+        note,
+      );
     }
     if (!activation || (isLast && data.squash)) {
-      return line(next?.weight ? parts : derivative(italic("E"), symbol(activation ? "z" : "a", k, j)), note);
+      return line(
+        next?.weight ? parts : derivative(italic("E"), symbol(activation ? "z" : "a", k, j)),
+        note,
+      );
     }
     return line([parts.length > 1 ? [math("("), parts, math(")")] : parts, this.slope(k, j)], note);
   }
@@ -122,32 +209,50 @@ class Board {
   }
 
   gradient(w) {
-    const { k, j, i, isDense } = locate(w), grad = session.weight(w, this.now.grads);
-    const line = (right, note) => this.line(fraction(italic("E"), weightName(w)), right, grad, note);
+    const { k, j, i, isDense } = locate(w),
+      grad = session.weight(w, this.now.grads);
+    const line = (right, note) =>
+      this.line(fraction(italic("E"), weightName(w)), right, grad, note);
     if (k < 0) return line(null);
     const { delta } = this.now.layers[k];
     if (isDense) {
       const input = i === undefined ? 1 : this.now.layers[k - 1].a[i];
-      const write = () => product(this.delta(k, j), i === undefined ? math("1") : factor(activity(k - 1, i), input));
+      const write = () =>
+        product(this.delta(k, j), i === undefined ? math("1") : factor(activity(k - 1, i), input));
       return line(sum([[delta[j] * input, write]], grad), say("deltaTimesInput"));
     }
     // Each ∂z/∂w takes a backward pass, so only the units with the largest δ are tried.
-    const units = range(delta.length).filter(m => delta[m]).sort((m, n) => Math.abs(delta[n]) - Math.abs(delta[m]));
+    const units = range(delta.length)
+      .filter(m => delta[m])
+      .sort((m, n) => Math.abs(delta[n]) - Math.abs(delta[m]));
     const terms = units.slice(0, Math.max(3, 2e5 / data.work)).map(m => {
-      const slope = session.slope(m, w), own = derivative(symbol("z", k, m), weightName(w));
+      const slope = session.slope(m, w),
+        own = derivative(symbol("z", k, m), weightName(w));
       return [delta[m] * slope, () => product(this.delta(k, m), factor(own, slope))];
     });
-    const parts = sum(terms.filter(([value]) => value), grad, 3);
+    const parts = sum(
+      terms.filter(([value]) => value),
+      grad,
+      3,
+    );
     return line(parts.length ? parts : null, say("overUses"));
   }
 
   update(w) {
-    const [old, grad, next] = [session.state, this.now.grads, this.now.next].map(x => session.weight(w, x));
+    const [old, grad, next] = [session.state, this.now.grads, this.now.next].map(x =>
+      session.weight(w, x),
+    );
     const gradient = factor(derivative(italic("E"), weightName(w)), grad, "gradient");
-    const change = agree(-session.rate * grad, next - old) || old - session.rate * grad === next
-      ? [math("−"), product(factor(italic("η"), session.rate), gradient)]
-      : [math("+"), factor(["Δ", italic("w")], next - old)];
-    const line = this.line(weightName(w), [factor(weightName(w), old), change], next, say("step", data.subject[2]));
+    const change =
+      agree(-session.rate * grad, next - old) || old - session.rate * grad === next
+        ? [math("−"), product(factor(italic("η"), session.rate), gradient)]
+        : [math("+"), factor(["Δ", italic("w")], next - old)];
+    const line = this.line(
+      weightName(w),
+      [factor(weightName(w), old), change],
+      next,
+      say("step", data.subject[2]),
+    );
     return { ...line, sign: "←" };
   }
 
@@ -160,7 +265,8 @@ class Board {
     }
     if (session.weight(w, this.now.grads) === undefined) return [];
     if (step) return [this.gradient(w), asked(this.update(w))];
-    const { k, j, isDense } = locate(w), chain = isDense ? this.backward(k, j) : [];
+    const { k, j, isDense } = locate(w),
+      chain = isDense ? this.backward(k, j) : [];
     if (isDense && columns[k + 1]?.size === 1) chain.unshift(...this.backward(k + 1, 0));
     return [...chain, asked(this.gradient(w)), this.update(w)];
   }
@@ -169,12 +275,26 @@ class Board {
 /** Write lines on the page. If the asked result `isHidden`, so is all after it. */
 function writeLines(lines, isHidden) {
   const shown = isHidden ? lines.slice(0, lines.findIndex(line => line.isAsked) + 1) : lines;
-  byId("lines").replaceChildren(...shown.map(({ left, sign = "=", right, value, note, isAsked }) => {
-    const result = element("b", isAsked ? "result" : "", isAsked && isHidden ? "?" : figure(value));
-    return element("div", "line",
-      element("span", "left", left),
-      element("span", "right", right && [math(sign), right], element("span", "product", math("="), result)),
-      element("span", "note", note ?? ""));
-  }));
+  byId("lines").replaceChildren(
+    ...shown.map(({ left, sign = "=", right, value, note, isAsked }) => {
+      const result = element(
+        "b",
+        isAsked ? "result" : "",
+        isAsked && isHidden ? "?" : figure(value),
+      );
+      return element(
+        "div",
+        "line",
+        element("span", "left", left),
+        element(
+          "span",
+          "right",
+          right && [math(sign), right],
+          element("span", "product", math("="), result),
+        ),
+        element("span", "note", note ?? ""),
+      );
+    }),
+  );
   if (!lines.length) byId("lines").append(element("p", "note", say("frozen")));
 }

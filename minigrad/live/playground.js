@@ -5,11 +5,19 @@ const STEPPED_UNITS = 5; // a larger layer is one step
 
 /** One sample's steps. A step has a `unit` to write out, and may cover its whole layer. */
 const steps = (() => {
-  const pass = (phase, layers) => layers.flatMap(k => (columns[k].size <= STEPPED_UNITS && isVector(columns[k])
-    ? range(columns[k].size).map(unit => ({ phase, k, unit }))
-    : [{ phase, k, isWhole: true }]));
+  const pass = (phase, layers) =>
+    layers.flatMap(k =>
+      columns[k].size <= STEPPED_UNITS && isVector(columns[k])
+        ? range(columns[k].size).map(unit => ({ phase, k, unit }))
+        : [{ phase, k, isWhole: true }],
+    );
   const layers = range(columns.length).slice(1);
-  return [...pass("forward", layers), { phase: "error" }, ...pass("backward", layers.reverse()), { phase: "update" }];
+  return [
+    ...pass("forward", layers),
+    { phase: "error" },
+    ...pass("backward", layers.reverse()),
+    { phase: "update" },
+  ];
 })();
 
 const view = {
@@ -18,24 +26,33 @@ const view = {
   isInspecting: false, // whether a weight has been chosen since the last step
   isHidden: false, // whether the quiz waits for a guess
 
-  get showsWeight() { return !this.step || this.step.phase === "update"; },
+  get showsWeight() {
+    return !this.step || this.step.phase === "update";
+  },
 
   /** Tell whether a number has been reached. */
   knows(phase, k, unit) {
     if (this.at === null || k === 0) return true;
-    const at = steps.findIndex(s => s.phase === phase && s.k === k && (s.isWhole || s.unit === unit));
+    const at = steps.findIndex(
+      s => s.phase === phase && s.k === k && (s.isWhole || s.unit === unit),
+    );
     return at < this.at || (at === this.at && !this.isHidden);
   },
 };
 const quiz = { right: 0, asked: 0, answer: NaN, verdict: () => "" };
-let timer = null, problem = null;
+let timer = null,
+  problem = null;
 
 function currentStep(now) {
   const step = view.isInspecting ? null : steps[view.at];
   if (!step?.isWhole) return step;
-  const chosen = locate(view.weight), { a, delta } = now.layers[step.k], shown = shownUnits(a.length);
+  const chosen = locate(view.weight),
+    { a, delta } = now.layers[step.k],
+    shown = shownUnits(a.length);
   const sizes = [...(step.phase === "forward" ? a : delta)].map(Math.abs);
-  const liveliest = argmax(sizes.map((size, j) => (!isVector(columns[step.k]) || shown.includes(j) ? size : -1)));
+  const liveliest = argmax(
+    sizes.map((size, j) => (!isVector(columns[step.k]) || shown.includes(j) ? size : -1)),
+  );
   return { ...step, unit: chosen.k === step.k && chosen.isDense ? chosen.j : liveliest };
 }
 
@@ -54,7 +71,8 @@ function guarded(work) {
 
 function render() {
   guarded(() => {
-    const now = session.inspect(), loss = session.loss();
+    const now = session.inspect(),
+      loss = session.loss();
     view.step = currentStep(now);
     const lines = new Board(now).lines(view.step, view.weight);
     quiz.answer = lines.find(line => line.isAsked)?.value;
@@ -70,7 +88,8 @@ function render() {
 }
 
 function renderControls() {
-  const { step } = view, phase = steps[view.at]?.phase ?? "overview";
+  const { step } = view,
+    phase = steps[view.at]?.phase ?? "overview";
   const texts = {
     run: say(timer ? "pause" : "run"),
     next: say({ overview: "begin", update: "apply" }[phase] ?? "next"),
@@ -86,14 +105,18 @@ function renderControls() {
   for (const [id, text] of Object.entries(texts)) {
     if (byId(id).textContent !== String(text)) byId(id).textContent = text; // or a click could be lost
   }
-  byId("chosen").replaceChildren(element("span", "note", `${weightPath(view.weight)} `), weightName(view.weight));
+  byId("chosen").replaceChildren(
+    element("span", "note", weightPath(view.weight) === "w" ? "" : `${weightPath(view.weight)} `),
+    weightName(view.weight),
+  );
   byId("chosen").parentNode.hidden = !view.showsWeight;
   byId("problem").hidden = !problem;
   byId("quiz").hidden = !byId("quizzes").checked;
   byId("check").disabled = !view.isHidden;
   byId("previous").disabled = view.at === null;
   byId("lines").setAttribute("aria-live", timer ? "off" : "polite");
-  for (const tab of byId("phases").children) tab.setAttribute("aria-pressed", tab.dataset.word === phase);
+  for (const tab of byId("phases").children)
+    tab.setAttribute("aria-pressed", tab.dataset.word === phase);
   for (const [input, read] of fields) {
     if (input !== document.activeElement || !input.isBeingEdited) {
       input.value = +read().toPrecision(6);
@@ -135,12 +158,13 @@ function choose(w) {
 }
 
 function check() {
-  const guess = typed(byId("guess").value), { answer } = quiz;
+  const guess = typed(byId("guess").value),
+    { answer } = quiz;
   if (!view.isHidden) return next();
   byId("guess").setAttribute("aria-invalid", Number.isNaN(guess));
   if (Number.isNaN(guess)) return;
   const isRight = Math.abs(guess - answer) <= 0.02 * Math.abs(answer) + 1e-6;
-  const score = [quiz.right += isRight, ++quiz.asked];
+  const score = [(quiz.right += isRight), ++quiz.asked];
   quiz.verdict = () => (isRight ? say("right", ...score) : say("wrong", figure(answer), ...score));
   view.isHidden = false;
   render();
@@ -151,7 +175,7 @@ function train(count, pace = () => Infinity) {
   let due = 0;
   function frame() {
     const began = performance.now();
-    due = Math.min(due % 1 + pace(), count);
+    due = Math.min((due % 1) + pace(), count);
     guarded(() => {
       for (; due >= 1 && performance.now() - began < FRAME; due--, count--) session.update();
     });
@@ -174,8 +198,8 @@ function toggle() {
 }
 
 function reset() {
-  session.reset();
   problem = null;
+  guarded(() => session.reset());
   go(null);
 }
 
@@ -194,7 +218,8 @@ function field(input, read, write, isValid = () => true) {
     renderControls();
   };
   input.oninput = () => {
-    const value = typed(input.value), old = read();
+    const value = typed(input.value),
+      old = read();
     let isTaken = !Number.isNaN(value) && isValid(value);
     if (isTaken) {
       write(value);
@@ -209,47 +234,87 @@ function field(input, read, write, isValid = () => true) {
 }
 
 function sampleFields(table, name, isWhole) {
-  return range(data[table][0].length).slice(0, 1024).map(i => {
-    const input = Object.assign(element("input"), { type: "text" });
-    const write = value => { session[table][session.row][i] = value; };
-    field(input, () => session[table][session.row][i], write, x => !isWhole || Number.isInteger(x));
-    return element("label", "", name(i), input);
-  });
+  return range(data[table][0].length)
+    .slice(0, 1024)
+    .map(i => {
+      const input = Object.assign(element("input"), { type: "text" });
+      const write = value => {
+        session[table][session.row][i] = value;
+      };
+      field(
+        input,
+        () => session[table][session.row][i],
+        write,
+        x => !isWhole || Number.isInteger(x),
+      );
+      return element("label", "", name(i), input);
+    });
 }
 
 function targetName(i) {
-  const name = element("span", "", `y${i + 1}`);
+  const name = element("span", "", `y${lowered(i + 1)}`);
   if (data.y[0].length === 1) name.dataset.word = hasLabels ? "label" : "target";
   return name;
 }
 
 /** Return a weight whose chain rule is worth a first look: an early one, with a gradient. */
 function firstChoice() {
-  const { grads } = session.inspect(), size = w => Math.abs(session.weight(w, grads)) || 0;
-  const layers = columns.map(({ weight, parameters }) =>
-    weight?.flat() ?? range(places.length).filter(w => places[w].parameter === Math.min(...parameters)));
+  const { grads } = session.inspect(),
+    size = w => Math.abs(session.weight(w, grads)) || 0;
+  const layers = columns.map(
+    ({ weight, parameters }) =>
+      weight?.flat() ??
+      range(places.length).filter(w => places[w].parameter === Math.min(...parameters)),
+  );
   const first = layers.find(layer => layer.some(size)) ?? [0];
   return first[argmax(first.map(size))];
 }
 
-session.reset();
-view.weight = firstChoice();
+guarded(() => {
+  session.reset();
+  view.weight = firstChoice();
+});
 const grids = parameterGrids(() => view.weight, choose);
 byId("subject").textContent = data.subject.join("  ·  ");
+byId("fields").classList.toggle("named", data.columns.length > 0);
 byId("fields").append(
   ...sampleFields("y", targetName, hasLabels),
-  ...sampleFields("X", i => element("span", "", inputName(i)), data.takesIndices));
-if (inputCount <= MOST_UNITS) byId("fields").append(...[...byId("fields").children].slice(0, data.y[0].length));
-field(byId("rate"), () => session.rate, value => { session.rate = value; }, x => x >= 0);
-field(byId("weight"), () => session.weight(view.weight), value => session.setWeight(view.weight, value));
-field(byId("row"), () => session.row + 1, value => { session.row = value - 1; }, x => session.order.includes(x - 1));
+  ...sampleFields("X", i => element("span", "", inputName(i)), data.takesIndices),
+);
+if (inputCount <= MOST_UNITS)
+  byId("fields").append(...[...byId("fields").children].slice(0, data.y[0].length));
+field(
+  byId("rate"),
+  () => session.rate,
+  value => {
+    session.rate = value;
+  },
+  x => x >= 0,
+);
+field(
+  byId("weight"),
+  () => session.weight(view.weight),
+  value => session.setWeight(view.weight, value),
+);
+field(
+  byId("row"),
+  () => session.row + 1,
+  value => {
+    session.row = value - 1;
+  },
+  x => session.order.includes(x - 1),
+);
 
 const clicks = {
-  run: toggle, reset, next, previous, check,
+  run: toggle,
+  reset,
+  next,
+  previous,
+  check,
   epoch: () => train(session.X.length),
   earlier: () => showRow(session.row - 1),
   later: () => showRow(session.row + 1),
-  quizzes: () => go(byId("quizzes").checked ? view.at ?? 0 : view.at),
+  quizzes: () => go(byId("quizzes").checked ? (view.at ?? 0) : view.at),
   network: event => choose(network.nearest(event.offsetX, event.offsetY)),
   output: event => isPlotted && showRow(output.nearest(event.offsetX, event.offsetY)),
   shuffle() {
@@ -270,7 +335,12 @@ onKeys(byId("network"), {
   ArrowDown: () => choose((view.weight + 1) % places.length),
   ArrowUp: () => choose((view.weight || places.length) - 1),
 });
-onKeys(document.body, { ArrowRight: next, ArrowLeft: previous, " ": toggle, Escape: () => go(null) });
+onKeys(document.body, {
+  ArrowRight: next,
+  ArrowLeft: previous,
+  " ": toggle,
+  Escape: () => go(null),
+});
 window.onresize = render;
 start(render);
 
@@ -278,7 +348,9 @@ start(render);
 window.playground = {
   reset,
   update(count = 1) {
-    guarded(() => { for (let i = 0; i < count; i++) session.update(); });
+    guarded(() => {
+      for (let i = 0; i < count; i++) session.update();
+    });
     render();
   },
   weights: () => Object.fromEntries(data.weights.map((p, i) => [p.name, [...session.state[i]]])),

@@ -7,7 +7,8 @@ const NOTHING = new Float64Array(0);
 
 /** Every weight has a number: its place when all parameters are laid end to end. */
 const places = data.weights.flatMap((p, parameter) =>
-  range(sizeOf(p.shape)).map(entry => ({ parameter, entry })));
+  range(sizeOf(p.shape)).map(entry => ({ parameter, entry })),
+);
 
 /** The input, then the layers. A dense one has `weight[j][i]`, and maybe `bias[j]`: such numbers. */
 const columns = [{ name: "input", shape: data.shape, parameters: [] }, ...data.layers];
@@ -18,8 +19,8 @@ class Diverged extends Error {}
 
 const session = {
   shuffles: false,
-  // A large model is measured on every so-manieth row, so that the page stays lively.
-  stride: Math.ceil(data.X.length * data.work / 4e6),
+  // A large model is measured on evenly spaced rows, so that the page stays lively.
+  stride: Math.ceil((data.X.length * data.work) / 4e6),
 
   reset() {
     const rate = this.state && this.rate;
@@ -28,19 +29,34 @@ const session = {
     this.generators = seeds;
     [this.X, this.y] = [copies(data.X), copies(data.y)];
     this.order = range(this.X.length);
+    this.arrange();
     this.updates = this.position = 0;
     [this.losses, this.gap] = [[], 1];
     this.measure();
   },
 
-  get rate() { return this.state[data.weights.length][0]; },
-  set rate(value) { this.state[data.weights.length][0] = value; },
-  get row() { return this.order[this.position]; },
-  set row(row) { this.position = this.order.indexOf(row); },
-  get epoch() { return Math.floor(this.updates / this.X.length); },
+  get rate() {
+    return this.state[data.weights.length][0];
+  },
+  set rate(value) {
+    this.state[data.weights.length][0] = value;
+  },
+  get row() {
+    return this.order[this.position];
+  },
+  set row(row) {
+    this.position = this.order.indexOf(row);
+  },
+  get epoch() {
+    return Math.floor(this.updates / this.X.length);
+  },
 
-  weight(w, state = this.state) { return state[places[w].parameter][places[w].entry]; },
-  setWeight(w, value) { this.state[places[w].parameter][places[w].entry] = value; },
+  weight(w, state = this.state) {
+    return state[places[w].parameter][places[w].entry];
+  },
+  setWeight(w, value) {
+    this.state[places[w].parameter][places[w].entry] = value;
+  },
 
   /** Run a generated function. It changes nothing but its own copy of the generators. */
   call(name, x, y, seed = NOTHING) {
@@ -49,7 +65,9 @@ const session = {
     return [stage[name]([...this.state, x, y, seed], generators), generators];
   },
 
-  predict(x) { return this.call("evaluate", x, this.y[0])[0][1]; },
+  predict(x) {
+    return this.call("evaluate", x, this.y[0])[0][1];
+  },
 
   /** Return all that the next update computes, without making it. */
   inspect() {
@@ -90,7 +108,8 @@ const session = {
   },
 
   loss() {
-    let total = 0, count = 0;
+    let total = 0,
+      count = 0;
     for (let row = 0; row < this.X.length; row += this.stride, count++) {
       total += this.call("evaluate", this.X[row], this.y[row])[0][0][0];
     }

@@ -41,7 +41,10 @@ Object.assign(words, {
   forwardTitle: ["Forward: layer {}, unit {}", "前向传播：第 {} 层，第 {} 个单元"],
   errorTitle: ["Error: how far is the output from the target?", "误差：输出与目标相差多少？"],
   backwardTitle: ["Backward: layer {}, unit {}", "反向传播：第 {} 层，第 {} 个单元"],
-  updateTitle: ["Update: every weight moves, and this is one of them", "更新：所有权重都会改变，以这个为例"],
+  updateTitle: [
+    "Update: every weight moves, and this is one of them",
+    "更新：所有权重都会改变，以这个为例",
+  ],
   netInput: ["weighted sum", "加权求和"],
   activation: ["activation", "激活"],
   deltaTimesInput: ["δ × input", "δ × 输入"],
@@ -69,7 +72,8 @@ Object.assign(words, {
 /** Write a number with about `digits` significant digits. */
 function figure(x, digits = 4) {
   if (!Number.isFinite(x)) return Number.isNaN(x) ? "NaN" : x > 0 ? "∞" : "−∞";
-  const size = Math.abs(x), isPlain = size === 0 || (size >= 10 ** -digits && size < 1e5);
+  const size = Math.abs(x),
+    isPlain = size === 0 || (size >= 10 ** -Math.max(digits, 3) && size < 1e5);
   const text = isPlain ? String(+x.toPrecision(digits)) : x.toExponential(Math.max(digits - 2, 0));
   return text.replace("e+", "e").replaceAll("-", "−");
 }
@@ -80,9 +84,20 @@ function typed(text) {
   return plain && Number.isFinite(+plain) ? +plain : NaN;
 }
 
-const BLUE = [0, 114, 178], VERMILION = [213, 94, 0], PLUM = [156, 31, 98];
-const CLASSES = [VERMILION, BLUE, [0, 158, 115], [204, 121, 167], [230, 159, 0], [86, 180, 233], [51, 65, 85]];
-const tinted = (rgb, strength) => rgb.map(c => Math.round(255 + (c - 255) * Math.min(strength || 0, 1)));
+const BLUE = [0, 114, 178],
+  VERMILION = [213, 94, 0],
+  PLUM = [156, 31, 98];
+const CLASSES = [
+  VERMILION,
+  BLUE,
+  [0, 158, 115],
+  [204, 121, 167],
+  [230, 159, 0],
+  [86, 180, 233],
+  [51, 65, 85],
+];
+const tinted = (rgb, strength) =>
+  rgb.map(c => Math.round(255 + (c - 255) * Math.min(strength || 0, 1)));
 const css = rgb => `rgb(${rgb})`;
 const signed = x => tinted(x < 0 ? VERMILION : BLUE, Math.abs(x));
 const largest = values => values.reduce((top, x) => Math.max(top, Math.abs(x) || 0), 0);

@@ -13,7 +13,8 @@ function matmul(out, a, aStarts, b, bStarts, rows, terms, columns) {
   for (let at = 0, s = 0; s < aStarts.length; s++) {
     for (let i = 0; i < rows; i++) {
       for (let j = 0; j < columns; j++) {
-        const row = aStarts[s] + i * terms, column = bStarts[s] + j;
+        const row = aStarts[s] + i * terms,
+          column = bStarts[s] + j;
         let sum = 0;
         for (let k = 0; k < terms; k++) sum += a[row + k] * b[column + k * columns];
         out[at++] = sum;
@@ -40,22 +41,28 @@ const logaddexp = (a, b) =>
 
 /** NumPy's PCG64, so that dropout drops the same units as in Python. */
 function next64(generator) {
-  const state = BigInt.asUintN(128, generator.state * 0x2360ed051fc65da44385df649fccf645n + generator.step);
-  const word = BigInt.asUintN(64, (state >> 64n) ^ state), turn = state >> 122n;
+  const state = BigInt.asUintN(
+    128,
+    generator.state * 0x2360ed051fc65da44385df649fccf645n + generator.step,
+  );
+  const word = BigInt.asUintN(64, (state >> 64n) ^ state),
+    turn = state >> 122n;
   generator.state = state;
   return BigInt.asUintN(64, (word >> turn) | (word << (64n - turn)));
 }
 
 function next32(generator) {
-  const spare = generator.spare, word = spare === null ? next64(generator) : null;
+  const spare = generator.spare,
+    word = spare === null ? next64(generator) : null;
   generator.spare = spare === null ? Number(word >> 32n) : null;
   return spare ?? Number(BigInt.asUintN(32, word));
 }
 
 function draw(out, generator) {
   for (let i = 0; i < out.length; i++) {
-    out[i] = out instanceof Float32Array
-      ? (next32(generator) >>> 8) / 2 ** 24
-      : Number(next64(generator) >> 11n) / 2 ** 53;
+    out[i] =
+      out instanceof Float32Array
+        ? (next32(generator) >>> 8) / 2 ** 24
+        : Number(next64(generator) >> 11n) / 2 ** 53;
   }
 }
