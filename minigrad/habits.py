@@ -89,7 +89,6 @@ HABITS = {
         "autograd": "use `mg.grad(f)`, or `mg.primitive` for an op of your own",
         "utils": "for batches, give `mg.fit` a batch_size",
     },
-    "minigrad.engine": {"Value": 'write `mg.scalar(2.0, name="a")`'},
     "minigrad.nn": {
         "MLP": 'write `nn.BPNetwork([3, 4, 4, 1], hidden="relu", output="linear")`',
         "Neuron Layer": "write `nn.Sequential(nn.Linear(3, 1), nn.ReLU())`",
@@ -134,37 +133,31 @@ def missing(module: str, name: str) -> NoReturn:
 
 
 class _Absent:
-    """An attribute that is not there. `__getattr__` would slow the reading of all the others."""
+    """An attribute that is not there, unless a subclass or an instance has its own.
+
+    `__getattr__` would slow the reading of all the others.
+    """
 
     def __init__(self, home: type, owner: str, name: str) -> None:
-        self.home, self.owner, self.name = home, owner, name
-
-    def error(self) -> AttributeError:
-        problem = f"a {self.owner} has no attribute {self.name!r}"
-        return AttributeError(_advised(problem, self.owner, self.name), name=None)
+        self.home, self.name = home, name
+        self.message = _advised(f"a {owner} has no attribute {name!r}", owner, name)
 
     def __get__(self, x: Any, kind: Any = None) -> Any:
+        if self.name in getattr(x, "__dict__", ()):
+            return vars(x)[self.name]
         later: Any = super(self.home, kind if x is None else x)  # a user's mixin may have it
         if hasattr(later, self.name):
             return getattr(later, self.name)
-        raise self.error()
-
-
-class _Unsettable(_Absent):
-    """The same, in a class without a `__dict__`. A subclass that has one may use the name."""
-
-    def __get__(self, x: Any, kind: Any = None) -> Any:
-        own = getattr(x, "__dict__", {})
-        return own[self.name] if self.name in own else super().__get__(x, kind)
+        raise AttributeError(self.message, name=None)
 
     def __set__(self, x: Any, value: Any) -> None:
         if not hasattr(x, "__dict__"):
-            raise self.error()
+            raise AttributeError(self.message, name=None)
         vars(x)[self.name] = value
 
     def __delete__(self, x: Any) -> None:
         if getattr(x, "__dict__", {}).pop(self.name, self) is self:
-            raise self.error()
+            raise AttributeError(self.message, name=None)
 
 
 def advises(owner: str) -> Callable[[C], C]:
@@ -174,9 +167,8 @@ def advises(owner: str) -> Callable[[C], C]:
         return [name for name in object.__dir__(x) if name not in ADVICE[owner] or hasattr(x, name)]
 
     def decorate(cls: C) -> C:
-        absent = _Absent if cls.__dictoffset__ else _Unsettable
         for name in filter(str.isidentifier, ADVICE[owner]):
-            setattr(cls, name, absent(cls, owner, name))
+            setattr(cls, name, _Absent(cls, owner, name))
         cls.__dir__ = listed  # type: ignore[method-assign, assignment]
         return cls
 
@@ -195,16 +187,3 @@ def refuse_a_call_of_size() -> None:
             at -= 2
         if code[at] == _LOAD_METHOD and code[at + 1] & _FLAG == _FLAG:
             raise TypeError(_advised("size is an int, not a method", "Tensor", "size()"))
-
-
-class _Imports:
-    """The last finder of modules. `from minigrad import Value` drops an AttributeError's text."""
-
-    def find_spec(self, fullname: str, path: Any, target: Any = None) -> None:
-        package, _, name = fullname.rpartition(".")
-        if package.startswith("minigrad") and name in ADVICE.get(package, ()):
-            problem = f"cannot import name {name!r} from {package!r}"
-            raise ModuleNotFoundError(_advised(problem, package, name))
-
-
-sys.meta_path.append(_Imports())

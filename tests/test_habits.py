@@ -67,10 +67,7 @@ SLIPS = [
     ("mg.tensor([1.0])", AttributeError, "mg.Tensor"),
     ("nn.CrossEntropyLoss()", AttributeError, "nn.cross_entropy"),
     ("mg.optim.lr_scheduler.StepLR", AttributeError, "optimizer.lr"),
-    ("from minigrad import Value", ImportError, "mg.scalar"),
-    ("from minigrad.engine import Value", ImportError, "mg.scalar"),
-    ("from minigrad.nn import MLP", ImportError, "nn.BPNetwork"),
-    ("import minigrad.nn.functional as F", ImportError, "mg.relu"),
+    ("mg.Value(2.0)", AttributeError, "mg.scalar"),
 ]
 
 

@@ -5,14 +5,14 @@ import re
 import sys
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from minigrad.check.habits import on_tensors
+from minigrad.check.stand_ins import stand_ins
 from minigrad.check.subject import Subject
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import INTERPRETER, Params, Primitive
@@ -41,9 +41,10 @@ class Forward:
         self._lists: dict[Any, Any] = {}  # those that have been read
         try:
             try:
-                self.root = self._run(subject.f, subject)
+                self.root = self._run(subject)
             except (TypeError, ValueError):  # a tensor would have become a plain number
-                self.root = self._run(on_tensors(subject.f), subject)
+                with stand_ins(subject.f):
+                    self.root = self._run(subject)
         except Exception as error:  # with against=, the function may be any Python code
             why = "runs only on plain numbers" if len(self._times) <= MOST_OPS else error
             raise Unrecorded(f"the function {why}") from error
@@ -54,12 +55,12 @@ class Forward:
             for name, x in frame.f_locals.items():
                 self._note(frame, name, x)
 
-    def _run(self, f: Callable[..., Any], subject: Subject) -> Node:
+    def _run(self, subject: Subject) -> Node:
         self._times, self._stacks, self._turns = [tick()], list[Stack]([()]), [list[str]()]
         self._caller, token = sys._getframe(), INTERPRETER.set(self)
         try:
             with Recording(True), Call([*subject.inputs], 0):  # in a call, .item() stays tracked
-                root: Node = leaves(f(*subject.arguments(on_tensors=True)))[0].node
+                root: Node = leaves(subject.f(*subject.arguments(on_tensors=True)))[0].node
                 return root
         finally:
             INTERPRETER.reset(token)
@@ -113,10 +114,8 @@ class Forward:
     def named(self, name: str) -> list[Node]:
         """Return what goes by `name`: one value, a list's items, or one value for each turn."""
         nodes = history(self.root)[::-1]
-        found, is_it = (
-            [x for x in nodes if x.name == name],
-            re.compile(rf"{re.escape(name)}(\[.*)?").fullmatch,
-        )
+        found = [x for x in nodes if x.name == name]
+        is_it = re.compile(rf"{re.escape(name)}(\[.*)?").fullmatch
         calls = {frame: depth for stack in self._stacks for depth, (frame, _) in enumerate(stack)}
         for depth in sorted({*calls.values()}):  # a helper's z is not its caller's
             known = [self.names[frame] for frame in calls if calls[frame] == depth]

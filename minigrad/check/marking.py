@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,15 +102,15 @@ def mark(answer: Answer) -> tuple[list[Slip], list[str]]:
     except Unrecorded as error:
         return [], [f"no slip was looked for: {error}"]
     given, last = points[0], points[-1]
-    if not any(point.wrong.any() for point in points):
-        is_rounded = given.rounding.any() and _digits(given.numbers, given.slack).max() > 1
-        return [], ["your numbers are right to the digits given, but the check needs 7"] * int(
-            is_rounded
-        )
-    found = _search(points) if last.numbers.any() and np.isfinite(last.numbers).all() else []
-    if not found and last.is_spent:
-        return [], ["no slip was found before the search was cut short: try a smaller network"]
-    if not found:
+    is_wrong = any(point.wrong.any() for point in points)
+    if not is_wrong and given.rounding.any() and _digits(given.numbers, given.slack).max() > 1:
+        return [], ["your numbers are right to the digits given, but the check needs 7"]
+    is_usable = is_wrong and last.numbers.any() and np.isfinite(last.numbers).all()
+    if not (found := _search(points) if is_usable else []):
+        if last.is_spent:
+            return [], [
+                "no slip was found, but the search was cut short: try fewer samples or units"
+            ]
         return [], ["no known slip, alone or with another, is proved by your numbers"]
     distinct: dict[Any, tuple[Slips, Any]] = {}
     for slips, rates in found:
@@ -144,8 +143,10 @@ def mark_shapes(answer: Answer) -> tuple[list[Slip], list[str]]:
         else:
             return [], []
         found[kind].append(Change(user, 0, kind, 0, text, np.positive))
-    groups = [Candidate(x, replay.places.line(x[0].step), None) for x in found.values()]
-    slips = _worded(replay, groups, ())
+    slips = []
+    for kind, changes in found.items():
+        line = replay.places.line(changes[0].step)
+        slips.append(Slip(kind, line, replay.places.sentence(changes, line)))
     return slips, [_said("your numbers are what one gets", slips)]
 
 
@@ -155,15 +156,14 @@ def _points(answer: Answer) -> list[_Point]:
     ops = answer.forward.ops()
     for size in 0.2, 0.01:  # a branch in the forward pass may go another way
         shifts = {x: size * random_direction(x, rng) for x in answer.inputs or subject.inputs}
-        points = []
         with moved(shifts):
-            with suppress(Exception):  # the student's code need not work there
+            try:
                 other = Answer(subject, answer.against)
                 if np.array_equal(other.numbers(), numbers):
                     break
-                is_usable = np.isfinite(other.numbers()).all() and other.forward.ops() == ops
-                points = [other] if is_usable else []
-            if not points:
+                if not np.isfinite(other.numbers()).all() or other.forward.ops() != ops:
+                    continue
+            except Exception:  # the student's code need not work there
                 continue
             handed_in = np.concatenate([other.numbers(), numbers])
             elsewhere = _Point(other, handed_in)
@@ -220,7 +220,7 @@ def _worded(replay: Replay, slips: Slips, rates: Any) -> list[Slip]:
     supply, worded = iter(rates), []
     for slip in slips:
         rate = f", with a rate of {abs(next(supply)):.3g}" if slip.has_rate else ""
-        sentence = replay.places.sentence(slip.changes, slip.line, slip.turn) + rate
+        sentence = replay.places.sentence(slip.changes, slip.line) + rate
         worded.append(Slip(slip.kind, slip.line, sentence))
     return worded
 

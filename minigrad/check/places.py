@@ -22,7 +22,7 @@ class Places:
     """`calls[step]` are the student's calls that made a step, outermost first."""
 
     def __init__(self, steps: Sequence[Step], forward: Forward, inputs: Mapping[Any, str]) -> None:
-        self._forward, self._inputs, self._root = forward, inputs, steps[-1]
+        self._forward, self._inputs = forward, inputs
         self.layers = find_layers([step for step in steps if step.tracked])
         stacks: dict[Step, Stack] = {}
         for step in reversed(steps):  # a part of a fused op is where that op is
@@ -53,25 +53,36 @@ class Places:
     def turns(self, step: Step) -> Sequence[str]:
         return self._forward.turns(step.node) if step.node else ()
 
-    def sentence(self, changes: Sequence[Change], line: int | None, turn: str) -> str:
-        steps = {change.step for change in changes}
-        # A loop over the layers gives them one name, so say which, unless it is all of them.
+    def sentence(self, changes: Sequence[Change], line: int | None) -> str:
+        steps = [*dict.fromkeys(change.step for change in changes)]
         ops = {(step.op, self.line(step)) for step in steps}
-        alike = {self.layers.get(x) for x in self.calls if (x.op, self.line(x)) in ops}
-        is_partial = len(alike - {None}) > len({self.layers.get(step) for step in steps})
+        alike = [x for x in self.calls if (x.op, self.line(x)) in ops]
+        # A loop over the layers gives them one name, so say which, unless it is all of them.
+        layers = sorted({self.layers[x] for x in steps if x in self.layers})
+        is_partial = len({self.layers[x] for x in alike if x in self.layers}) > len(layers)
         found: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for change in changes:
-            text, place = change.text, self._place(change.step, line, is_partial)
+            text, place = change.text, self._place(change.step, line, layers * is_partial)
             if len(steps) > 1 and not change.step.shape:  # h, for h[0] and h[1]
                 text, place = _INDEX.sub("", text), _INDEX.sub("", place)
             found[text][place] = None
         parts = [text.replace("{}", some([*places], 3)) for text, places in found.items()]
         text = " and ".join(parts) if len(parts) < 3 else f"{parts[0]}, and likewise elsewhere"
-        if turn or len(steps) > 1 == sum(map(len, found.values())):
-            text += f", whenever {turn}" if turn else ", each time"
+        if len(steps) > 1 == sum(map(len, found.values())):
+            text += self._how_often(steps, alike)
         for thing in "term", "factor":
             text = text.replace(f"the {thing} {UNNAMED}", f"a {thing}")
         return text.replace(UNNAMED, "an unnamed value")
+
+    def _how_often(self, steps: Sequence[Step], alike: Sequence[Step]) -> str:
+        """Name the turn of a loop that sets `steps` apart from the others of their line."""
+        alike = [x for x in alike if self.layers.get(x) in map(self.layers.get, steps)]
+        for turn in self.turns(steps[0]):
+            if all(turn in self.turns(x) for x in steps) > all(
+                turn in self.turns(x) for x in alike
+            ):
+                return f", whenever {turn}"
+        return ", each time"
 
     def _given_name(self, step: Step, line: int | None = None) -> str | None:
         """Look in the call at `line` first, and then from the innermost outward."""
@@ -82,7 +93,7 @@ class Places:
         name = self._inputs.get(step.node) or step.name or next(iter(listed + names), None)
         return name and printable(name)
 
-    def _place(self, step: Step, line: int | None, with_layer: bool) -> str:
+    def _place(self, step: Step, line: int | None, layers: Sequence[int]) -> str:
         """Name the step, or else the variable that its line assigns."""
         calls, layer, end = self.calls[step], self.layers.get(step), step
         line = line if line in [number for _, number in calls] else self.line(step)
@@ -91,7 +102,7 @@ class Places:
             if self.line(user) != self.line(step) or self.layers.get(user) != layer:
                 break
             end = user
-        if name and layer and with_layer:
-            name += f" in layer {layer}"
+        if name and layer and layers:
+            name += f" in layer{'s' * (len(layers) > 1)} {some([*map(str, layers)])}"
         name = name or (f"layer {layer}" if layer else "the loss")
         return f"{name} (line {line})" if line else name

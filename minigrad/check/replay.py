@@ -28,8 +28,7 @@ class Candidate:
     changes: Sequence[Change]
     line: int | None
     key: Any
-    turn: str = ""  # such as "k is 1", if it is made in only some turns of a loop
-    scope: int = _LINE
+    scope: int
 
     @property
     def kind(self) -> str:
@@ -98,7 +97,8 @@ class Replay:
         places, order = self.places, {step: k for k, step in enumerate(self._steps)}
         last = max(places.layers.values(), default=0)
         groups = defaultdict[Any, list[Change]](list)
-        for change in Catalogue(edges, places.name, self._update) if edges else ():
+        updates = {step: self._claims.get(step.node, grad) for step, grad in self.grads.items()}
+        for change in Catalogue(edges, places.name, updates) if edges else ():
             step, layer = change.step, places.layers.get(change.step)
             lines = {(frame.f_code, line): None for frame, line in places.calls[step][::-1]}
             own = next(iter(lines), None)
@@ -110,13 +110,12 @@ class Replay:
             for scope in [*scopes, (_STEP, own, step)]:
                 groups[(*scope, change.kind, change.form)].append(change)
         found: dict[Any, Candidate] = {}
-        for (scope, line, which, *slip), changes in sorted(groups.items(), key=lambda x: x[0][0]):
+        for (scope, line, _, *slip), changes in sorted(groups.items(), key=lambda x: x[0][0]):
             if scope == _STEP and len(groups.get((_LINE, line, None, *slip), ())) > _MOST_TURNS:
                 continue
             key = *slip, *((order[change.step], change.i) for change in changes)
             number = line[1] if line else places.line(changes[0].step)
-            turn = which if scope == _TURN and changes[1:] else ""
-            found.setdefault(key, Candidate(changes, number, key, turn, scope))
+            found.setdefault(key, Candidate(changes, number, key, scope))
 
         def rank(slip: Candidate) -> Any:
             first, lines = slip.changes[0], {places.line(x.step) for x in slip.changes}
@@ -124,13 +123,6 @@ class Replay:
             return is_odd, KINDS.index(slip.kind), len(lines), -order[first.step]
 
         return sorted(found.values(), key=rank)
-
-    def _update(self, weights: Step) -> Any:
-        """Return the gradient that the student would update these weights by."""
-        if weights.parents:  # a view
-            whole = self._update(weights.parents[0])
-            return weights.op.forward(whole, *weights.args[1:], **weights.params)
-        return self._claims.get(weights.node, self.grads[weights])
 
 
 def _fitted(share: Any, step: Step) -> Any:
@@ -143,9 +135,7 @@ def _fitted(share: Any, step: Step) -> Any:
 
 def _share(rules: Sequence[tuple[Change, Any]], g: Any) -> Any:
     """Apply the changes of one edge. Two go together only if one of them just scales the share."""
-    (change, rate), *others = (
-        sorted(rules, key=lambda x: x[0].factor is not None) if rules[1:] else rules
-    )
+    (change, rate), *others = sorted(rules, key=lambda x: x[0].factor is not None)
     share = change.rule(g, *rate)
     for other, _ in others:
         share = share * (other.factor or np.nan)

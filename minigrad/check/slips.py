@@ -1,6 +1,6 @@
 """The slips that can be made at one step of a graph, each as a changed rule."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -50,12 +50,15 @@ def pull(step: Step, i: int, g: Any, out: Any = None, args: Any = None) -> Any:
 
 
 class Catalogue:
-    """Lists the changes along `edges`. `update(weights)` is the student's gradient for those."""
+    """Lists the changes along `edges`. `grads` are what the student would update weights by."""
 
     def __init__(
-        self, edges: Sequence[tuple[Step, int]], name: Callable[[Step], str], update: Rule
+        self,
+        edges: Sequence[tuple[Step, int]],
+        name: Callable[[Step], str],
+        grads: Mapping[Step, Any],
     ) -> None:
-        self.edges, self.name, self.update, self.root = edges, name, update, edges[-1][0]
+        self.edges, self.name, self.grads, self.root = edges, name, grads, edges[-1][0]
         self.uses: dict[Step, list[Step]] = {}
         self.loss = {self.root}  # the terms of the loss, and the steps that add and scale them
         for step, i in edges:
@@ -64,17 +67,13 @@ class Catalogue:
             is_linear = step.op in (add, subtract, negative, summed, averaged) or _scale(step, i)
             if step in self.loss and is_linear:
                 self.loss.add(step.parents[i])
-        self.targets = {step: k for step in self.uses if (k := _target(step)) is not None}
+        self.targets = {step: k for step, _ in edges if (k := _target(step)) is not None}
+        self.single_targets = {
+            x: x.args[k] for x, k in self.targets.items() if not x.parents[k].shape
+        }
 
     def __iter__(self) -> Iterator[Change]:
-        finders = (
-            self._local,
-            self._signs,
-            self._scaled,
-            self._dropped,
-            self._product,
-            self._targets,
-        )
+        finders = self._local, self._signs, self._scaled, self._dropped, self._product, self._target
         for step, i in self.edges:
             for find in finders:
                 for found in find(step, i, partial(pull, step, i)):
@@ -97,6 +96,8 @@ class Catalogue:
         if op is softmax_op:
             text = "keeping only the diagonal of softmax′ at {}"
             yield "left out", "diagonal", text, lambda g: g * out * (1 - out)
+            text = "multiplying by p(1 − p) although softmax′ is already included, at {}"
+            yield "twice", "diagonal", text, lambda g: right(g) * out * (1 - out)
         if op is multiply and not (step in self.loss and _scale(step, i)):
             text = f"leaving out the factor {self.name(step.parents[1 - i])} at {{}}"
             yield "left out", (op, i), text, np.positive
@@ -107,9 +108,12 @@ class Catalogue:
     def _signs(self, step: Step, i: int, right: Rule) -> Iterator[Any]:
         x, has_minus = step.parents[i], step.op in (subtract, negative)
         is_last = is_weights(x) and not is_weights(step)
-        if has_minus or is_last or step.op in ACTIVATIONS or step is self.root:
-            text = f"getting the sign wrong{f' for {self.name(x)}' * is_last} at {{}}"
-            yield "sign", (step.op, i), text, lambda g: -right(g), -1, not has_minus
+        is_term = step in self.loss and step.op is add and x.op is not add
+        if has_minus or is_last or is_term or step.op in ACTIVATIONS or step is self.root:
+            whose = f" for {'the term ' * is_term}{self.name(x)}" if is_last or is_term else ""
+            form = "threshold" if has_minus and is_last else (step.op, i)
+            text = f"getting the sign wrong{whose} at {{}}"
+            yield "sign", form, text, lambda g: -right(g), -1, not has_minus
 
     def _scaled(self, step: Step, i: int, right: Rule) -> Iterator[Any]:
         def times(n: float, text: str, is_unlikely: bool = False) -> Any:
@@ -171,11 +175,13 @@ class Catalogue:
 
         if is_weights(other) and not is_weights(x):
             text = f"propagating through the already updated {self.name(other)} at {{}}"
-            slope = self.update(other)
+            slope = _viewed(other, self.grads[_whole(other)])
             yield "updated weights", 0, text, lambda g, rate: using(other.value - rate * slope, g)
-        if step.op is matmul and _is_square(other):
-            text = f"missing a transpose of {self.name(other)} at {{}}"
-            yield "transpose", is_weights(x), text, partial(using, other.value.T)
+        square = other if _is_square(other) else _whole(other)  # a loop takes W[i, j] for W[j, i]
+        if _is_square(square) and (step.op is matmul or not other.shape):
+            text = f"missing a transpose of {self.name(square)} at {{}}"
+            turned = other.value.T if square is other else _viewed(other, square.value.T)
+            yield "transpose", is_weights(x), text, partial(using, turned)
         if step.op is matmul and _is_square(x):
             text = f"transposing the gradient of {self.name(x)} at {{}}"
             yield "transpose", (0, is_weights(x)), text, lambda g: right(g).T
@@ -184,27 +190,25 @@ class Catalogue:
                 text = f"dropping the branch from {self.name(x)} to {words} of {{}}"
                 yield "branch", words, text, lambda g, mask=mask: right(g * mask)
 
-    def _targets(self, step: Step, i: int, right: Rule) -> Iterator[Any]:
+    def _target(self, step: Step, i: int, right: Rule) -> Iterator[Any]:
         if (k := self.targets.get(step)) is None or k == i:
             return
-        own, others = step.args[k], dict[str, Any]()
-        for x, place in [] if np.shape(own) else list(self.targets.items())[:_FEW]:
-            if not np.shape(value := x.args[place]) and value != own:
-                others[f"the target {value:g}"] = value
+        own, others = step.args[k], list[Any]()
         for axis, n in enumerate(np.shape(own)):
-            noun = _noun(own.shape, axis, "entry")
-            for source, j in np.ndindex(n, n) if n <= _FEW else ():
-                if j != source:
-                    words = f"the target's {noun} {source} in place of {noun} {j}"
-                    others[words] = own.take(np.where(np.arange(n) == j, source, range(n)), axis)
-                elif n > 2:
-                    others[f"the target's {noun} {j} for all"] = own.take([j] * n, axis)
-        for words, target in others.items():
+            for words, order in _mix_ups(n, _noun(own.shape, axis, "entry")):
+                others.append((n, words, own.take(order, axis)))
+        if step in self.single_targets:  # one sample's after another's, with n outputs each
+            values, at = [*self.single_targets.values()], [*self.single_targets].index(step)
+            for n in {n for n in (2, 3, 4, len(values)) if len(values) % n == 0}:
+                for words, order in _mix_ups(n, "entry"):
+                    if (target := values[at - at % n + order[at % n]]) != own:
+                        others.append((n, words, target))
+        for n, words, target in others:
             # The slope of a square is in proportion to the difference.
             error = step.args[0] - target if k else target - step.args[1]
             ratio = np.where(step.value == 0, 0, error / step.value)[()]
             text = f"using {words} in the δ of {self.name(step.parents[i])}, at {{}}"
-            yield "target", words, text, lambda g, ratio=ratio: right(g * ratio)
+            yield "target", (n, words), text, lambda g, ratio=ratio: right(g * ratio)
 
 
 def _scale(step: Step, i: int) -> float:
@@ -220,6 +224,27 @@ def _target(step: Step) -> int | None:
     if step.op is not subtract or not is_squared:
         return None
     return next((k for k in (1, 0) if is_weights(x := step.parents[k]) or not x.tracked), None)
+
+
+def _mix_ups(n: int, noun: str) -> Iterator[tuple[str, Any]]:
+    """Yield the ways to take one of n targets for another, and which is then read for each."""
+    for source, j in np.ndindex(n, n) if n <= _FEW else ():
+        if j != source:
+            order = np.where(np.arange(n) == j, source, range(n))
+            yield f"the target's {noun} {source} in place of {noun} {j}", order
+        elif n > 2:
+            yield f"the target's {noun} {j} for all", [j] * n
+
+
+def _whole(step: Step) -> Step:
+    return _whole(step.parents[0]) if step.parents and step.op.kind is Kind.VIEW else step
+
+
+def _viewed(step: Step, whole: Any) -> Any:
+    """Take from `whole` what the step takes from the array that it is a view of."""
+    if _whole(step) is step:
+        return whole
+    return step.op.forward(_viewed(step.parents[0], whole), *step.args[1:], **step.params)
 
 
 def _batch_axis(step: Step, i: int) -> int | None:

@@ -47,7 +47,7 @@ class Boxed(StandIn):
 
 B = TypeVar("B", bound=StandIn | np.ndarray)
 
-# Set only while `mg.compile` traces. It then gets each primitive in NumPy's place.
+# Set only while `mg.compile` traces, or marking records. It gets each primitive in NumPy's place.
 INTERPRETER: ContextVar[Any] = ContextVar("interpreter", default=None)
 interpreter = INTERPRETER.get
 
