@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 import traceback
 
 import numpy as np
@@ -83,6 +84,10 @@ def test_a_habit(code, kind, advice, wrap):
 def test_another_mistake_gets_no_advice(code):
     with pytest.raises((TypeError, AttributeError), match=r"'nam'(\. Did you mean.*)?$"):
         exec(code, session())
+
+
+def test_advice_does_not_hook_into_imports():
+    assert "minigrad.habits" not in {type(finder).__module__ for finder in sys.meta_path}
 
 
 def test_size_is_an_int():

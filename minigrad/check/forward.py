@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import traceback
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
@@ -46,8 +47,13 @@ class Forward:
                 with stand_ins(subject.f):
                     self.root = self._run(subject)
         except Exception as error:  # with against=, the function may be any Python code
-            why = "runs only on plain numbers" if len(self._times) <= MOST_OPS else error
-            raise Unrecorded(f"the function {why}") from error
+            if len(self._times) > MOST_OPS:
+                raise Unrecorded(f"the function {error}") from error
+            calls = traceback.extract_tb(error.__traceback__)
+            own = [f" (line {x.lineno})" for x in calls if not x.filename.startswith(_LIBRARIES)]
+            raise Unrecorded(
+                f"the function runs only on plain numbers{''.join(own[-1:])}"
+            ) from error
         if not self.root.tracked or not np.allclose(self.root.value, subject.evaluate(), 1e-6):
             raise Unrecorded("the function gives another result on tensors")
         self._lists.clear()  # their items may have been replaced

@@ -11,7 +11,7 @@ from minigrad.check.comparison import TOLERANCE, random_direction
 from minigrad.check.forward import Unrecorded
 from minigrad.check.replay import Candidate, Replay
 from minigrad.check.report import Slip
-from minigrad.check.slips import Change
+from minigrad.check.slips import UPDATED, Change
 from minigrad.check.subject import moved
 from minigrad.rules.arithmetic import add, subtract
 
@@ -19,6 +19,7 @@ MOST_WORK = 500_000  # about one for each share of a single number; a second or 
 _DOUBT = 2.5  # digits of agreement, beyond those that trying many slips would find by chance
 _NUDGE = 1e-4
 Slips = Sequence[Candidate]
+Fit = tuple[Slips, float]  # with their rate
 
 
 class _Effect(NamedTuple):
@@ -45,27 +46,25 @@ class _Point:
     def is_spent(self) -> bool:
         return self.replay.work > MOST_WORK
 
-    def misfits(self, numbers: Any, rates: Any = ()) -> Any:
+    def misfits(self, numbers: Any, rate: float = 0) -> Any:
         """A rate that is solved from rounded numbers may cost their last digit."""
-        return ~(abs(numbers - self.numbers) <= self.slack * (1 + bool(len(rates))))
+        return ~(abs(numbers - self.numbers) <= self.slack * (2 if rate else 1))
 
-    def fit(self, slips: Slips) -> Any:
-        """Return the rates with which `slips` give the student's numbers, or None."""
-        rates = np.zeros(sum(slip.has_rate for slip in slips))
-        numbers = self.replay(slips, rates)
-        for _ in range(8 if rates.size else 0):  # Gauss-Newton
-            nudged = [self.replay(slips, rates + _NUDGE * way) for way in np.eye(rates.size)]
-            slopes = (nudged - numbers) / _NUDGE / self.slack
+    def fit(self, slips: Slips) -> float | None:
+        """Return the learning rate with which `slips` give the student's numbers, or None."""
+        kinds, rate = {slip.kind for slip in slips}, 0.0
+        numbers = self.replay(slips, rate)
+        for _ in range(8 if UPDATED in kinds else 0):  # Gauss-Newton
+            slopes = (self.replay(slips, rate + _NUDGE) - numbers) / _NUDGE / self.slack
             gap = (self.numbers - numbers) / self.slack
-            if not np.isfinite(slopes + gap).all() or self.misfits(numbers)[~slopes.any(0)].any():
+            step = float(slopes @ gap / (slopes @ slopes))
+            if not np.isfinite(step) or self.misfits(numbers)[slopes == 0].any():
                 return None
-            step = np.linalg.lstsq(slopes.T, gap)[0]
-            self.replay.work += 40
-            numbers = self.replay(slips, rates := rates + step)
-            if abs(step @ slopes).max() < max(0.1, abs(gap).max() / 20):
+            numbers = self.replay(slips, rate := rate + step)
+            if abs(step * slopes).max() < max(0.1, abs(gap).max() / 20):
                 break
-        is_descent = (rates > 0).all() or any(slip.kind == "sign" for slip in slips)
-        return rates if is_descent and not self.misfits(numbers, rates).any() else None
+        is_descent = rate >= 0 or "sign" in kinds
+        return rate if is_descent and not self.misfits(numbers, rate).any() else None
 
     def singles(self, effects: dict[Any, _Effect]) -> Iterator[Slips]:
         """Yield the slips that may fit alone, and note each different effect."""
@@ -73,10 +72,10 @@ class _Point:
         for slip in self.candidates.values():
             if self.is_spent:
                 return
-            numbers = self.replay([slip], [0.5])
+            numbers = self.replay([slip], 0.5)
             if (reach := numbers != right).any():
                 reach |= right == 0  # another slip may open the way there
-                wrong = self.misfits(numbers) & ~(reach & slip.has_rate)
+                wrong = self.misfits(numbers) & ~(reach & (slip.kind == UPDATED))
                 key = slip.kind, hash(numbers.astype(np.float32).tobytes())
                 effects.setdefault(key, _Effect(slip, _bits(~reach), _bits(wrong)))
                 if not wrong.any():
@@ -112,10 +111,13 @@ def mark(answer: Answer) -> tuple[list[Slip], list[str]]:
                 "no slip was found, but the search was cut short: try fewer samples or units"
             ]
         return [], ["no known slip, alone or with another, is proved by your numbers"]
-    distinct: dict[Any, tuple[Slips, Any]] = {}
-    for slips, rates in found:
-        distinct.setdefault(frozenset((slip.kind, slip.line) for slip in slips), (slips, rates))
-    first, *others = (_worded(last.replay, *x) for x in [*distinct.values()][:3])
+    distinct: dict[Any, Fit] = {}
+    for slips, rate in found:
+        distinct.setdefault(frozenset((slip.kind, slip.line) for slip in slips), (slips, rate))
+    first, *others = (
+        [_worded(last.replay, slip.changes, slip.line, rate) for slip in slips]
+        for slips, rate in [*distinct.values()][:3]
+    )
     lines = [_said("your numbers are what one gets", first)]
     return first, lines + [_said("or, with the same numbers,", slips) for slips in others]
 
@@ -143,10 +145,7 @@ def mark_shapes(answer: Answer) -> tuple[list[Slip], list[str]]:
         else:
             return [], []
         found[kind].append(Change(user, 0, kind, 0, text, np.positive))
-    slips = []
-    for kind, changes in found.items():
-        line = replay.places.line(changes[0].step)
-        slips.append(Slip(kind, line, replay.places.sentence(changes, line)))
+    slips = [_worded(replay, x, replay.places.line(x[0].step), 0) for x in found.values()]
     return slips, [_said("your numbers are what one gets", slips)]
 
 
@@ -171,35 +170,35 @@ def _points(answer: Answer) -> list[_Point]:
     return [_Point(answer, numbers)]
 
 
-def _search(points: Sequence[_Point]) -> list[tuple[Slips, Any]]:
+def _search(points: Sequence[_Point]) -> list[Fit]:
     """Return each single slip that fits at every point, or else each pair; likeliest first."""
     last, effects = points[-1], dict[Any, _Effect]()
     order = {slip: k for k, slip in enumerate(last.candidates.values())}
-    found: list[tuple[Slips, Any]] = []
+    found: list[Fit] = []
     for tries in last.singles, last.pairs:
         for slips in tries(effects):
             slips = sorted(slips, key=order.__getitem__)
             chance = len(slips) * np.log10(len(order))
-            if (rates := last.fit(slips)) is not None and _is_proved(points, slips, rates, chance):
-                found.append((slips, rates))
+            if (rate := last.fit(slips)) is not None and _is_proved(points, slips, rate, chance):
+                found.append((slips, rate))
         if found:
             break
     return sorted(found, key=lambda x: max(map(order.__getitem__, x[0])))
 
 
-def _is_proved(points: Sequence[_Point], slips: Slips, rates: Any, chance: float) -> bool:
+def _is_proved(points: Sequence[_Point], slips: Slips, rate: float, chance: float) -> bool:
     """Tell whether the slips give every number, and more digits than luck and a free rate could."""
     values, slacks = [], []
     for point in points:
         own = [point.candidates[slip.key] for slip in slips if slip.key in point.candidates]
-        if len(own) < len(slips) or point.misfits(point.replay(own, rates), rates).any():
+        if len(own) < len(slips) or point.misfits(point.replay(own, rate), rate).any():
             return False
         # A 0 that stays 0 at another point says as much as the number that belongs there.
         for_zeros = point.replay.right * (len(points) > 1)
         values.append(np.where(point.numbers == 0, for_zeros, point.numbers)[point.wrong])
         slacks.append(point.slack[point.wrong])
     digits = np.sort(_digits(np.concatenate(values), np.concatenate(slacks)))[::-1]
-    return bool(digits[len(rates) :].sum() > chance + _DOUBT)
+    return bool(digits[1 if rate else 0 :].sum() > chance + _DOUBT)
 
 
 def _digits(values: Any, slack: Any) -> Any:
@@ -216,13 +215,9 @@ def _same(claim: Any, right: Any) -> bool:
     return claim.shape == right.shape and np.allclose(claim, right, TOLERANCE, 1e-13)
 
 
-def _worded(replay: Replay, slips: Slips, rates: Any) -> list[Slip]:
-    supply, worded = iter(rates), []
-    for slip in slips:
-        rate = f", with a rate of {abs(next(supply)):.3g}" if slip.has_rate else ""
-        sentence = replay.places.sentence(slip.changes, slip.line) + rate
-        worded.append(Slip(slip.kind, slip.line, sentence))
-    return worded
+def _worded(replay: Replay, changes: Sequence[Change], line: int | None, rate: float) -> Slip:
+    kind, text = changes[0].kind, replay.places.sentence(changes, line)
+    return Slip(kind, line, f"{text}, with a rate of {abs(rate):.3g}" if kind == UPDATED else text)
 
 
 def _said(start: str, slips: Sequence[Slip]) -> str:

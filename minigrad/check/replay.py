@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.chain.steps import Copy, Step, Variables
+from minigrad.chain.steps import Copy, Step, Variables, applied, in_order
 from minigrad.chain.textbook import SPELLED_OUT, restated
 from minigrad.check.forward import Forward
 from minigrad.check.places import Places
-from minigrad.check.slips import KINDS, Catalogue, Change, pull
+from minigrad.check.slips import KINDS, UPDATED, Catalogue, Change, pull
 from minigrad.engine.graph import Node
 from minigrad.engine.walks import history
+from minigrad.rules.arithmetic import add, multiply, negative, subtract
+from minigrad.rules.elementary import exp
+from minigrad.rules.products import matmul
 from minigrad.rules.shapes import unbroadcast
 
 # Where a slip is made. Of those that hold the same steps, the first is the best description.
@@ -33,10 +36,6 @@ class Candidate:
     @property
     def kind(self) -> str:
         return self.changes[0].kind
-
-    @property
-    def has_rate(self) -> bool:
-        return self.kind == "updated weights"
 
 
 class Replay:
@@ -65,13 +64,12 @@ class Replay:
                     self.grads[x] = self.grads.get(x, 0) + self._shares[step, i]
         self.right = np.concatenate([self.grads.get(x, 0 * x.value) for x in self.spans], None)
 
-    def __call__(self, slips: Sequence[Candidate], rates: Any) -> Any:
+    def __call__(self, slips: Sequence[Candidate], rate: float) -> Any:
         """Return the numbers that `slips` give. Only the errors that they make are propagated."""
-        rules, supply = defaultdict[tuple[Step, int], list[Any]](list), iter(rates)
+        rules = defaultdict[tuple[Step, int], list[Change]](list)
         for slip in slips:
-            rate = (next(supply),) if slip.has_rate else ()
             for change in slip.changes:
-                rules[change.step, change.i].append((change, rate))
+                rules[change.step, change.i].append(change)
         changed, errors = {step for step, _ in rules}, dict[Step, Any]()
         self.work += 15 + len(self._edges) // 20 + self.right.size // 100
         for step in reversed(self._edges):
@@ -79,7 +77,7 @@ class Replay:
                 x = step.parents[i]
                 if (step, i) in rules:
                     g = self.grads[step] + errors.get(step, 0)
-                    error = _fitted(_share(rules[step, i], g), x) - self._shares[step, i]
+                    error = _fitted(_share(rules[step, i], g, rate), x) - self._shares[step, i]
                 elif step in errors:
                     error = _fitted(pull(step, i, errors[step]), x)
                 else:
@@ -133,11 +131,11 @@ def _fitted(share: Any, step: Step) -> Any:
     return unbroadcast(whole, step.shape)
 
 
-def _share(rules: Sequence[tuple[Change, Any]], g: Any) -> Any:
+def _share(changes: Sequence[Change], g: Any, rate: float) -> Any:
     """Apply the changes of one edge. Two go together only if one of them just scales the share."""
-    (change, rate), *others = sorted(rules, key=lambda x: x[0].factor is not None)
-    share = change.rule(g, *rate)
-    for other, _ in others:
+    change, *others = sorted(changes, key=lambda x: x.factor is not None)
+    share = change.rule(g, rate) if change.kind == UPDATED else change.rule(g)
+    for other in others:
         share = share * (other.factor or np.nan)
     return share
 
@@ -149,4 +147,9 @@ def _textbook_steps(root: Node, asked: Mapping[Node, Any]) -> list[Step]:
         if node in asked and node.parents:
             node.name = node.name or ""  # keeps its step even if it only copies
     steps = Copy(root, Variables(None)).steps
-    return restated(steps, None, *(step for step in steps if step.node in asked), everywhere=True)
+    for step in steps:  # Python reads the `-w * x` of a sigmoid as `(-w) * x`, with no net input
+        is_of_a_sum = step.op is exp and step.parents[0].op in (multiply, matmul, add, subtract)
+        if is_of_a_sum and any(user.op is add for user in step.users):
+            step.become(applied(exp, applied(negative, applied(negative, step.parents[0]))))
+    kept = [step for step in steps if step.node in asked]
+    return restated(in_order(steps), None, *kept, everywhere=True)

@@ -63,7 +63,8 @@ def failure(
     comparisons: Sequence[Comparison], what: str, output: Callable[[int], str], source: str
 ) -> GradientError:
     """Return the error with a table of the wrong entries, and a hint where one fits."""
-    table, hints, right = [("entry", source, "finite differences")], [], []
+    table, right = [("entry", source, "finite differences")], []
+    hinted: dict[str, list[str]] = {}
     for c in comparisons:
         claimed, wrong = c.claimed, np.argwhere(c.wrong)
         for row, k in wrong[:_ROWS]:
@@ -77,9 +78,10 @@ def failure(
         if not len(wrong):
             right.append(c.name)
         elif hint := c.hint():
-            hints.append(f"hint for {c.name}: {hint}")
+            hinted.setdefault(hint, []).append(c.name)
     count, total = sum(c.wrong.sum() for c in comparisons), sum(c.wrong.size for c in comparisons)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rows = [f"  {a:<{widths[0]}}  {b:>{widths[1]}}  {c:>{widths[2]}}".rstrip() for a, b, c in table]
+    hints = [f"hint for {some(names)}: {hint}" for hint, names in hinted.items()]
     right = [f"right: {some(right)}"] if right else []
     return GradientError("\n".join([f"{count} of {total} {what} are wrong", *rows, *hints, *right]))

@@ -15,10 +15,11 @@ from minigrad.rules.arithmetic import add, divide, multiply, negative, power, su
 from minigrad.rules.products import matmul
 from minigrad.rules.reductions import averaged, summed
 
+UPDATED = "updated weights"
 # Of slips that give the same numbers, the one whose kind comes first is reported.
 KINDS = (
     *("sign", "factor", "left out", "at the output", "at the input", "twice"),
-    *("term", "branch", "transpose", "batch sum", "target", "updated weights"),
+    *("term", "branch", "transpose", "batch sum", "target", UPDATED),
 )
 UNNAMED = "…"
 Rule = Callable[..., Any]
@@ -98,7 +99,7 @@ class Catalogue:
             yield "left out", "diagonal", text, lambda g: g * out * (1 - out)
             text = "multiplying by p(1 − p) although softmax′ is already included, at {}"
             yield "twice", "diagonal", text, lambda g: right(g) * out * (1 - out)
-        if op is multiply and not (step in self.loss and _scale(step, i)):
+        if op is multiply and _scale(step, i) != 1 and not (step in self.loss and _scale(step, i)):
             text = f"leaving out the factor {self.name(step.parents[1 - i])} at {{}}"
             yield "left out", (op, i), text, np.positive
         elif op in (divide, power) and not _scale(step, i):
@@ -173,15 +174,16 @@ class Catalogue:
         def using(value: Any, g: Any) -> Any:
             return right(g, args=[value, x.value] if i else [x.value, value])
 
-        if is_weights(other) and not is_weights(x):
-            text = f"propagating through the already updated {self.name(other)} at {{}}"
-            slope = _viewed(other, self.grads[_whole(other)])
-            yield "updated weights", 0, text, lambda g, rate: using(other.value - rate * slope, g)
-        square = other if _is_square(other) else _whole(other)  # a loop takes W[i, j] for W[j, i]
-        if _is_square(square) and (step.op is matmul or not other.shape):
-            text = f"missing a transpose of {self.name(square)} at {{}}"
-            turned = other.value.T if square is other else _viewed(other, square.value.T)
-            yield "transpose", is_weights(x), text, partial(using, turned)
+        whole, name = _whole(other), self.name(other.parents[0] if other.op is negative else other)
+        if whole.is_weight and not _whole(x).is_weight:
+            text = f"propagating through the already updated {name} at {{}}"
+            slope = _viewed(other, self.grads[whole])
+            yield UPDATED, 0, text, lambda g, rate: using(other.value - rate * slope, g)
+        text = f"missing a transpose of {name} at {{}}"
+        if step.op is matmul and _is_square(other):
+            yield "transpose", is_weights(x), text, partial(using, other.value.T)
+        elif _is_square(whole) and len(other.shape) < 2:  # a loop takes W[i, j] for W[j, i]
+            yield "transpose", is_weights(x), text, partial(using, _viewed(other, whole.value.T))
         if step.op is matmul and _is_square(x):
             text = f"transposing the gradient of {self.name(x)} at {{}}"
             yield "transpose", (0, is_weights(x)), text, lambda g: right(g).T
@@ -237,11 +239,13 @@ def _mix_ups(n: int, noun: str) -> Iterator[tuple[str, Any]]:
 
 
 def _whole(step: Step) -> Step:
-    return _whole(step.parents[0]) if step.parents and step.op.kind is Kind.VIEW else step
+    """Return W for `W[0]`, `W.T` or `-W`."""
+    is_part = step.parents and (step.op.kind is Kind.VIEW or step.op is negative)
+    return _whole(step.parents[0]) if is_part else step
 
 
 def _viewed(step: Step, whole: Any) -> Any:
-    """Take from `whole` what the step takes from the array that it is a view of."""
+    """Return the step's value if `_whole(step)` had the value `whole`."""
     if _whole(step) is step:
         return whole
     return step.op.forward(_viewed(step.parents[0], whole), *step.args[1:], **step.params)

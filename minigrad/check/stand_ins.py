@@ -1,4 +1,4 @@
-"""Runs plain Python on tensors, although it uses `math.exp`, `float` or an array to fill in."""
+"""Runs plain Python on tensors, although it uses `math.exp`, `float`, `X.dot` or arrays to fill."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -28,6 +28,13 @@ def _to_fill(make: Any) -> Any:
         return Tensor(array) if array.dtype.kind == "f" and interpreter() else array
 
     return made
+
+
+class _Data(np.ndarray[Any, Any]):
+    """Unlike `np.dot`, an array's own `dot` does not look at the type of its argument."""
+
+    def dot(self, other: Any, *args: Any) -> Any:
+        return np.dot(np.asarray(self), other, *args)
 
 
 class _FloatType(type):
@@ -63,6 +70,7 @@ def stand_ins(f: Any) -> Iterator[None]:
         vars(twin).update(vars(module), **changes)
         by_id |= {id(getattr(module, name)): x for name, x in changes.items()}
     home = getattr(f, "__globals__", {})
+    by_id |= {id(x): x.view(_Data) for x in home.values() if type(x) is np.ndarray}
     had_float = "float" in home
     home.setdefault("float", float)
     originals = {name: x for name, x in home.items() if id(x) in by_id}

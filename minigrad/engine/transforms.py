@@ -27,7 +27,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         tape = Tape(f, argnums, args, kwargs, has_aux)
         out = tape.out
-        if not isinstance(out, Tensor) or out.size != 1:
+        if not isinstance(out, Tensor) or (out.shape and out.size != 1):
             what = f"shape {out.shape}" if isinstance(out, Tensor) else f"a {type(out).__name__}"
             raise TypeError(
                 f"a gradient needs a function that returns a single number, not {what}: "

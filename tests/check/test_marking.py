@@ -325,7 +325,7 @@ def test_a_large_search_says_that_it_stopped(monkeypatch, module, limit, words):
 
 def test_a_function_that_does_not_run_on_tensors_is_still_checked():
     error = error_of(lambda w: math.gamma(w), 2.5, against=lambda w: w)
-    assert "no slip was looked for" in str(error)
+    assert "no slip was looked for: the function runs only on plain numbers (line" in str(error)
 
 
 @pytest.mark.parametrize("samples", [1, 7])
@@ -358,3 +358,88 @@ def test_a_mean_without_its_count_or_with_the_rows_alone(missed, words):
     error = error_of(lambda V: np.mean(np.sin(V)), V, against=lambda V: np.cos(V) / 6 * missed)
     assert kinds(error) == ["factor"]
     assert words in str(error.slips[0])
+
+
+SAMPLES, TARGETS = np.random.default_rng(0).random((2, 3, 2))
+
+
+class Unit:
+    def output(self, weights, inputs, threshold):
+        net = -threshold
+        for i in range(2):
+            net += weights[i] * inputs[i]
+        assert isinstance(0.5, float)
+        return 1 / (1 + math.exp(-net))
+
+
+def in_loops(V, a, W, b):
+    E = 0
+    for sample, target in zip(SAMPLES, TARGETS, strict=True):
+        y = [1 / (1 + math.exp(a[j] - V[j] @ sample)) for j in range(2)]
+        for k in range(2):
+            E += (target[k] - Unit().output(W[k], y, b[k])) ** 2 / 2
+    return E
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [
+        ("target", "entry 0 in place of entry 1"),
+        ("transpose", "missing a transpose"),
+        ("sign", "the sign wrong for a"),
+        ("branch", "whenever k is 1"),
+        ("left out", "σ′ at y"),
+    ],
+)
+def test_scalar_loops_over_several_samples_with_a_class(kind, words):
+    def by_hand(V, a, W, b):
+        y = sigmoid(SAMPLES @ V.T - a)
+        o = sigmoid(y @ W.T - b)
+        d = (o - (TARGETS[:, :1] if kind == "target" else TARGETS)) * o * (1 - o)
+        back = {"transpose": W.T, "branch": W * [[1], [0]]}.get(kind, W)
+        e = d @ back * (1 if kind == "left out" else y * (1 - y))
+        sign = 1 if kind == "sign" else -1
+        return e.T @ SAMPLES, sign * e.sum(0), d.T @ y, sign * d.sum(0)
+
+    before = dict(globals())
+    error = error_of(in_loops, V[:2], t, W[:, :2], t, against=by_hand)
+    assert kinds(error) == [kind]
+    assert words in str(error.slips[0])
+    assert globals().keys() == before.keys()
+    assert all(globals()[name] is value for name, value in before.items())
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"), [({"rate": 0.5}, "updated W at o"), ({"slope": np.ones_like}, "σ′ at h")]
+)
+def test_a_sigmoid_whose_minus_binds_to_the_weights(slip, words):
+    def f(V, W):
+        h = 1 / (1 + np.exp(-V @ x - 0.35))
+        o = 1 / (1 + np.exp(-W @ h - 0.65))
+        return np.sum((o - t) ** 2) / 2
+
+    error = error_of(f, V, W, against=lambda V, W: [backprop(V, W, **slip)[k] for k in "VW"])
+    assert [words in str(slip) for slip in error.slips] == [True]
+
+
+def test_a_softmax_of_two_classes_applied_twice_after_the_dot_method():
+    def f(W):
+        return -np.log(mg.softmax(SAMPLES.dot(W))[:, 0]).sum()
+
+    def by_hand(W):
+        p = np.asarray(mg.softmax(SAMPLES @ W))
+        return SAMPLES.T @ ((p - [1, 0]) * p * (1 - p))
+
+    assert kinds(error_of(f, V[:2], against=by_hand)) == ["twice"]
+
+
+def test_the_sign_of_one_term():
+    error = error_of(lambda w: np.sum(np.sin(w) + w**3), t, against=lambda w: np.cos(w) - 3 * w**2)
+    assert [str(slip).split(" at ")[0] for slip in error.slips] == [
+        "getting the sign wrong for a term"
+    ]
+
+
+def test_a_hint_is_given_once_for_all_its_inputs():
+    error = error_of(lambda a, b: a * b, 2.0, 3.0, against=lambda a, b: (-b, -a))
+    assert "hint for a, b: wrong sign" in str(error)
