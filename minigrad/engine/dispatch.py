@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,8 @@ def dispatch(
         memory = plain(a.root)[...]
         return function(follow(a.route(), memory), follow(b.route(), memory))
     implementation = differentiable(function)
+    if len(args) > 2:
+        args, kwargs = with_named_out(function, args, kwargs)
     if kwargs:
         kwargs = {key: value for key, value in kwargs.items() if key != "out" or value is not None}
         if (
@@ -82,6 +85,24 @@ def dispatch(
         f"{name} has no gradient rule in minigrad. Give it one with mg.primitive, or call it on "
         ".data if no gradient should flow through it."
     )
+
+
+def with_named_out(function: Any, args: Sequence[Any], kwargs: Params) -> tuple[Any, Params]:
+    """Turn an `out` that came by position, and the arguments after it, into keywords."""
+    names = _parameters(function)[: len(args)]
+    if "out" not in names or len(names) < len(args):
+        return args, kwargs
+    at = names.index("out")
+    return args[:at], dict(zip(names[at:], args[at:], strict=True), **kwargs)
+
+
+@lru_cache(256)
+def _parameters(function: Any) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # before NumPy 2.4, one that is written in C has no signature
+        return ["a", "b", "out"] if function in (np.dot, np.concatenate) else []
+    return [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
 
 
 def blame(primitive: Primitive, error: Exception, args: Sequence[Any]) -> Exception:
