@@ -2,6 +2,7 @@
 
 import builtins
 import dis
+import gc
 import sys
 from functools import lru_cache, partial
 from itertools import pairwise
@@ -9,8 +10,13 @@ from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from minigrad.compiler.errors import Retrace, is_library
-from minigrad.compiler.purity import CALLED, is_pure
+from minigrad.compiler.program import mapped
+from minigrad.compiler.purity import CALLED, is_constant, is_pure
 from minigrad.compiler.sandbox import MISSING, Sandbox, Space
+from minigrad.compiler.tracer import Tracer
+from minigrad.engine.tensor import Tensor
+
+_FORMULAS = "math", "numpy", "minigrad"
 
 
 class Globals(dict[str, Any]):
@@ -96,6 +102,8 @@ def function_twin(box: Sandbox, f: FunctionType, code: str, path: str) -> Any:
     for step in _steps(f.__code__).values() if is_users else ():
         if step.opname == "DELETE_GLOBAL":  # which does not ask `__missing__`
             variables.get(step.argval)
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            require_method(box, Tensor, step.argval)
     twin = box.register(f, code, FunctionType(f.__code__, variables, closure=tuple(cells)))
     twin.__name__, twin.__module__ = f.__name__, f.__module__
     for name in "__defaults__", "__kwdefaults__":
@@ -103,6 +111,68 @@ def function_twin(box: Sandbox, f: FunctionType, code: str, path: str) -> Any:
             setattr(twin, name, box.visit(defaults, f"{code}.{name}", f"{path}.{name}"))
     box.fill(vars(twin), vars(f), guards.local(f"{code}.__dict__"), path, False)
     return twin
+
+
+def require_method(box: Sandbox, cls: type, name: str) -> None:
+    """A library's class has no twin, so a patch to it must neither come later nor have a state."""
+    if type(method := getattr(cls, name, None)) in (FunctionType, property):
+        box.guards.require_same(f"{box.guards.const(cls)}.{name}", method)
+        f: Any = getattr(method, "fget", method)
+        if type(f) is FunctionType and not _is_formula(f):
+            box.trace.fail(f"calls {cls.__name__}.{name}, which has been patched")
+
+
+def _is_formula(f: FunctionType) -> bool:
+    """Tell whether a function is a library's, or names nothing outside but its pure functions."""
+    if is_library(f.__globals__.get("__name__")):
+        return True
+    outer, names = vars(builtins) | f.__globals__, {*f.__code__.co_names}
+    return not (f.__closure__ or "random" in names) and all(
+        x.__name__ in _FORMULAS if type(x) is ModuleType else callable(x) and is_constant(x)
+        for x in map(outer.get, names & outer.keys())
+    )
+
+
+def dispatcher_twin(box: Sandbox, f: Any, path: str) -> Any:
+    """A replay asks a `singledispatch` function for its choice again."""
+
+    def call(x: Any, /, *args: Any, **options: Any) -> Any:
+        kind = box.original(x.__class__)
+        code = box.guards.call(f.dispatch, box.guards.const(kind))
+        return box.visit(box.untraced(f.dispatch, kind), code, path)(x, *args, **options)
+
+    return call
+
+
+def cache_twin(box: Sandbox, f: Any, path: str) -> Any:
+    """A `functools` cache is read like a dict. Only an uncompiled call may fill it."""
+    guards = box.guards
+
+    def real(x: Any) -> Any:
+        if type(x) is Tracer:
+            return box.trace.settle(x, f"passes a traced value to the cache {path}")
+        if known := box.twins.get(id(x)):
+            guards.require_same(known.code, known.original)
+        elif not is_constant(x):
+            box.trace.fail(f"passes a new {type(x).__name__} to the cache {path}")
+        return box.original(x)
+
+    def call(*args: Any, **options: Any) -> Any:
+        args, options = mapped(real, (args, options))
+        probe = lru_cache(None, f.cache_parameters()["typed"])(lambda *_, **__: None)
+        box.untraced(partial(probe, *args, **options))
+        [key], memory, look_up = _memory(probe), _memory(f), partial(f, *args, **options)
+        if not box.untraced(memory.__contains__, key):
+            box.trace.give_up(f"the cache {path} lacks its arguments")
+        guards.require(f"{guards.const(key)} in {guards.const(memory)}")
+        return box.visit(box.untraced(look_up), guards.local(guards.call(look_up)), f"{path}()")
+
+    return call
+
+
+def _memory(cached: Any) -> Any:
+    """Return the dict of a cache, which has no public way to ask for a key without filling it."""
+    return [x for x in gc.get_referents(cached) if type(x) is dict and x is not vars(cached)][-1]
 
 
 def _cell_twin(box: Sandbox, cell: CellType, code: str, path: str) -> Any:

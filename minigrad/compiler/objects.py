@@ -1,25 +1,33 @@
 """The twins of classes and their objects, and the choice among all kinds of twin."""
 
 import abc
+import gc
 from contextlib import suppress
 from enum import Enum
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, singledispatch
 from types import (
     BuiltinMethodType,
     FunctionType,
+    MappingProxyType,
     MemberDescriptorType,
     MethodType,
     ModuleType,
     SimpleNamespace,
     new_class,
 )
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from minigrad.compiler.attributes import Attributes
 from minigrad.compiler.errors import Abandon
-from minigrad.compiler.functions import function_twin, module_twin
+from minigrad.compiler.functions import (
+    cache_twin,
+    dispatcher_twin,
+    function_twin,
+    module_twin,
+    require_method,
+)
 from minigrad.compiler.purity import Unknown, has_plain_objects, is_librarys
 from minigrad.compiler.sandbox import MISSING, Sandbox
 from minigrad.engine.custom import Custom
@@ -35,7 +43,8 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
     property: ("fget", "fset", "fdel"),
 }
 _NOT_COPIED = "__dict__", "__weakref__", "__slots__", "__init_subclass__", "__del__", "_abc_impl"
-_HIDE_CODE = type(np.sum), type(cache(print))
+_IS_IMMUTABLE = 1 << 8
+_CACHE, _DISPATCHER = type(cache(print)), cast(Any, singledispatch(print)).__code__
 
 
 def twin_of(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
@@ -45,6 +54,10 @@ def twin_of(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
     def part(name: str) -> Any:
         return box.visit(getattr(x, name), f"{code}.{name}", path)
 
+    if kind is _CACHE:
+        return box.register(x, box.guards.require_same(code, x), cache_twin(box, x, path))
+    if kind is FunctionType and x.__code__ is _DISPATCHER:
+        return box.register(x, box.guards.require_same(code, x), dispatcher_twin(box, x, path))
     if kind is FunctionType:
         return function_twin(box, x, code, path)
     if issubclass(kind, ModuleType):
@@ -60,6 +73,9 @@ def twin_of(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
         twin = kind(*map(part, _WRAPPERS[kind]))
     elif kind is partial:
         twin = partial(part("func"), *part("args"), **part("keywords"))
+    elif kind is MappingProxyType:
+        [items], code = gc.get_referents(x), box.guards.require_same(code, x)
+        twin = kind(box.visit_fixed(items, path))
     elif kind is cached_property:
         (twin := cached_property(part("func"))).attrname = x.attrname
     elif kind is BuiltinMethodType and not isinstance(x.__self__, ModuleType):
@@ -101,18 +117,29 @@ def _loading_class(box: Sandbox, cls: Any, bases: tuple[type, ...]) -> Any:
 
     members: dict[str, Any] = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
     members |= {name: x for name, x in vars(cls).items() if name == "__orig_bases__" and not is_own}
-    members |= {"__getattribute__": get, "__delattr__": delete}
-    twin: Any = type(cls)(cls.__name__, bases, members)
+    members |= {} if issubclass(cls, type) else {"__getattribute__": get, "__delattr__": delete}
+    # The user's own metaclass has done its work on `cls`, and must not run again.
+    maker: Any = next(filter(is_librarys, type(cls).__mro__))
+    twin: Any = maker.__new__(_base_twin(box, type(cls)), cls.__name__, bases, members)
     box.real_classes[twin] = cls
     return twin
 
 
+def _base_twin(box: Sandbox, cls: type) -> Any:
+    is_pythons = issubclass(cls, type) and is_librarys(cls)
+    return cls if is_pythons else box.visit_fixed(cls, cls.__name__)
+
+
 def _class_twin(box: Sandbox, cls: type, code: str) -> Any:
-    members = vars(cls)
-    if is_librarys(cls) or not is_librarys(type(cls)) or "__getattribute__" in members:
+    members, meta = vars(cls), type(cls)
+    is_watched = (meta.__setattr__, meta.__delattr__) != (type.__setattr__, type.__delattr__)
+    if is_librarys(cls) or (is_watched and not is_librarys(meta)) or "__getattribute__" in members:
         return MISSING
-    bases = tuple(box.visit_fixed(base, base.__name__) for base in cls.__bases__)
-    if Unknown in map(type, bases) or type(members.get("__new__")) is BuiltinMethodType:
+    if cls.__flags__ & _IS_IMMUTABLE:  # it is written in C
+        return MISSING
+    bases = tuple(_base_twin(box, base) for base in cls.__bases__)
+    is_unknown = Unknown in map(type, (*bases, _base_twin(box, meta)))
+    if is_unknown or type(members.get("__new__")) is BuiltinMethodType:
         return MISSING
     if id(cls) in box.known:  # a method of a base has led here
         return box.twin(cls)
@@ -166,14 +193,17 @@ def _object_twin(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> 
     reads = (getattr(kind, name, None) for name in ("__getitem__", "__setitem__", "__iter__"))
     hides_items = base in (tuple, list, dict) and FunctionType in map(type, reads)
     is_table = hasattr(kind, "__array__") and not issubclass(kind, Tensor)
-    if hides_items or is_table or kind in _HIDE_CODE or not has_plain_objects(kind):
+    if hides_items or is_table or kind is type(np.sum) or not has_plain_objects(kind):
         return MISSING
     if is_librarys(kind):
         made = (twin for twin, real in box.real_classes.items() if real is kind)
         cls = next(made, None) or _loading_class(box, kind, (kind,))
     elif type(cls := box.visit_fixed(kind, kind.__name__)) is Unknown:
         return MISSING
+    elif id(x) in box.known:  # its class holds it, as a singleton's does
+        return box.visit(x, code, path)
     box.guards.require(f"type({code}) is {box.guards.const(kind)}", unless=is_librarys(kind))
+    require_method(box, next(filter(is_librarys, kind.__mro__)), "__call__")
     items = [box.items(x, code, path, is_given)] if base is tuple else []
     try:
         twin = box.register(x, code, base.__new__(cls, *items))

@@ -18,6 +18,7 @@ from minigrad.compiler.program import mapped
 from minigrad.compiler.tracer import Tracer, primitive_for, settled_count, value_of
 from minigrad.core.arrays import array, asanyarray, unnest
 from minigrad.core.primitive import Primitive, interpreter
+from minigrad.engine.saved import outer_state
 from minigrad.engine.tensor import Tensor, is_tracked
 
 ATOMS = {type(None), bool, int, float, complex, str, bytes, range, type(...), type(NotImplemented)}
@@ -61,7 +62,7 @@ def is_constant(x: Any) -> bool:
     if issubclass(enum := x if issubclass(kind, type) else kind, Enum):
         return is_librarys(enum)
     if kind is frozenset:
-        return all(map(is_constant, x))
+        return all(is_constant(y) and id(y) not in REPLACED for y in x)
     if kind is BuiltinFunctionType and not isinstance(x.__self__, ModuleType | None):
         return is_constant(x.__self__)
     if kind is FunctionType:
@@ -152,14 +153,43 @@ def _new_array(function: Any, *args: Any, **options: Any) -> Any:
     return primitive_for(function)(*mapped(settled_count, args[:1]), *args[1:], **options)
 
 
-@wraps(np.mean)
-def _mean(a: Any, *args: Any, **options: Any) -> Any:
-    """NumPy does not look for stand-ins in a list."""
-    is_traced = type(a) in (list, tuple) and Tracer in map(type, unnest(a))
-    return np.mean(array(a) if is_traced else a, *args, **options)
+def _seeing_into_lists(function: Any) -> Any:
+    """NumPy does not look for stand-ins in a list, as in `np.sum([a, b])`."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        items = [*unnest(args)]
+        tracer = next((x for x in items if type(x) is Tracer), None)
+        if tracer is None or Tracer in map(type, args) or any(isinstance(x, Tensor) for x in items):
+            return function(*args, **options)
+        return tracer.__array_function__(function, (), args, options)
+
+    return wraps(function)(call)
+
+
+def _along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **options: Any) -> Any:
+    """A function that reads more than its arguments is traced row by row."""
+    is_traced = type(arr) is Tracer
+    if not (is_traced and outer_state([interpreter().original(func1d)])):
+        return np.apply_along_axis(func1d, axis, arr, *args, **options)
+    rows, axis = np.moveaxis(arr, axis, -1), axis % arr.ndim
+    parts = [asanyarray(func1d(rows[i], *args, **options)) for i in np.ndindex(rows.shape[:-1])]
+    whole = array(parts, dtype=parts[0].dtype).reshape(rows.shape[:-1] + parts[0].shape)
+    added = range(parts[0].ndim)
+    return np.moveaxis(whole, [arr.ndim - 1 + i for i in added], [axis + i for i in added])
+
+
+class _Type(type):
+    """The class of what stands in for `type`, which would show a stand-in's own class."""
+
+    def __call__(cls, x: Any) -> Any:
+        return cls if x.__class__ is type else x.__class__
+
+    def __instancecheck__(cls, x: Any) -> bool:
+        return isinstance(x, type)
 
 
 _MATH = [f for f in vars(math).values() if type(f) is BuiltinFunctionType]
+_NUMPYS = [f for x in (np, np.linalg) for f in vars(x).values() if type(f) is type(np.sum)]
 _CONVERTERS = np.array, np.asarray, np.asanyarray, np.ascontiguousarray
 _MAKERS = *_CONVERTERS, np.zeros, np.ones, np.empty, np.full, np.eye, np.identity
 # Forms of these functions that know about stand-ins, by id.
@@ -167,12 +197,11 @@ REPLACED: dict[int, Any] = {
     **{id(f): partial(_on_numbers, f) for f in (min, max, *_MATH)},
     **{id(f): partial(_of_real, f) for f in (hasattr, callable)},
     **{id(f): partial(_new_array, f) for f in _MAKERS},
+    **{id(f): _seeing_into_lists(f) for f in _NUMPYS if is_pure(f)},
     id(isinstance): _is_instance,
     id(getattr): _attribute,
-    id(np.mean): _mean,
+    id(np.apply_along_axis): _along_axis,
+    id(type): _Type("type", (), {}),
 }
 # The same for classes, which are replaced only where they are called.
-CALLED: dict[str, Any] = {
-    **{kind.__name__: partial(_on_numbers, kind) for kind in (float, int)},
-    "type": lambda x: x.__class__,
-}
+CALLED: dict[str, Any] = {kind.__name__: partial(_on_numbers, kind) for kind in (float, int)}

@@ -15,6 +15,7 @@ from minigrad.compiler.program import WEAK, Method, Var, mapped
 from minigrad.core.arrays import array, unnest
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import NUMPY, Boxed, Params, Primitive, interpreter
+from minigrad.engine.dispatch import with_named_out
 from minigrad.rules import shapes
 from minigrad.rules.aliasing import (
     Mutable,
@@ -31,6 +32,7 @@ from minigrad.rules.indexing import Index
 from minigrad.rules.operators import binary, unary
 from minigrad.rules.selection import select
 
+_OPERANDS = int, float, complex, np.ndarray, np.generic, Boxed, type(None)
 _FORM_ONLY = {
     *(np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.isrealobj, np.iscomplexobj),
     *(np.tril_indices_from, np.triu_indices_from),
@@ -94,8 +96,9 @@ class Tracer(Mutable):
     def apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         if interpreter() is not self.recorder or self.recorder.is_busy:
             self.recorder.fail("uses a traced value in a function that NumPy calls back")
-        if type(self.known) in WEAK and any(type(x) in (list, tuple, str) for x in args):
-            return NotImplemented  # it repeats a sequence
+        is_pythons = type(self.known) in WEAK and primitive.kind is Kind.MAP
+        if is_pythons and not all(isinstance(x, _OPERANDS) for x in args):
+            return NotImplemented  # the other one's class decides, as a list does by repeating
         return primitive(*args, **params)
 
     def apply_flat(self, primitive: Primitive, args: Sequence[Any]) -> Any:
@@ -129,6 +132,7 @@ class Tracer(Mutable):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if any(isinstance(x, Boxed) for x in unnest([*args, *kwargs.values()])):
             return NotImplemented
+        args, kwargs = with_named_out(function, args, kwargs)
         is_writer = function.__name__ in _WRITERS and function in NUMPY
         if (is_writer and type(args[0]) is Tracer) or _is_einsum_view(function, *args):
             return NUMPY[function](*args, **kwargs)
@@ -173,7 +177,8 @@ class Tracer(Mutable):
         function = (
             getattr(np, name, None) if isinstance(self.known, np.ndarray | np.generic) else None
         )
-        if name == "dot" or (function and kwargs.get("out") is not None):
+        named = with_named_out(function, (self, *args), kwargs)[1] if function else {}
+        if name == "dot" or named.get("out") is not None:
             return self.__array_function__(function, (), (self, *args), kwargs)
         return self._call(function, name, (self, *args), kwargs)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.arrays import plain, unnest
+from minigrad.core.arrays import array, plain, unnest
 from minigrad.engine.running import refuse_if_differentiated
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
@@ -17,7 +17,7 @@ from minigrad.state.values import Values, Write, put
 
 def state_of(values: Values) -> dict[str, np.ndarray]:
     """The unregistered values travel in an attribute, so that the keys are PyTorch's."""
-    state = {k: np.array(plain(x.value)) for k, x in values.keyed.items() if x.value is not None}
+    state = {k: array(plain(x.value)) for k, x in values.keyed.items() if x.value is not None}
     if values.own or values.shared:
         state = OrderedDict(state)
         vars(state)["unregistered"] = values.copy()

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import types
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -168,11 +169,12 @@ def kept_row_of_a_weight(wrap):
     return [step() for _ in range(3)]
 
 
-@refused("uses cached")
+@compiled
 def cache_that_draws(wrap):
     rng = np.random.default_rng(0)
     cached = functools.cache(lambda: rng.random())
-    return wrap(lambda: (rng.random(), cached()))()
+    step = wrap(lambda: (rng.random(), cached()))
+    return step(), step(), step(), cached.cache_clear(), step(), step()
 
 
 @refused(r"SGD\.step")
@@ -206,6 +208,34 @@ def row_of_a_structured_array(wrap):
     row = (table := np.ones(2, [("x", float)]))[0]
     step = wrap(lambda: row["x"])
     return step(), table.fill(5), step()
+
+
+@refused(r"Tensor\.relu")
+def method_of_tensors_that_is_patched_later(wrap):
+    w, calls = mg.scalar(1.0), []
+    step = wrap(lambda: w.relu().item())
+    step()
+    with mock.patch.object(mg.Tensor, "relu", lambda x: calls.append(1) or x):
+        return step(), step(), calls
+
+
+@refused(r"Linear\.__call__")
+def call_of_a_layer_that_is_patched_later(wrap):
+    layer, calls = nn.Linear(1, 1), []
+    step = wrap(lambda x: layer(x).shape)
+    step(np.ones(1))
+    with mock.patch.object(nn.Module, "__call__", lambda _, x: calls.append(1) or x):
+        return step(np.ones(1)), step(np.ones(1)), calls
+
+
+@compiled
+def formula_that_is_added_to_tensors(wrap):
+    w, results = mg.scalar(1.0), []
+    step = wrap(lambda: w.bent().item())
+    for formula in lambda x: np.sin(x), lambda x: 2 * x:
+        with mock.patch.object(mg.Tensor, "bent", formula, create=True):
+            results += step(), step()
+    return results
 
 
 @pytest.mark.parametrize("case", COMPILED)

@@ -3,7 +3,8 @@
 import enum
 import math
 from collections import OrderedDict, deque
-from types import MappingProxyType, SimpleNamespace
+from types import SimpleNamespace
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pytest
@@ -191,7 +192,7 @@ def test_a_new_length_gets_its_own_program():
 
 
 def test_a_mapping_that_cannot_be_followed_does_not_just_fail_to_match():
-    settings = MappingProxyType({"gain": 2})
+    settings = WeakValueDictionary({"gain": mg})
 
     def step():
         match settings:
@@ -204,7 +205,7 @@ def test_a_mapping_that_cannot_be_followed_does_not_just_fail_to_match():
 
 def test_parameters_in_an_object_that_cannot_be_followed_are_not_overlooked():
     model = nn.Module()
-    model.parts = type("Meta", (type,), {})("Parts", (), {"__module__": __name__})()
+    model.parts = type("Parts", (), {"__getattribute__": object.__getattribute__})()
     model.parts.head = nn.Linear(1, 1)
     with pytest.raises(mg.CompileError, match=r"uses model\.parts"):
         mg.compile(lambda: len(model.parameters()), strict=True)()
