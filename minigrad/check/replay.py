@@ -14,6 +14,7 @@ from minigrad.check.places import Places
 from minigrad.check.slips import KINDS, UPDATED, Catalogue, Change, pull
 from minigrad.engine.graph import Node
 from minigrad.engine.walks import history
+from minigrad.rules.activations import relu
 from minigrad.rules.arithmetic import add, multiply, negative, subtract
 from minigrad.rules.elementary import exp
 from minigrad.rules.products import matmul
@@ -140,6 +141,18 @@ def _share(changes: Sequence[Change], g: Any, rate: float) -> Any:
     return share
 
 
+def _respell(step: Step) -> None:
+    """Uncover the activation in two spellings that hide it."""
+    if step.op is exp and any(user.op is add for user in step.users):
+        (z,) = step.parents
+        if z.op in (multiply, matmul, add, subtract):  # `-w * x` is `(-w) * x`, with no net input
+            step.become(applied(exp, applied(negative, applied(negative, z))))
+    elif step.parents and step.op.name == "setitem" and not step.parents[1].tracked:
+        z = step.parents[0]
+        if z.value.all() and np.array_equal(step.value, np.maximum(z.value, 0)):  # `z[z < 0] = 0`
+            step.become(applied(relu, z))
+
+
 def _textbook_steps(root: Node, asked: Mapping[Node, Any]) -> list[Step]:
     for node in history(root):
         if hasattr(node, "reading") and node.reading.primitive not in SPELLED_OUT:
@@ -147,9 +160,7 @@ def _textbook_steps(root: Node, asked: Mapping[Node, Any]) -> list[Step]:
         if node in asked and node.parents:
             node.name = node.name or ""  # keeps its step even if it only copies
     steps = Copy(root, Variables(None)).steps
-    for step in steps:  # Python reads the `-w * x` of a sigmoid as `(-w) * x`, with no net input
-        is_of_a_sum = step.op is exp and step.parents[0].op in (multiply, matmul, add, subtract)
-        if is_of_a_sum and any(user.op is add for user in step.users):
-            step.become(applied(exp, applied(negative, applied(negative, step.parents[0]))))
+    for step in steps:
+        _respell(step)
     kept = [step for step in steps if step.node in asked]
     return restated(in_order(steps), None, *kept, everywhere=True)

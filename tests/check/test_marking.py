@@ -443,3 +443,13 @@ def test_the_sign_of_one_term():
 def test_a_hint_is_given_once_for_all_its_inputs():
     error = error_of(lambda a, b: a * b, 2.0, 3.0, against=lambda a, b: (-b, -a))
     assert "hint for a, b: wrong sign" in str(error)
+
+
+def test_a_relu_by_assignment():
+    def f(w):
+        h = V @ w - 0.03
+        h[h < 0] = 0
+        return np.sin(h).sum()
+
+    error = error_of(f, t / 6, against=lambda w: np.cos(np.maximum(V @ w - 0.03, 0)) @ V)
+    assert [str(slip) for slip in error.slips] == [f"leaving out relu′ at h (line {line(f, 2)})"]
