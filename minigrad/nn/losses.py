@@ -1,5 +1,6 @@
 """Losses. They match outputs to targets row by row, and never broadcast one against the other."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,7 +36,7 @@ def mse_loss(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor:
     """
     o, d = _paired("mse_loss", out, target)
     if sample_weight is None:
-        return _sum_of_squares(out, o, d) / o.size
+        return _sum_of_squares(out, o, d) / math.prod(o.shape)
     return _weighted_mean("mse_loss", (o - d) ** 2, _by_row("mse_loss", sample_weight, o))
 
 
