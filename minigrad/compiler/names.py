@@ -30,6 +30,8 @@ class Observer:
     def look(self) -> str:
         """Return the part of a step that is running."""
         self._looks += 1
+        if self._looks > _MOST_NAMED:
+            return "the rest"
         frame, phase = inspect.currentframe(), "update" if self._phase != "forward" else "forward"
         while frame and frame is not self.top:
             code = frame.f_code
@@ -38,11 +40,10 @@ class Observer:
                 break
             if code is _APPLY and is_recording():
                 phase = "forward"
-            elif self._looks < _MOST_NAMED:
-                if code is _PROPAGATE and frame.f_locals["pull"] is None:
-                    self._grads[frame.f_locals.get("node")] = frame.f_locals.get("g")
-                elif not is_library(frame.f_globals.get("__name__")):
-                    self._frames[frame] = None
+            elif code is _PROPAGATE and frame.f_locals["pull"] is None:
+                self._grads[frame.f_locals.get("node")] = frame.f_locals.get("g")
+            elif not is_library(frame.f_globals.get("__name__")):
+                self._frames[frame] = None
             frame = frame.f_back
         self._phase = phase
         return phase

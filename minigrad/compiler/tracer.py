@@ -132,7 +132,8 @@ class Tracer(Mutable):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if any(isinstance(x, Boxed) for x in unnest([*args, *kwargs.values()])):
             return NotImplemented
-        args, kwargs = with_named_out(function, args, kwargs)
+        if len(args) > 2:
+            args, kwargs = with_named_out(function, args, kwargs)
         is_writer = function.__name__ in _WRITERS and function in NUMPY
         if (is_writer and type(args[0]) is Tracer) or _is_einsum_view(function, *args):
             return NUMPY[function](*args, **kwargs)

@@ -124,8 +124,10 @@ class Source:
         return f"{name}.dot({name})" if len(x.shape) == 1 else self._call(np.vdot, (x, x))
 
     def _define(self, var: Var) -> str:
-        is_reused = self._spare and not var.name
-        name = self._spare.pop() if is_reused else self._identifier(var.name or "t")
+        if var.name:
+            name = self._identifier(var.name)
+        else:
+            name = self._spare.pop() if self._spare else self._unused("t")
         self._texts[var] = name
         return name
 
@@ -195,8 +197,11 @@ class Source:
         text = re.sub(r"\b(self|step|layers)\b(?=[.[])", "", unicodedata.normalize("NFKC", text))
         stem = re.sub(r"[\W_]+", "_", text).strip("_")[-40:]
         stem = stem if stem.isidentifier() else "v" + re.sub(r"[^0-9A-Za-z_]", "", stem)
+        return self._unused(stem, is_builtin)
+
+    def _unused(self, stem: str, is_builtin: bool = False) -> str:
         name = stem
-        while name in self._taken or not (is_builtin or _is_identifier(name, True)) or name == "t":
+        while name == "t" or name in self._taken or not (is_builtin or _is_identifier(name, True)):
             self._taken[stem] += 1
             name = f"{stem}{'_' * stem[-1].isdigit()}{self._taken[stem]}"
         self._taken[name] += 1
@@ -240,21 +245,24 @@ def _title(x: Any) -> str:
 
 def _nesting(program: Program) -> tuple[set[Var], dict[Var, int]]:
     """Choose the steps to write inside their only user. Also return when each step then runs."""
-    results, user = Var(None, None, tuple(program.outputs)), dict[Var, Var]()
-    uses = Counter(x for x in program.outputs if getattr(x.primitive, "text", "") != "{}")
+    results = Var(None, None, tuple(program.outputs))
+    named = (x for x in program.outputs if getattr(x.primitive, "text", "") != "{}")
+    user: dict[Var, Any] = dict.fromkeys(named)  # None where a variable needs a name
     for op in *program.ops, results:
         # Python skips a branch that it does not take, and with it any fault.
         text = getattr(op.primitive, "text", "")
         is_repeated = op.primitive is all_finite or text.count("{0}") > 1 or text.count("{1}") > 1
         for x in op.operands:
-            uses[x], user[x] = uses[x] + 1 + (is_repeated or (x.can_fail and " if " in text)), op
-    nested, size = set(), dict[Var, int]()
+            is_kept = is_repeated or x in user or (x.can_fail and " if " in text)
+            user[x] = None if is_kept else op
+    nested, inside = set(), dict[Var, int]()  # the number of steps that are written in each
     for op in program.ops:
-        size[op] = n = 1 + sum([size[x] for x in op.operands if x in nested])
-        if uses[op] == 1 and n < _LONGEST and (user[op].phase == op.phase or n == 1):
-            is_buffer = op.shape and op.is_fresh and (can_overwrite(op) or can_overwrite(user[op]))
+        n, outer = 1 + inside.pop(op, 0), user.get(op)
+        if outer and n < _LONGEST and (outer.phase == op.phase or n == 1):
+            is_buffer = op.shape and op.is_fresh and (can_overwrite(op) or can_overwrite(outer))
             if not (op.name or op.has_effects or is_buffer):
                 nested.add(op)
+                inside[outer] = inside.get(outer, 0) + n
     time = {results: len(program.ops)}
     for now, op in reversed(list(enumerate(program.ops))):
         time[op] = time[user[op]] if op in nested else now
