@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from minigrad.chain.steps import Step
-from minigrad.chain.terms import ONE, Term, addends, minus, number, over, plus, split, times
+from minigrad.chain.terms import ONE, Term, minus, number, over, plus, split, times
 from minigrad.rules.activations import sigmoid, softmax_op
 
 _MOST_TERMS = 16
@@ -57,12 +57,10 @@ def _distribution(term: Term, softmax: Step) -> Term | None:
     """Return the one factor that varies among the classes, if its entries add up to 1."""
     axis, ndim = softmax.params["axis"], len(softmax.shape)
     axes = range(ndim) if axis is None else np.atleast_1d(axis) % ndim
-    varying = [
-        x
-        for x in split(term)[1]
-        if any(((1,) * ndim + x.shape)[k - ndim] != 1 for k in axes) and addends(term) == (term,)
-    ]
+    factors = split(term)[1]
+    varying = [x for x in factors if any(((1,) * ndim + x.shape)[k - ndim] != 1 for k in axes)]
     if len(varying) != 1 or varying[0].kind != "name" or varying[0].shape != softmax.shape:
         return None
     step = varying[0].value.step
-    return varying[0] if step and np.allclose(step.value.sum(axis), 1, 1e-12, 0) else None
+    rounding = 16 * np.finfo(softmax.value.dtype).eps
+    return varying[0] if step and np.allclose(step.value.sum(axis), 1, rounding, 0) else None

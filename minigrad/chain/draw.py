@@ -17,7 +17,7 @@ from minigrad.chain.diagram import (
     span,
 )
 from minigrad.chain.entries import Entries
-from minigrad.chain.factoring import Group, Link, Route, factor, value_of
+from minigrad.chain.factoring import Group, Route, factor, members, value_of
 from minigrad.chain.layers import ACTIVATIONS, find_layers, is_weights
 from minigrad.chain.neurons import Loss, draw_network
 from minigrad.chain.notation import Typeset
@@ -33,6 +33,7 @@ from minigrad.engine.tensor import Tensor
 _EVERY_OP, _EVERY_ARRAY_OP = 12, 7  # nodes; a graph this small is drawn without merging
 _MOST_BOXES, _MOST_COLUMNS, _MOST_LINKS = 80, 13, 160
 _MOST_ON_PATHS, _MOST_ARRAYS = 25, 15
+_DEEPEST, _DEEPEST_ARRAYS = 8, 6  # links in a row that fit a slide
 _MOST_TERMS = 8
 _MOST_WRITES, _MOST_TURNS = 4, 7  # more writes make a loop, which gets this many boxes
 
@@ -64,9 +65,12 @@ def draw(
         raise TypeError("x, y and loss go with a model and no wrt, as in draw(model, x=sample)")
     subject = Subject(out, wrt, names)
     if subject.entry is not None:
+        subject.notes.append("one entry has too many paths to draw, so this is its whole array")
         subject = Entries(subject).scalars or subject
     is_small = len(subject.steps) <= (_EVERY_OP if subject.is_scalar else _EVERY_ARRAY_OP)
     paths = Paths(subject, True, merges=wrt is not None or not is_small)
+    if wrt is not None and not subject.is_scalar and _is_too_deep(paths):
+        paths = Paths(subject, is_picture=False)  # activations lose their boxes
     if len(subject.names.overwritten) > _MOST_WRITES:
         paths.elide(_MOST_TURNS)
     diagram = _whole(paths) if wrt is None else _one_weight(paths)
@@ -74,62 +78,57 @@ def draw(
 
 
 def _one_weight(paths: Paths) -> Diagram:
-    most = _MOST_ON_PATHS if paths.subject.is_scalar else _MOST_ARRAYS
-    if not paths.subject.is_scalar and len(paths.stations) > most:
-        layers = find_layers(paths.subject.steps)
-        if len(set(layers.values())) > 2:
-            _collapse(paths, layers, _titles(layers))
-    paths.elide(most)
-    colours, out = branch_colours(paths.stations), _text(paths.out)
-    legend = f"black: value     red: ∂{out}/∂(node)     on arrows: local derivative"
-    footer = [_sum(paths, colours)] if paths.subject.is_scalar else []
-    if not paths.subject.is_scalar:
-        legend = f"black: value or shape     red: ∂{out}/∂(node)     on arrows: what flows back"
-    return Diagram(paths.stations, [*footer, *_remarks(paths, legend)], colours)
+    subject, layers = paths.subject, find_layers(paths.subject.steps)
+    footer = [_sum(paths)] if subject.is_scalar else []
+    is_recurrent = len({layers.get(x) for x in subject.steps[0].users} - {None}) > 2
+    is_large = not subject.is_scalar and len(paths.stations) > _MOST_ARRAYS
+    if (is_recurrent and _is_too_deep(paths)) or (is_large and len(set(layers.values())) > 2):
+        _collapse(paths, layers, _titles(layers))
+    paths.elide(_MOST_ON_PATHS if subject.is_scalar else _MOST_ARRAYS)
+    black, arrows = ("", "local derivative") if footer else (" or shape", "what flows back")
+    legend = f"black: value{black}     red: ∂{_text(paths.out)}/∂(node)"
+    if any(paths.stations[-1].inputs.values()):
+        legend += f"     on arrows: {arrows}"
+    footer += _remarks(paths, legend)
+    return Diagram(paths.stations, footer, branch_colours(paths.stations))
 
 
-def _sum(paths: Paths, colours: Mapping[tuple[Station, Station], str]) -> str:
+def _is_too_deep(paths: Paths) -> bool:
+    """A chain can wind from row to row, but paths that fork need a column for each link."""
+    deepest = _DEEPEST if paths.subject.is_scalar else _DEEPEST_ARRAYS
+    forks = any(len(station.outputs) > 1 for station in paths.stations)
+    return forks and max(depths(paths.stations).values()) > deepest
+
+
+def _sum(paths: Paths) -> str:
     """Return the markup of the chain rule's sum, with each branch's total in its colour."""
-    start = paths.stations[0]
+    start, colours = paths.stations[0], branch_colours(paths.stations)
 
-    def amount(value: float, colour: str, is_first: bool, sign: str) -> list[tuple[str, str]]:
-        text = _text(number(value))
-        if is_first:
-            return [(text, colour)]
-        if sign == "+":
-            return [(" − " if value < 0 else " + ", INK), (text.removeprefix("−"), colour)]
-        return [(" × ", INK), (f"({text})" if value < 0 else text, colour)]
+    def coloured(route: Route) -> tuple[float, str]:
+        link = route
+        while isinstance(link, Group):
+            link = link.members[-1]
+        return value_of(route).value, colours[link.source, link.user]
 
-    def total(branches: list[tuple[float, str]]) -> list[tuple[str, str]]:
-        shown = enumerate(branches[:_MOST_TERMS])
-        pieces = [x for i, (value, colour) in shown for x in amount(value, colour, not i, "+")]
-        return pieces + [(" + …", INK)] * (len(branches) > _MOST_TERMS)
-
-    def colour_of(route: Route) -> str:
-        while isinstance(route, Group):
-            route = route.members[-1]
-        return colours[route.source, route.user]
-
-    pieces: list[tuple[str, str]] = []
+    sums: list[list[tuple[float, str]]] = []  # their product is the gradient
     if route := factor(paths.stations):
-        factors = route.members if isinstance(route, Group) and not route.is_sum else [route]
-        for i, part in enumerate(factors if len(factors) <= _MOST_TERMS else ()):
-            if isinstance(part, Link):
-                pieces += amount(part.slope.value, TRUNK, not i, "×")
-            else:
-                terms = total([(value_of(r).value, colour_of(r)) for r in part.members])
-                brackets = (" × (" if i else "(", INK), (")", INK)
-                pieces += [brackets[0], *terms, brackets[1]] if len(factors) > 1 else terms
-    elif start.outputs and all(start.outputs.values()):
-        links = [(user, slope.value) for user, slope in start.outputs.items() if slope]
-        pieces = total([(float(user.grad) * slope, colours[start, user]) for user, slope in links])
+        sums = [list(map(coloured, members(x, True))) for x in members(route, False)]
+    elif all(start.outputs.values()):
+        links = [
+            (user.grad, s.value, colours[start, user]) for user, s in start.outputs.items() if s
+        ]
+        sums = [[(float(grad) * slope, colour) for grad, slope, colour in links]]
         if len(links) == 1:
-            user, slope = links[0]
-            pieces = amount(user.grad, GRADIENT, True, "×") + amount(slope, TRUNK, False, "×")
-    pieces = [(_text(paths.gradient_of(start)) + " = ", INK)] + (
-        [*pieces, (" = ", INK)] if len(pieces) > 1 else []
-    )
-    markup = "".join(span(text, colour, 18) for text, colour in pieces)
+            sums = [[(links[0][0], GRADIENT)], [(links[0][1], TRUNK)]]
+    pieces = [(_text(paths.gradient_of(start)), INK)]
+    for i, terms in enumerate(sums if sum(map(len, sums)) > 1 and not sums[_MOST_TERMS:] else ()):
+        has_brackets = len(sums) > 1 and (len(terms) > 1 or (i > 0 and terms[0][0] < 0))
+        pieces.append(((" × " if i else " = ") + "(" * has_brackets, INK))
+        for k, (value, colour) in enumerate(terms[:_MOST_TERMS]):
+            pieces += [(" − " if value < 0 else " + ", INK)] * (k > 0)
+            pieces.append((_text(number(abs(value) if k else value)), colour))
+        pieces.append((" + …" * (len(terms) > _MOST_TERMS) + ")" * has_brackets, INK))
+    markup = "".join(span(text, colour, 18) for text, colour in [*pieces, (" = ", INK)] if text)
     return markup + span(_text(number(start.grad)), INK, 18, bold=True)
 
 
@@ -185,25 +184,29 @@ def _collapse(paths: Paths, layers: Mapping[Step, int], titles: Mapping[int, str
             station.caption = f"{count:,} weight" + "s" * (count > 1)
         if weights and subject.grads:
             station.grad = np.concatenate([np.ravel(subject.grads[node]) for node in weights])
-        elif z := next((x for x in members[layer] if x in paths.names.net_inputs), None):
+        elif z := next(filter(paths.names.net_inputs.__contains__, members[layer][::-1]), None):
             station.caption, station.grad = _text(paths.names.of(z)), subject.grads.get(z)
             station.caption += f": {z.shape}" * bool(z.shape)
         if subject.start in weights:
-            station.name = paths.names.of(subject.start)
-    root = paths.subject.root
-    stations[None] = Station(paths.out, None, root.value, paths.subject.grads.get(root))
+            station.name, station.caption = paths.names.of(subject.start), ""
+            station.value, station.grad = subject.start.value, subject.grads[subject.start]
+    root = subject.root
+    stations[None] = Station(paths.out, None, root.value, subject.grads.get(root))
     stations[homes.get(root)].feed(stations[None], None)
     for key, station in stations.items():
-        station.is_finite = paths.subject.are_finite(members[key])
+        station.is_finite = subject.are_finite(members[key])
         feeding = {homes[x] for node in members[key] for x in node.parents if x in homes}
         for source in sorted(feeding):
             stations[source].feed(station, None)
     paths.stations, paths.gap = list(stations.values()), None
     paths.note(f"the {len(subject.steps):,} nodes are collapsed by layer")
     if 0 in stations and len(stations[0].outputs) > 1:
-        for k, station in enumerate(stations[0].outputs, 1):
-            station.name = words(f"step {k}") if station.definition else station.name
-        paths.elide(_MOST_TURNS + 2)
+        heads = words("linear"), words("softmax")
+        for k, station in enumerate(
+            (x for x in stations[0].outputs if x.definition not in heads), 1
+        ):
+            station.name = words(f"step {k}")
+        paths.elide(_MOST_TERMS + 2)
 
 
 def _stands_apart(node: Step, layers: Mapping[Step, int], subject: Subject) -> bool:

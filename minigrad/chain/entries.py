@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from minigrad.chain.factoring import MOST_LINKS
-from minigrad.chain.layers import ACTIVATIONS
+from minigrad.chain.layers import ENTRYWISE
 from minigrad.chain.names import Label
 from minigrad.chain.notation import Text
 from minigrad.chain.steps import Step
 from minigrad.chain.subject import Subject
-from minigrad.chain.terms import TRANSPOSED, Term, dots, infix, number, series
+from minigrad.chain.terms import TRANSPOSED, Term, addends, dots, infix, number, series, split
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive
 from minigrad.engine.recording import Recording
@@ -20,7 +20,6 @@ from minigrad.rules.products import matmul
 from minigrad.rules.reductions import averaged, summed
 
 MOST_OPS = 20_000
-MOST_NAMED = 40  # entries on the way, each of which takes a line
 
 
 class Entries:
@@ -52,7 +51,7 @@ class Entries:
             if (cells := self._computed(step)) is None:
                 break
             reached = sum(cell.requires_grad for cell in cells.flat)
-            if (named := named + self._is_named(step) * reached) > MOST_NAMED:
+            if (named := named + self._is_named(step) * reached) > MOST_LINKS:
                 break
             open_links -= sum(parent in on_paths or parent is start for parent in step.parents)
             is_end = step is steps[-1] or (step in deltas and named <= MOST_LINKS // 2)
@@ -78,8 +77,9 @@ class Entries:
         return out.named(Text()(subject.names.of(subject.root)))
 
     def _is_named(self, step: Step) -> bool:
-        is_of_a_layer = step.op in ACTIVATIONS or step in self._subject.names.net_inputs
-        return bool(step.name or is_of_a_layer or step is self._subject.root)
+        return (
+            bool(step.name) or step in self._subject.names.of_layers or step is self._subject.root
+        )
 
     def _operand(self, step: Step) -> Any:
         if step in self._cells:
@@ -97,21 +97,17 @@ class Entries:
 
     def _computed(self, step: Step) -> Any:
         op, params = step.op, step.params
-        sizes = [np.size(arg) for arg in step.args]
-        self._ops += sum(sizes) + step.value.size * (
-            np.shape(step.args[0])[-1] if op is matmul else 1
-        )
-        is_entrywise = op.kind in (Kind.MAP, Kind.SELECT) and not any(map(np.ndim, params.values()))
-        is_move = op.kind is Kind.VIEW or op in (concatenated, stacked)
-        if self._ops > MOST_OPS or not (
-            is_entrywise or is_move or op in (matmul, summed, averaged)
-        ):
+        terms = np.shape(step.args[0])[-1] if op is matmul else 1
+        self._ops += sum(map(np.size, step.args)) + step.value.size * terms
+        is_entrywise = op.kind in ENTRYWISE and not any(map(np.ndim, params.values()))
+        is_linear = op.kind is Kind.VIEW or op in (concatenated, stacked, matmul, summed, averaged)
+        if self._ops > MOST_OPS or not (is_entrywise or is_linear):
             return None
         args = list(map(self._operand, step.parents))
         if is_entrywise:
             result = np.frompyfunc(lambda *xs: op(*xs, **params), len(args), 1)(*args)
         elif op is averaged:
-            result = summed.forward(*args, **params) / (sizes[0] // step.value.size)
+            result = summed.forward(*args, **params) / (np.size(args[0]) // step.value.size)
         else:
             result = op.forward(*args, **params)
         cells = self._cells[step] = np.empty(step.shape, object)
@@ -136,16 +132,26 @@ def entry_name(name: Term, index: tuple[int, ...]) -> str:
 
 
 def entry_of(subject: Subject, formula: Term, index: tuple[int, ...]) -> list[Term]:
-    """Write one entry of a formula. That of a product is a sum: in names, and then in numbers."""
+    """Write one entry of a formula. That of products is a sum: in names, and then in numbers."""
     if formula.shape != subject.steps[0].shape:
         return []
-    if formula.kind == "matmul" and len(index) == 2:
-        row, column = (_line(subject, formula.parts[k], k, index[k]) for k in (0, 1))
-        if row and column:
-            pairs = list(zip(row, column, strict=True))
-            forms = ([infix(sign, a[k], b[k]) for a, b in pairs] for k, sign in enumerate("·×"))
-            return [series(*x if len(x) <= 5 else (*x[:3], dots(), x[-1])) for x in forms]
-    return [Term("index", ",".join(map(str, index)), (formula,), ())]
+    found = [_products(subject, x, index) for x in addends(formula) if x.shape == formula.shape]
+    if len(found) < len(addends(formula)) or not all(found):
+        return [Term("index", ",".join(map(str, index)), (formula,), ())]
+    pairs = [pair for products in found for pair in products]
+    forms = ([infix(sign, a[k], b[k]) for a, b in pairs] for k, sign in enumerate("·×"))
+    return [series(*x if len(x) <= 5 else (*x[:2], dots(), *x[-2:])) for x in forms]
+
+
+def _products(subject: Subject, term: Term, index: tuple[int, ...]) -> list[tuple[Any, Any]]:
+    """List the pairs of factors that add up to one entry of A·B, or of a number times W."""
+    if term.kind == "matmul" and len(index) == 2:
+        row, column = (_line(subject, term.parts[k], k, index[k]) for k in (0, 1))
+        return list(zip(row, column, strict=False))
+    coefficient, factors = split(term)
+    if factors != (subject.names.of(weight := subject.steps[0]),):
+        return []
+    return [((number(coefficient),) * 2, _entry(factors[0], weight.value, index))]
 
 
 def _line(subject: Subject, factor: Term, axis: int, at: int) -> list[tuple[Term, Term]]:
@@ -159,4 +165,8 @@ def _line(subject: Subject, factor: Term, axis: int, at: int) -> list[tuple[Term
     places: list[tuple[int, ...]] = [(at,)]
     if value.ndim == 2:
         places = [(k, at) if axis else (at, k) for k in range(value.shape[1 - axis])]
-    return [(Term("name", Label(entry_name(factor, i))), number(value[i])) for i in places]
+    return [_entry(factor, value, index) for index in places]
+
+
+def _entry(array: Term, value: Any, index: tuple[int, ...]) -> tuple[Term, Term]:
+    return Term("name", Label(entry_name(array, index))), number(value[index])

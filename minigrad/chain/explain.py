@@ -168,7 +168,7 @@ def _made_up_names(paths: Paths, terms: list[Term]) -> list[Line]:
         if not (step.name or step in definitions or (step.is_weight and step.shape)):
             asides += bool(step.parents) and step not in paths.speller.varying
             is_defined = step.parents and (step in paths.speller.varying or asides <= _MOST_ASIDES)
-            definitions[step] = [paths.speller.definition(step)] if is_defined else []
+            definitions[step] = [paths.definition_of(step)] if is_defined else []
             steps += (x for term in definitions[step] for x in term.steps())
     return [
         line

@@ -53,8 +53,12 @@ def factor(stations: Sequence[Station]) -> Route | None:
 def _group(is_sum: bool, *routes: Route) -> Group:
     if is_sum:
         routes = tuple(replace(r, has_detour=True) if isinstance(r, Link) else r for r in routes)
-    nested = (r.members if isinstance(r, Group) and r.is_sum == is_sum else [r] for r in routes)
-    return Group(is_sum, tuple(member for members in nested for member in members))
+    return Group(is_sum, tuple(member for route in routes for member in members(route, is_sum)))
+
+
+def members(route: Route, is_sum: bool) -> Sequence[Route]:
+    """Return the terms of a route if `is_sum`, and otherwise its factors."""
+    return route.members if isinstance(route, Group) and route.is_sum == is_sum else [route]
 
 
 def written(route: Route, write: Callable[[Link], Term], sign: str) -> Term:

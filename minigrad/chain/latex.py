@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from minigrad.chain.notation import GREEK, RAISED, Binds, Text, parse_name
+from minigrad.chain.notation import GREEK, RAISED, Binds, Typeset
 from minigrad.chain.terms import TRANSPOSED, Term
 
 LINE = 345  # points, in an A4 article
@@ -16,6 +16,7 @@ _TOKEN = re.compile(r" \\times 10(?=\^)|\\(?:left|right)[][()]|\\[A-Za-z]+|\\?."
 _BREAKS = {"=": 0, r"\qquad": 0, "+": 1, "-": 1, r"\cdot": 2, r"\times": 2, r"\odot": 2}
 _WIDTHS = {  # points, in a font of 10
     **dict.fromkeys([" ", "_", "^", r"\mathrm", r"\text", r"\hat", r"\bar", r"\tilde"], 0),
+    r"\boldsymbol": 2,
     **dict.fromkeys([*_BREAKS, r"\gets", r"\dots", r"\sum"], 13),
     **{r"\cdot": 8, r"\qquad": 20, r" \times 10": 23, "W": 11, "M": 11, "m": 9, "w": 7.5},
 }
@@ -43,7 +44,7 @@ def _escape(character: str) -> str:
     return character if character.isalnum() else f"{{{character}}}"
 
 
-class Latex(Text):
+class Latex(Typeset):
     """`Latex()(term)` is the formula for LaTeX's math mode."""
 
     minus, dot, dots = "-", r" \cdot ", r"\dots "
@@ -56,14 +57,18 @@ class Latex(Text):
             return self.words(text)
         return re.sub(r"e(.*)", r" \\times 10^{\1}", text)
 
-    def name(self, text: str) -> str:
-        stem, subscript, rest = parse_name(text)
-        letters = unicodedata.normalize("NFD", stem)
+    def stem(self, text: str) -> str:
+        letters = unicodedata.normalize("NFD", text)
         if accent := _ACCENTS.get(letters[1:]):
-            stem = rf"\{accent}{{{_escape(letters[0])}}}"
-        else:
-            stem = _escape(stem) if len(stem) == 1 else self.words(stem)
-        return stem + f"_{{{subscript}}}" * bool(subscript) + self.words(rest) * bool(rest)
+            return rf"\{accent}{{{_escape(letters[0])}}}"
+        return _escape(text) if len(text) == 1 else self.words(text)
+
+    def lowered(self, base: str, subscript: str) -> str:
+        return f"{base}_{{{subscript}}}"
+
+    def array(self, name: str) -> str:
+        """Bold tells the vector z1 from the entry z[1]."""
+        return rf"\boldsymbol{{{name}}}"
 
     def words(self, text: str) -> str:
         return rf"\mathrm{{{''.join(map(_escape, text))}}}"

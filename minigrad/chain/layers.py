@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from minigrad.chain.steps import Step
 from minigrad.core.kinds import Kind
 from minigrad.engine.readings import caption
@@ -9,10 +11,12 @@ from minigrad.rules.activations import layer_relu, relu, sigmoid, softmax_op, so
 from minigrad.rules.arithmetic import add, multiply, subtract
 from minigrad.rules.elementary import tanh
 from minigrad.rules.products import matmul
+from minigrad.rules.shapes import raveled, reshaped
 
 conv = caption("conv")
 ACTIVATIONS = {sigmoid, tanh, relu, layer_relu, softplus, softmax_op}
 PRODUCTS = {matmul, conv}
+ENTRYWISE = Kind.MAP, Kind.SELECT
 
 
 def is_weights(step: Step) -> bool:
@@ -20,6 +24,14 @@ def is_weights(step: Step) -> bool:
     while step.parents and step.op.kind is Kind.VIEW:
         step = step.parents[0]
     return step.is_weight
+
+
+def flattening(step: Step) -> str:
+    """Name the two reshapes that a reader knows, if this is one of them."""
+    before: tuple[int, ...] = np.shape(step.args[0]) if step.op in (reshaped, raveled) else ()
+    if len(step.shape) == 2 < len(before) and step.shape[0] == before[0]:
+        return "flatten"
+    return "ravel" if len(step.shape) == 1 < len(before) else ""
 
 
 def net_inputs(steps: Sequence[Step]) -> set[Step]:
@@ -32,17 +44,12 @@ def net_inputs(steps: Sequence[Step]) -> set[Step]:
             rest = [x for x in step.parents if not is_weights(x)]
             if rest and affine.issuperset(rest):
                 affine.add(step)
-    ends = {
-        x
-        for x in affine
-        if x.shape and not all(y.op is not matmul and y in affine for y in x.users)
-    }
     taken = {step.parents[0] for step in steps if step.op in ACTIVATIONS and step.tracked}
-    return {x for x in taken if x.parents} | ends - {x for x in ends if _only_feeds(x, taken)}
 
+    def goes_on(step: Step) -> bool:
+        return all(x.op in (add, subtract) and (x in affine or x in taken) for x in step.users)
 
-def _only_feeds(step: Step, sums: set[Step]) -> bool:
-    return all(user in sums and user.op in (add, subtract) for user in step.users)
+    return {x for x in taken if x.parents} | {x for x in affine if x.shape and not goes_on(x)}
 
 
 def find_layers(steps: Sequence[Step]) -> dict[Step, int]:
@@ -74,4 +81,4 @@ def find_layers(steps: Sequence[Step]) -> dict[Step, int]:
             )
             layer = inside[step] = inside[step] if joins else layers.get(step) or inside[step]
             inside.update((parent, layer) for parent in step.parents if parent.tracked)
-    return inside
+    return {step: inside[step] for step in reversed(steps) if step in inside}

@@ -1,24 +1,24 @@
 """What to call each value: the user's name, a short formula, its number, or a made-up letter."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from minigrad.chain.layers import ACTIVATIONS, PRODUCTS, net_inputs
-from minigrad.chain.notation import parse_name
+from minigrad.chain.layers import ACTIVATIONS, ENTRYWISE, PRODUCTS, flattening, net_inputs
+from minigrad.chain.notation import Typeset
 from minigrad.chain.steps import Step
 from minigrad.chain.symbols import fits, spell
-from minigrad.chain.terms import Term, dots, number, series
-from minigrad.chain.textbook import weighs_a_log
-from minigrad.core.kinds import Kind
+from minigrad.chain.terms import Term, call, dots, number, series
+from minigrad.chain.textbook import log_in
 from minigrad.engine.readings import caption
 from minigrad.rules.aliasing import assigned
 from minigrad.rules.arithmetic import add, subtract
 from minigrad.rules.elementary import log
 
 _SHORT, _LONG = 6, 26  # parts of a formula that stands in for a name, and of one that defines it
+_look = Typeset().name  # w1 and w_1 look the same
 
 
 @dataclass(eq=False)
@@ -43,6 +43,7 @@ class Names:
 
     def __init__(self, steps: Sequence[Step]) -> None:
         self.net_inputs = net_inputs(steps)
+        self.of_layers = self.net_inputs | {step for step in steps if step.op in ACTIVATIONS}
         in_order = enumerate(filter(self.net_inputs.__contains__, steps), 1)
         self._layers = {step: str(k) * (len(self.net_inputs) > 1) for k, step in in_order}
         self.symbolic: set[Step] = set()  # what depends on a name, and so is no mere number
@@ -80,7 +81,7 @@ class Names:
                 return "m"
             if step.parents or not step.shape:
                 return "c"
-            is_target = users == {subtract} or any(map(weighs_a_log, step.users))
+            is_target = users == {subtract} or any(map(log_in, step.users))
             return "y" if is_target else "x" if users & PRODUCTS else "c"
         if step.op in ACTIVATIONS:
             return "p" if log in users else "a" + self._layers.get(step.parents[0], "")
@@ -92,11 +93,11 @@ class Names:
         ends = ["".join(re.findall(r"(?<=^z)\w+$|\d+$", text, re.IGNORECASE)) for text in texts]
         if len(set(ends)) < len(ends) or (ends[1:] and not all(ends)):
             ends = [str(k + 1) for k in range(len(ends))]
-        taken = {parse_name(term.value.text) for term in self._terms.values()}
+        taken = {_look(term.value.text) for term in self._terms.values()}
         return {
             step: Term("name", Label(f"δ{end}"), (), step.shape)
             for step, end in zip(steps, ends, strict=True)
-            if parse_name(f"δ{end}") not in taken
+            if _look(f"δ{end}") not in taken
         }
 
 
@@ -112,19 +113,23 @@ def _earlier_versions(labels: Sequence[Label]) -> dict[Label, Label]:
 
 
 def _tell_apart(labels: Sequence[Label], earlier: dict[Label, Label]) -> None:
-    labels = [label for label in labels if label not in earlier]
-    taken = {parse_name(label.text) for label in labels if label.is_given}
-    uses = Counter((label.text, label.is_given) for label in labels)
-    numbers: defaultdict[tuple[str, bool], count[int]] = defaultdict(lambda: count(1))
+    alike: defaultdict[tuple[str, bool], list[Label]] = defaultdict(list)
     for label in labels:
-        key = label.text, label.is_given
-        if label.is_given:
-            label.copy = next(numbers[key]) if uses[key] > 1 else 0
-        elif uses[key] > 1 or parse_name(label.text) in taken:
-            texts = (f"{key[0]}{n}" for n in numbers[key])
-            label.text = next(text for text in texts if parse_name(text) not in taken)
+        if label not in earlier:
+            alike[_look(label.text), label.is_given].append(label)
+    taken = {look for (look, is_given), same in alike.items() if is_given or not same[1:]}
+    copies: defaultdict[str, count[int]] = defaultdict(lambda: count(1))
+    for (look, is_given), same in alike.items():
+        endings = count(1)
+        for label in same:
+            if is_given:
+                label.copy = next(copies[look]) if same[1:] else 0
+            elif same[1:] or (look, True) in alike:
+                texts = (f"{label.text}{n}" for n in endings)
+                label.text = next(text for text in texts if _look(text) not in taken)
+                taken.add(_look(label.text))
     for label, last in earlier.items():
-        label.text, label.copy = last.text, next(numbers[last.text, True])
+        label.text, label.copy = last.text, next(copies[_look(last.text)])
 
 
 class Speller:
@@ -146,6 +151,8 @@ class Speller:
                 term = series(term.parts[0], dots(), term.parts[-1])
             if term.size > _LONG:
                 term = spell(step.op, [dots() for _ in args], step.args, step.params, step.shape)
+            if (name := flattening(step)) and args[0].shape == step.parents[0].shape:
+                term = call(name, args[0], shape=step.shape)
             self._known[step] = term
         return self._known[step]
 
@@ -164,9 +171,8 @@ class Speller:
         return self.mention(step) if step in self.varying else self._operand(user, step, 3)
 
     def _has_label(self, step: Step) -> bool:
-        is_of_a_layer = step.shape and (step.op in ACTIVATIONS or step in self.names.net_inputs)
-        is_version = step.shape and step in self.names.overwritten
-        return step in self.labelled or bool(step.name or is_of_a_layer or is_version)
+        stands_out = step in self.names.of_layers or step in self.names.overwritten
+        return step in self.labelled or bool(step.name or (step.shape and stands_out))
 
     def _operand(self, user: Step, step: Step, depth: int) -> Term:
         if self._has_label(step):
@@ -176,8 +182,7 @@ class Speller:
         if step.parents and (step in self.varying or depth > 0):
             term = self.definition(step, depth)
             is_single = step in self.varying and (len(step.users) == 1 or not step.shape)
-            is_entrywise = user.op.kind in (Kind.MAP, Kind.SELECT)
-            if (is_single or _is_short(term)) and fits(term, step.shape, is_entrywise):
+            if (is_single or _is_short(term)) and fits(term, step.shape, user.op.kind in ENTRYWISE):
                 return term
         return self.names.of(step)
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.chain.layers import ACTIVATIONS, PRODUCTS
+from minigrad.chain.layers import ACTIVATIONS, ENTRYWISE
 from minigrad.chain.steps import Step
 from minigrad.chain.subject import Subject
 from minigrad.core.arrays import plain
-from minigrad.core.kinds import Kind
 from minigrad.engine.recording import Recording
 from minigrad.engine.tensor import Tensor, handle
 from minigrad.rules.arithmetic import add, subtract
@@ -104,11 +103,8 @@ def _adds_bias(source: Step, part: Sequence[Step]) -> bool:
 
 
 def _is_activation(source: Step, part: Sequence[Step]) -> bool:
-    return (
-        part[-1].value.size == source.value.size
-        and all(step.op in ACTIVATIONS or step.op.kind in (Kind.MAP, Kind.SELECT) for step in part)
-        and not any(step.op in PRODUCTS for step in part)
-    )
+    is_entrywise = all(step.op in ACTIVATIONS or step.op.kind in ENTRYWISE for step in part)
+    return is_entrywise and bool(part[-1].value.size == source.value.size)
 
 
 def _weights(steps: Sequence[Step]) -> tuple[Tensor, ...]:

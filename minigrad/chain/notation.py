@@ -23,13 +23,14 @@ _NAME = re.compile(
     r"(?P<stem>[^\W\d_]+?)(?P<number>[0-9]*)(?:_(?P<accent>hat|tilde|bar)(?P<later>[0-9]*))?"
     r"(?:_(?P<subscript>[A-Za-z]{0,3}[0-9]*(?:,[0-9]+)?)(?<!_))?(?P<rest>(?:⁽.+⁾)?(?:\[.*\])?)"
 )
+ENTRY = re.compile(r"(.+)\[([0-9]+(?:, *[0-9]+)*)\]")
 
 
 def parse_name(text: str) -> tuple[str, str, str]:
-    """Return a name's stem, its subscript and its index. Any other text is all stem.
+    """Return a name's stem, its subscript and what follows. Any other text is all stem.
 
-    >>> [parse_name(name) for name in ("net_o1", "delta2", "y_hat", "W1[0,1]", "50%")]
-    [('net', 'o1', ''), ('δ', '2', ''), ('ŷ', '', ''), ('W', '1', '[0,1]'), ('50%', '', '')]
+    >>> [parse_name(name) for name in ("net_o1", "delta2", "y_hat", "W1[key]", "50%")]
+    [('net', 'o1', ''), ('δ', '2', ''), ('ŷ', '', ''), ('W', '1', '[key]'), ('50%', '', '')]
     """
     if not (parts := _NAME.fullmatch(text)):
         return text, "", ""
@@ -70,7 +71,7 @@ class Text:
                 binds = Binds.PRODUCT if re.search(r"e[-−\d]|times", text) else Binds.ATOM
                 return (self.minus + text, Binds.PRODUCT) if value < 0 else (text, binds)
             case "name":
-                text = self.name(value.text)
+                text = self.array(self.name(value.text)) if term.shape else self.name(value.text)
                 if re.search(r"[-+*^−·×]|[\w)] ?/", value.text):  # (a+b)² is not a+b²
                     text = self.bracket(text)
                 if value.copy:
@@ -117,14 +118,8 @@ class Text:
         return self(array) if array.kind == "name" else self.inside(array, Binds.ATOM)
 
     def _sum(self, terms: tuple[Term, ...]) -> str:
-        gap = (
-            " "
-            if any(
-                term.size + (term.kind == "total") > 2 or term.kind == "number" != terms[0].kind
-                for term in terms
-            )
-            else ""
-        )
+        is_mixed = terms[0].kind != "number" and any(x.kind == "number" for x in terms)
+        gap = " " * (is_mixed or any(x.size > 2 or x.kind == "total" for x in terms))
         text, *rest = map(self, terms)
         for addend in rest:
             sign = self.minus if addend.startswith(self.minus) else "+"
@@ -180,6 +175,9 @@ class Text:
     def name(self, text: str) -> str:
         return text
 
+    def array(self, name: str) -> str:
+        return name
+
     def words(self, text: str) -> str:
         return text
 
@@ -232,21 +230,30 @@ class Typeset(Text):
     """For pictures. Graphviz places Unicode's subscripts best; any other is put in SUB, END_SUB."""
 
     def name(self, text: str) -> str:
+        if (entry := ENTRY.fullmatch(text)) and _NAME.fullmatch(text):
+            array, is_bare = self.name(entry[1]), not any(parse_name(entry[1])[1:])
+            return self.lowered(array if is_bare else self.bracket(array), entry[2])
         stem, subscript, rest = parse_name(text)
+        name = self.lowered(self.stem(stem), subscript) if subscript else self.stem(stem)
+        return name + self.words(rest) if rest else name
+
+    def stem(self, text: str) -> str:
+        return self.words(text)
+
+    def lowered(self, base: str, subscript: str) -> str:
         if set(subscript) <= _LOWERED.keys():
-            return stem + "".join(_LOWERED[c] for c in subscript) + rest
-        return stem + SUB + subscript + END_SUB + rest
+            return base + "".join(_LOWERED[c] for c in subscript)
+        return base + SUB + subscript + END_SUB
 
 
-class Html(Text):
+class Html(Typeset):
     """`Html()(term)` is the formula as markup, and `Html().name("w1")` is one name."""
-
-    def name(self, text: str) -> str:
-        stem, subscript, rest = map(html.escape, parse_name(text))
-        return stem + f"<sub>{subscript}</sub>" * bool(subscript) + rest
 
     def words(self, text: str) -> str:
         return html.escape(text)
+
+    def lowered(self, base: str, subscript: str) -> str:
+        return f"{base}<sub>{subscript}</sub>"
 
     def raised(self, base: str, exponent: str) -> str:
         return f"{base}<sup>{exponent}</sup>"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.chain.cancelling import through
-from minigrad.chain.layers import ACTIVATIONS
+from minigrad.chain.layers import ACTIVATIONS, PRODUCTS, flattening
 from minigrad.chain.names import Speller
 from minigrad.chain.stations import LONGEST_FACTOR, Slope, Station, merge
 from minigrad.chain.steps import Step
@@ -17,6 +17,7 @@ from minigrad.core.kinds import Kind
 from minigrad.rules.activations import sigmoid
 from minigrad.rules.aliasing import assigned
 from minigrad.rules.elementary import log
+from minigrad.rules.shapes import reshaped
 
 MOST_STEPS = 5000  # of a larger graph, only both ends are written out
 _END = 30  # steps at each of those ends
@@ -63,12 +64,18 @@ class Paths:
         self.speller = Speller(self.names, set(shown), labelled | mentioned)
         for step in shown:
             if step.parents and step is not subject.start:
-                self._stations[step].definition = self.speller.definition(step)
+                self._stations[step].definition = self.definition_of(step)
         if subject.is_scalar:
             self._check_numbers()
 
     def gradient_of(self, station: Station) -> Term:
         return self.names.deltas.get(station.step) or partial(self.out, station.name)  # type: ignore[arg-type]
+
+    def definition_of(self, step: Step) -> Term:
+        """A formula says nothing of layout, but "u2 = u1" would say nothing at all."""
+        term = self.speller.definition(step)
+        is_laid_out = step.op is reshaped and term.kind == "name" and term.shape != step.shape
+        return call("reshape", term, words(str(step.shape))) if is_laid_out else term
 
     def elide(self, most: int) -> None:
         """Replace the middle stations by one, if there are more than `most`."""
@@ -94,7 +101,8 @@ class Paths:
             return True
         if step.shape:
             is_written = step in self.names.overwritten or step.op is assigned
-            return is_written or step in self.names.net_inputs or step.op in ACTIVATIONS
+            is_flattened = "flatten" in map(flattening, step.users)
+            return is_written or is_flattened or step in self.names.of_layers
         return any(x.op is sigmoid and log in (y.op for y in x.users) for x in (step, *step.users))
 
     def _link(self, shown: Sequence[Step], hidden: Sequence[Step], mentioned: set[Step]) -> None:
@@ -151,10 +159,13 @@ class Paths:
         if others or not slope or not step or not step.parents:
             return False
         slopes, g = self._slopes(step, slope.formula), slope.formula
-        if not may_go:
-            if through(step, self._terms[step][0], g):
+        if not may_go:  # its line stays, but a plain number or p − y says more than its name
+            is_of_a_layer = step in self.names.deltas or PRODUCTS & {x.op for x in step.parents}
+            if (g.kind == "number" and not is_of_a_layer) or through(step, self._terms[step][0], g):
+                for source, _ in slopes:
+                    source.outputs[station] = None
                 for source, slope in slopes:
-                    source.outputs[station] = station.inputs[source] = slope
+                    source.feed(station, slope)
             return False
         is_long = any(s.formula.size > max(LONGEST_FACTOR, g.size) for _, s in slopes)
         is_repeated = len(slopes) > 1 and g.size > LONGEST_FACTOR // 4

@@ -89,11 +89,14 @@ class Variables:
             )
         self._tensors: dict[Node, str] = {}
         level = [(str(key), x) for key, x in (variables or {}).items() if str(key)[:1] != "_"]
-        self._arrays = [(key, x) for key, x in level if type(x) is np.ndarray and x.ndim]
-        for _ in range(3):  # a variable's own name beats w[0], which beats w[0][1]
+        self._arrays: dict[int, tuple[int, str, Any]] = {}
+        self._holders: dict[tuple[int, ...], dict[int, list[tuple[int, str]]]] = {}
+        for depth in range(3):  # a variable's own name beats w[0], which beats w[0][1]
             for key, x in level:
                 if isinstance(x, Tensor):
                     self._tensors.setdefault(x.node, key)
+                elif type(x) is np.ndarray and x.dtype.kind in "biuf":
+                    self._arrays.setdefault(id(x), (depth, key, x))
             level = [(f"{key}[{i}]", item) for key, x in level for i, item in _items(x)]
 
     def name(self, node: Node) -> str | None:
@@ -102,16 +105,25 @@ class Variables:
 
     def holding(self, value: Any) -> str | None:
         """An op copies a plain array, so that only its entries tell which variable it was."""
-        found = {id(x): key for key, x in self._arrays[::-1] if np.array_equal(x, value)}
-        return found.popitem()[1] if len(found) == 1 else None
+        if value.shape not in self._holders:  # so a large data set of another shape is never read
+            holders = self._holders[value.shape] = {}
+            for depth, key, x in self._arrays.values():
+                if x.shape == value.shape:
+                    holders.setdefault(_digest(x), []).append((depth, key))
+        found = self._holders[value.shape].get(_digest(value), [])
+        return found[0][1] if len(found) == 1 or (found and found[0][0] < found[1][0]) else None
+
+
+def _digest(x: Any) -> int:
+    return hash(np.asarray(x, float).tobytes())
 
 
 def _items(x: Any) -> Iterable[tuple[Any, Any]]:
-    """List a container's items, if its first one shows that it may hold tensors."""
+    """List a container's items, if its first one shows that it may hold tensors or arrays."""
     if not isinstance(x, dict | list | tuple):
         return ()
     first = next(iter(x.values() if isinstance(x, dict) else x), None)
-    if not isinstance(first, Tensor | dict | list | tuple):
+    if not isinstance(first, Tensor | np.ndarray | dict | list | tuple):
         return ()
     return x.items() if isinstance(x, dict) else enumerate(x)
 
@@ -137,7 +149,11 @@ class Copy:
 
     def _computed(self, node: Node) -> Step:
         made = getattr(node, "reading", None) or node
-        parents = list(map(self._input, made.parents, made.args))
+        pairs = zip(made.parents, made.args, strict=True)
+        parents = [
+            self._literal(x, made.primitive) if parent is LITERAL else self._input(parent, x)
+            for parent, x in pairs
+        ]
         step = Step(node.value, made.primitive, parents, made.args, made.params)
         step.name, step.node, step.tracked = self._variables.name(node), node, node.tracked
         if step.tracked and not any(parent.tracked for parent in parents):  # a transform's input
@@ -148,12 +164,16 @@ class Copy:
         if step.name in (None, step.parents[0].name):
             self._steps[node] = step.parents[0]
 
-    def _input(self, node: Node, value: Any) -> Step:
-        if node is LITERAL and not np.ndim(value):
+    def _literal(self, value: Any, user: Primitive) -> Step:
+        """Equal arrays count as one if one variable holds them, or if they play the same part."""
+        if not np.ndim(value):
             return Step(value)
+        name = self._variables.holding(value)
+        key = name or user, value.shape, _digest(value)
+        return self._steps.setdefault(key, Step(value, name=name))
+
+    def _input(self, node: Node, value: Any) -> Step:
         key: Any = (leaf, id(value)) if (leaf := _leaf(node)) else node
-        if node is LITERAL:
-            key = value.shape, value.dtype, hash(value.tobytes())
         if key not in self._steps:
             self._steps[key] = self._first_use(node, value)
         step = self._steps[key]
@@ -162,8 +182,6 @@ class Copy:
         return step
 
     def _first_use(self, node: Node, value: Any) -> Step:
-        if node is LITERAL:
-            return Step(value, name=self._variables.holding(value))
         name, is_known = self._variables.name(node), node.tracked or bool(_leaf(node))
         if getattr(node, "reading", None):
             step = self._computed(node)

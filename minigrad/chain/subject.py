@@ -1,12 +1,12 @@
 """What is to be shown: the graph behind an output, the part that `wrt` feeds, and gradients."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from minigrad.chain.names import Names, printable
+from minigrad.chain.notation import ENTRY
 from minigrad.chain.steps import Copy, Step, Variables
 from minigrad.chain.textbook import restated
 from minigrad.core.kinds import Kind
@@ -29,9 +29,7 @@ class Subject:
         start, entry = (None, None) if wrt is None else _find(root, wrt, variables)
         self.entry: tuple[int, ...] | None = entry
         copy = Copy(root, variables, start)
-        self.start = (
-            next((step for step in copy.steps if step.node is start), None) if start else None
-        )
+        self.start = next((step for step in copy.steps if start and step.node is start), None)
         if start and not self.start:
             raise ValueError("wrt lies inside a layer: pass that layer's input, weight or output")
         self.all_steps = restated(copy.steps, self.start)
@@ -114,7 +112,7 @@ def _named(root: Node, name: str, variables: Variables, out: str) -> Tensor:
         raise ValueError(f"{len(found)} tensors are named {name!r}: pass the tensor itself")
     if found:
         return handle(found[0])
-    if entry := re.fullmatch(r"(.+)\[(\d+(?:, *\d+)*)\]", name):
+    if entry := ENTRY.fullmatch(name):
         return _named(root, entry[1], variables, out)[tuple(map(int, entry[2].split(",")))]
     raise ValueError(f"{out} does not depend on a tracked tensor named {name!r}")
 

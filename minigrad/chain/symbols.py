@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.chain.layers import ACTIVATIONS, conv
+from minigrad.chain.layers import ACTIVATIONS, ENTRYWISE, conv
 from minigrad.chain.steps import Step
 from minigrad.chain.terms import (
     ONE,
@@ -50,7 +50,6 @@ from minigrad.rules.methods import Methods
 from minigrad.rules.registry import differentiable
 
 _LONGEST = 40  # parts; a longer formula says less than f′(x)
-_ENTRYWISE = Kind.MAP, Kind.SELECT
 _PLUMBING = shapes.identity, shapes.copied, shapes.convert, shapes.broadcast, shapes.valued
 
 
@@ -101,7 +100,7 @@ def _term(x: Any, op: Primitive | None) -> Term:
     if not isinstance(x, Symbol):
         return dots() if np.ndim(x) or isinstance(x, np.bool_) else number(x)
     is_moved_number = op and op.kind is Kind.VIEW and not x.term.shape
-    may_broadcast = bool(op and (op.kind in _ENTRYWISE or op in _PLUMBING))
+    may_broadcast = bool(op and (op.kind in ENTRYWISE or op in _PLUMBING))
     return x.term if is_moved_number or fits(x.term, x.shape, may_broadcast) else dots()
 
 
@@ -164,7 +163,7 @@ def spell(
             return call("sinc" + "′" * params.get("n", 0), first)
     if len(args) > 4:
         args = [first, dots(), last]
-    own_shape = None if op.kind in _ENTRYWISE else shape
+    own_shape = None if op.kind in ENTRYWISE else shape
     return call(op.name, *args, *_options(params), shape=own_shape)
 
 
@@ -243,7 +242,7 @@ def share_formula(step: Step, i: int, g: Term, out: Term, args: Sequence[Term]) 
         return _entrywise(seed, mask, shape)
 
     is_rearranged = op.kind is Kind.COPY and len(args) == 1 and op not in _PLUMBING
-    if not is_rearranged and not (op in ACTIVATIONS and op.kind in _ENTRYWISE and shape):
+    if not is_rearranged and not (op in ACTIVATIONS and op.kind in ENTRYWISE and shape):
         pairs = zip(args, step.args, strict=True)
         symbols = [x if type(x) in (int, float) else Symbol(term, x) for term, x in pairs]
         params = {
@@ -258,9 +257,8 @@ def share_formula(step: Step, i: int, g: Term, out: Term, args: Sequence[Term]) 
         if not is_exact:
             return None
 
-    if op.kind not in _ENTRYWISE:
-        slope = call(name, *shown, *options, shape=shape)
-        return slope if g == ONE and is_exact else matmul(g, slope, shape) if is_exact else None
+    if op.kind not in ENTRYWISE:
+        return matmul(g, call(name, *shown, *options, shape=shape), shape) if is_exact else None
     slope = call("σ′" if op is activations.sigmoid else name, *shown, *options, shape=step.shape)
     return _entrywise(seed, slope, shape)
 
@@ -276,10 +274,8 @@ def _only_adds_axes(index: Sequence[Any]) -> bool:
 def _summed_to(share: Symbol, shape: Shape) -> Term | None:
     """Undo broadcasting."""
     extra = len(share.shape) - len(shape)
-    axes = tuple(
-        k for k, n in enumerate(share.shape) if n != 1 and (k < extra or shape[k - extra] == 1)
-    )
-    if not axes:
+    axes = tuple(k for k, n in enumerate(share.shape) if k < extra or shape[k - extra] == 1 != n)
+    if not axes or math.prod(share.shape) == 1:
         return share.term
     return total(share.term, axes) if share.term.shape == share.shape else None
 

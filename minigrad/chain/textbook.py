@@ -1,6 +1,7 @@
 """Restating a graph in a textbook's terms: fused ops are spelled out, and spelled ones named."""
 
 from collections.abc import Callable, Container, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from minigrad.rules.activations import log_softmax_op, relu, sigmoid, softmax_op
 from minigrad.rules.arithmetic import add, divide, multiply, negative, power, subtract
 from minigrad.rules.elementary import exp, log, reciprocal
 from minigrad.rules.layers import cross_entropy_op, linear
+from minigrad.rules.norms import length
 from minigrad.rules.products import matmul
 from minigrad.rules.reductions import averaged, largest, summed
 from minigrad.rules.selection import maximum
@@ -31,23 +33,25 @@ def restated(
     The activation of a single number is recognised only if it has a name, or with `everywhere`.
     """
     staying = {kept, *more} if kept else {*more}
-    weights_of_logs: list[Step] = []
     for step in steps:
         if step.op in SPELLED_OUT:
             step.become(SPELLED_OUT[step.op](*step.parents, **step.params))
-        elif other := _activation(step, staying, everywhere) or _picked_by_label(step, staying):
+        elif other := (
+            _activation(step, staying, everywhere)
+            or _picked_by_label(step, staying)
+            or _squared_norm(step, staying)
+        ):
             step.become(other)
-        elif weighs_a_log(step):
-            for weight in step.parents:
-                if not weight.tracked and not weight.parents and weight.shape:
-                    _relate(weight, weights_of_logs)
+    for first, second in pairwise(filter(log_in, steps)):
+        _relate(first, second)
+        _relate(second, first)
     return in_order(steps)
 
 
-def weighs_a_log(step: Step) -> bool:
-    """Tell whether this is a product such as `y * log(p)`."""
+def log_in(step: Step) -> Step | None:
+    """Return the logarithm, if this is a product such as `y * log(p)`."""
     factors = (x.parents[0] if x.op is transposed else x for x in step.parents)
-    return step.op in (multiply, matmul) and any(x.op is log for x in factors)
+    return next((x for x in factors if x.op is log and step.op in (multiply, matmul)), None)
 
 
 def _linear(x: Step, weight: Step, bias: Step) -> Step:
@@ -83,13 +87,28 @@ SPELLED_OUT: dict[Any, Callable[..., Step]] = {
 }
 
 
-def _relate(weight: Step, earlier: list[Step]) -> None:
-    """Find the `1 - y` of a cross-entropy, which NumPy has worked out before any tensor saw it."""
-    for other in earlier[-1:]:
-        if np.array_equal(weight.value, 1.0 - other.value) and not (weight.name and other.name):
-            y, rest = (weight, other) if weight.name else (other, weight)
-            return rest.become(applied(subtract, 1, y))
-    earlier.append(weight)
+def _relate(yes: Step, no: Step) -> None:
+    """Find the `1 - y` in `(1 - y) * log(1 - p)`, which NumPy worked out before a tensor saw it."""
+    y, rest = (min(x.parents, key=lambda factor: factor.tracked) for x in (yes, no))
+    if rest.tracked or rest.parents or (rest.node and rest.name) or y.tracked or not y.shape:
+        return
+    if _logs_a_difference(no) and np.array_equal(rest.value, 1.0 - y.value):
+        no.parents = [applied(subtract, 1, y) if x is rest else x for x in no.parents]
+
+
+def _logs_a_difference(product: Step) -> bool:
+    inner = (log_in(product) or product).parents[0]
+    return any(x.op is subtract for x in (inner.parents if inner.op is add else [inner]))
+
+
+def _squared_norm(step: Step, kept: Container[Step]) -> Step | None:
+    """Restate ‖x‖² as Σ x², whose slope has no ‖x‖/‖x‖ in it."""
+    if step.op is not power or step.parents[0].op is not length:
+        return None
+    norm, exponent = step.parents
+    if norm.name or norm in kept or exponent.node or not np.array_equal(exponent.value, 2):
+        return None
+    return applied(summed, applied(power, norm.parents[0], 2), **norm.params)
 
 
 def _picked_by_label(step: Step, kept: Container[Step]) -> Step | None:

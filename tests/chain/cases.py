@@ -60,6 +60,25 @@ def long_lstm():
     return lstm(12)
 
 
+def one_lstm_step():
+    return lstm(1)
+
+
+def recurrent_numbers():
+    w, h = mg.scalar(0.5), 0.1
+    for t in range(8):
+        h = np.tanh(w * h + t).named(f"h{t + 1}")
+    return (h - 1) ** 2, w, locals()
+
+
+def recurrent_with_outputs():
+    W, V, h, out = mg.Tensor(normal(3, 3), True), mg.Tensor(normal(2, 3), True), np.ones(3), 0
+    for x in normal(5, 3):
+        h = np.tanh(W @ h + x)
+        out = out + nn.cross_entropy(V @ h, 0)
+    return out, W, locals()
+
+
 def loop():
     k, u = mg.scalar(0.5), mg.Tensor(np.ones(20))
     for i in range(1, 20):

@@ -105,6 +105,8 @@ ARRAY_FUNCTIONS = {
     "softplus_d": scipy.special.expit,
     "softmax": lambda z, axis=-1: scipy.special.softmax(z, axis),
     "reshape": np.reshape,
+    "ravel": np.ravel,
+    "flatten": lambda x: x.reshape(len(x), -1),
     "transpose": np.transpose,
 }
 

@@ -98,6 +98,19 @@ def test_pictures_of_arrays_fit_a_slide(case, renderer):
         assert not re.search("setitem|scatter| 0 weights", picture.graph.source)
 
 
+@pytest.mark.parametrize("case", [cases.one_lstm_step, cases.recurrent_numbers])
+def test_deep_paths_that_fork_fit_a_slide(case):
+    width, height = page_size(mg.draw(*case()))
+    assert width < 1900
+    assert height < 800
+
+
+def test_a_weight_feeds_only_the_steps_that_use_it():
+    picture = mg.draw(*cases.recurrent_with_outputs())
+    assert picture.graph.source.count("n0 ->") == 5
+    assert [x for x in texts(picture)[0] if "step" in x] == [f"step {k}" for k in range(1, 6)]
+
+
 def test_layers_side_by_side_are_in_order(renderer):
     svg = mg.draw(cases.cnn()[0])._repr_svg_()
     titles = re.findall(r'x="([\d.]+)"[^>]*>layer.(\d)', svg)

@@ -233,7 +233,7 @@ def test_brackets_keep_a_name_or_a_partial_whole():
     n = mg.scalar(3.0, "x*w + b")
     assert "∂E/∂(x*w + b) = 3·(x*w + b)²" in str(mg.explain((n**3).named("E"), n))
     v = mg.Tensor([1.0, 2.0], requires_grad=True, name="v")
-    assert "∂E/∂v = (∂E/∂h)/v" in str(mg.explain(np.log(v).named("h").sum().named("E"), v))
+    assert "∂E/∂v = (∂E/∂h)/v" in str(mg.explain((np.log(v).named("h") ** 2).sum().named("E"), v))
 
 
 @pytest.mark.parametrize(

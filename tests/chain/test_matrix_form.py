@@ -330,7 +330,7 @@ def test_one_entry_is_derived_in_numbers(nielsen):
             "= [(a2[0]−y[0])·a2[0](1−a2[0])·W2[0,2] + (a2[1]−y[1])·a2[1](1−a2[1])·W2[1,2]]"
             " · a1[2](1−a1[2]) · x[1]"
         )
-    assert "W₂[1,2]" in mg.draw(C, W1[2, 1], nielsen).graph.source.replace("&#93;", "]")
+    assert "(W₂)<sub>1,2</sub>" in mg.draw(C, W1[2, 1], nielsen).graph.source
     with pytest.raises(ValueError, match="pass the whole array, or one entry"):
         mg.explain(C, W1[0])
 
@@ -339,7 +339,7 @@ def test_one_entry_is_derived_in_numbers(nielsen):
     ("sizes", "rows", "form"),
     [
         ([2, 3, 2], 1, r"\(δ2\[0,0\]·W2\[0,1\] \+ δ2\[0,1\]·W2\[1,1\]\) · a1\[0,1\]"),
-        ([2, 3, 2], 30, r"δ1\[0,1\]·x\[0,0\] \+ .* … \+ δ1\[29,1\]·x\[29,0\]"),
+        ([2, 3, 2], 30, r"δ1\[0,1\]·x\[0,0\] \+ .* … \+ .* δ1\[29,1\]·x\[29,0\]"),
         ([entries.MOST_OPS // 2 + 1, 2, 2], 2, r"δ1\[0,1\]·x\[0,0\] \+ δ1\[1,1\]·x\[1,0\]"),
     ],
 )
@@ -386,3 +386,62 @@ def test_a_factor_of_one_is_kept():
         "      = (2·z)·1",
         "      = 5×1",
     ]
+
+
+@pytest.mark.parametrize("target", [[1.0, 0.0], [0.0, 1.0], [0.5, 0.5]])
+@pytest.mark.parametrize(
+    ("loss", "delta"), [(bce, "(a−y)/2"), (lambda a, y: np.sum((a - y) ** 2) / 2, "(a−y) ⊙ σ′(z)")]
+)
+def test_arrays_that_happen_to_be_equal_are_not_taken_for_one(target, loss, delta):
+    W, x, y = mg.Tensor(np.eye(2), True), np.array([1.0, 0.0]), np.array(target)
+    a = mg.sigmoid(W @ x)
+    lines = formulas(mg.explain(loss(a, y), W, locals()))
+    assert lines == [f"δ = ∂L/∂z = {delta}", "∂L/∂W = δ·xᵀ"]
+
+
+def test_a_variable_names_an_array_before_an_equal_item_of_a_list():
+    w, t, data = mg.Tensor([1.0, 2.0], True), np.array([1, 0]), list(np.eye(2))
+    text = str(mg.explain(np.sum(w * t + w * data[1]), w, locals()))
+    assert re.match(r"∂L/∂w = (t\+data\[1]|data\[1]\+t)\n", text)
+
+
+def test_opposite_labels_of_two_samples_stay_unrelated():
+    u, v = mg.Tensor([0.1, 0.2], True), mg.Tensor([0.3, 0.5], True)
+    ys = [np.array([1.0, 0.0]), np.array([0.0, 1.0])]
+    out = -np.sum(ys[0] * np.log(mg.softmax(u))) - np.sum(ys[1] * np.log(mg.softmax(v)))
+    assert {"∂out/∂u = p1−ys[0]", "∂out/∂v = p2−ys[1]"} <= {
+        *formulas(mg.explain(out, None, locals()))
+    }
+
+
+def test_no_made_up_name_is_used_twice():
+    t = Leaves(0)
+    U, V, W, x = *(t.new("W", (2, 2)) for _ in range(3)), t.new("X", 2)
+    out = np.tanh(np.tanh(V) @ np.tanh(W @ x) * (mg.sigmoid(U) @ x)).sum()
+    known = read_back(mg.explain(out, digits=17), t)
+    out.backward()
+    for weight in U, V, W:
+        np.testing.assert_allclose(known[f"grad_{weight.name}"], weight.grad)
+
+
+def test_a_squared_norm_is_a_sum_of_squares(nielsen):
+    C = 0.5 * np.linalg.norm(nielsen["a2"] - nielsen["y"]) ** 2
+    assert formulas(mg.explain(C, "z2", nielsen | {"C": C})) == ["δ2 = ∂C/∂z2 = (a2−y) ⊙ σ′(z2)"]
+
+
+def test_named_parts_of_a_loss_do_not_clutter_the_deltas():
+    W, X = mg.Tensor(np.ones((2, 3)), True), np.arange(8.0).reshape(4, 2)
+    losses = -np.log(written_softmax(X @ W)[ROWS, LABELS])
+    data, penalty = losses.mean(), 0.05 * np.sum(W * W)
+    lines = formulas(mg.explain(data + penalty, W, locals()))
+    assert lines[-2:] == ["δ = ∂L/∂z = (p−y)/4", "∂L/∂W = Xᵀ·δ + 0.1·W"]
+    entry = str(mg.explain(data + penalty, W[0, 1], locals()))
+    assert "X[3,0]·δ[3,1] + 0.1·W[0,1]\n" in entry
+
+
+@pytest.mark.parametrize(
+    ("shape", "text"), [((2, 4), "flatten(A)"), ((8,), "ravel(A)"), ((4, 2), "reshape(A, (4, 2))")]
+)
+def test_a_new_layout_is_named_on_the_way_forward(shape, text):
+    A = mg.Tensor(np.ones((2, 2, 2)), True, "A")
+    assert text in str(mg.explain(np.sin(A.reshape(shape)).sum(), A))

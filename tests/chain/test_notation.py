@@ -23,7 +23,9 @@ LONG = [cases.one_entry, cases.unrolled, cases.long_fractions, cases.cnn, cases.
     [
         ("v_21", "v₂₁", "v<sub>21</sub>", "v_{21}"),
         ("net_o1", "netₒ₁", "net<sub>o1</sub>", r"\mathrm{net}_{o1}"),
-        ("W1[0,1]", "W₁[0,1]", "W<sub>1</sub>[0,1]", r"W_{1}\mathrm{{[}0{,}1{]}}"),
+        ("x[1]", "x₁", "x<sub>1</sub>", "x_{1}"),
+        ("a1[2]", "(a₁)₂", "(a<sub>1</sub>)<sub>2</sub>", r"\left(a_{1}\right)_{2}"),
+        ("hs[0][2]", "(hs₀)₂", "(hs<sub>0</sub>)<sub>2</sub>", r"\left(\mathrm{hs}_{0}\right)_{2}"),
         ("delta", "δ", "δ", r"\delta "),
         ("y_hat", "ŷ", "ŷ", r"\hat{y}"),
         ("theta_hat2", "θ̂₂", "θ̂<sub>2</sub>", r"\hat{\theta }_{2}"),
@@ -94,3 +96,14 @@ def test_a_write_through_a_view_names_its_place_in_the_array(view, place):
 def test_repeated_places_add_up():
     v = mg.Tensor([1.0, 2.0], True, "v")
     assert "zeros[[0, 0] += 2·v[[0, 0]]]" in str(mg.explain((v[[0, 0]] ** 2).sum(), v))
+
+
+def test_names_that_are_typeset_alike_are_told_apart():
+    latex = mg.explain(mg.scalar(1.0, "w1") * mg.scalar(2.0, "w_1") * mg.scalar(3.0, "w[1]"))
+    assert all(f"w_{{1}}^{{({k})}}" in latex.to_latex() for k in (1, 2, 3))
+
+
+def test_a_vector_is_bold_and_its_entry_is_not():
+    z = mg.Tensor([1.0, 2.0], True, "z")
+    assert r"\partial \boldsymbol{z}}" in mg.explain((z**2).sum(), z).to_latex()
+    assert r"\partial z_{1}}" in mg.explain((z**2).sum(), z[1]).to_latex()
