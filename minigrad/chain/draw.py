@@ -1,6 +1,6 @@
 """Drawing the graph behind a tensor: all of it, or the paths from one weight."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,7 +18,7 @@ from minigrad.chain.diagram import (
 )
 from minigrad.chain.entries import Entries
 from minigrad.chain.factoring import Group, Route, factor, members, value_of
-from minigrad.chain.layers import ACTIVATIONS, find_layers, is_weights
+from minigrad.chain.layers import ACTIVATIONS, find_layers, viewed
 from minigrad.chain.neurons import Loss, draw_network
 from minigrad.chain.notation import Typeset
 from minigrad.chain.paths import Paths
@@ -157,13 +157,13 @@ def _whole(paths: Paths) -> Diagram:
 
 
 def _titles(layers: Mapping[Step, int]) -> dict[int, str]:
-    ops: dict[int, Counter[str]] = {layer: Counter() for layer in layers.values()}
-    for node, layer in layers.items():
-        if node.parents and node.op in ACTIVATIONS:
-            ops[layer][node.op.name] += 1
+    names: dict[int, list[str]] = {layer: [] for layer in sorted(layers.values())}
+    for step, layer in layers.items():
+        if step.op in ACTIVATIONS and step.op.name not in names[layer]:
+            names[layer].append(step.op.name)
     return {
-        layer: f"layer {k}" + (f": {', '.join(ops[layer])}" if ops[layer] else "")
-        for k, layer in enumerate(sorted(ops), 1)
+        layer: f"layer {k}: {', '.join(activations)}".removesuffix(": ")
+        for k, (layer, activations) in enumerate(names.items(), 1)
     }
 
 
@@ -199,7 +199,7 @@ def _collapse(paths: Paths, layers: Mapping[Step, int], titles: Mapping[int, str
         for source in sorted(feeding):
             stations[source].feed(station, None)
     paths.stations, paths.gap = list(stations.values()), None
-    paths.note(f"the {len(subject.steps):,} nodes are collapsed by layer")
+    paths.remarks.append(f"the {len(subject.steps):,} nodes are collapsed by layer")
     if 0 in stations and len(stations[0].outputs) > 1:
         heads = words("linear"), words("softmax")
         for k, station in enumerate(
@@ -211,11 +211,9 @@ def _collapse(paths: Paths, layers: Mapping[Step, int], titles: Mapping[int, str
 
 def _stands_apart(node: Step, layers: Mapping[Step, int], subject: Subject) -> bool:
     """Tell whether this is `wrt`, or a weight that several layers share, or a view of either."""
-    if not is_weights(node):
-        return False
-    while node.parents:
-        node = node.parents[0]
-    return node is subject.start or len({layers.get(x) for x in node.users} - {None}) > 1
+    weight = viewed(node)
+    is_shared = len({layers.get(x) for x in weight.users} - {None}) > 1
+    return weight.is_weight and (weight is subject.start or is_shared)
 
 
 def _remarks(paths: Paths, legend: str) -> list[str]:

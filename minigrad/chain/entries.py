@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.chain.factoring import MOST_LINKS
-from minigrad.chain.layers import ENTRYWISE
+from minigrad.chain.layers import ENTRYWISE, parts
 from minigrad.chain.names import Label
 from minigrad.chain.notation import Text
 from minigrad.chain.steps import Step
@@ -45,19 +45,17 @@ class Entries:
     def _unroll(self) -> Step | None:
         """Go as far as is readable, and return the last layer that every path goes through."""
         start, *steps = self._subject.steps
-        on_paths, deltas, end, named = set(steps), self._subject.names.deltas, None, 0
-        open_links = sum(user in on_paths for user in start.users)
+        cuts = {part[-1] for _, part in parts(steps, start)}
+        deltas, end, named = self._subject.names.deltas, None, 0
         for step in steps:
             if (cells := self._computed(step)) is None:
                 break
             reached = sum(cell.requires_grad for cell in cells.flat)
             if (named := named + self._is_named(step) * reached) > MOST_LINKS:
                 break
-            open_links -= sum(parent in on_paths or parent is start for parent in step.parents)
             is_end = step is steps[-1] or (step in deltas and named <= MOST_LINKS // 2)
-            if is_end and reached and not open_links:
+            if is_end and reached and step in cuts:
                 end = step
-            open_links += sum(user in on_paths for user in step.users)
         return end
 
     def _output(self, end: Step) -> Tensor:

@@ -1,6 +1,6 @@
 """Finding a network's layers in its graph, whether it was built from modules or from numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -19,11 +19,15 @@ PRODUCTS = {matmul, conv}
 ENTRYWISE = Kind.MAP, Kind.SELECT
 
 
-def is_weights(step: Step) -> bool:
-    """Tell whether this is a weight, or a view of one."""
+def viewed(step: Step) -> Step:
+    """Return the array that `step` is a view of, or else `step`."""
     while step.parents and step.op.kind is Kind.VIEW:
         step = step.parents[0]
-    return step.is_weight
+    return step
+
+
+def is_weights(step: Step) -> bool:
+    return viewed(step).is_weight
 
 
 def flattening(step: Step) -> str:
@@ -32,6 +36,19 @@ def flattening(step: Step) -> str:
     if len(step.shape) == 2 < len(before) and step.shape[0] == before[0]:
         return "flatten"
     return "ravel" if len(step.shape) == 1 < len(before) else ""
+
+
+def parts(steps: Sequence[Step], source: Step) -> Iterator[tuple[Step, list[Step]]]:
+    """Cut at each value that every path from `source` passes. Yield a part's input and steps."""
+    reached, part, open_links = {source}, [], len(source.users)
+    for step in steps:
+        if links := sum(parent in reached for parent in step.parents):
+            reached.add(step)
+            part.append(step)
+            if open_links == links:
+                yield source, part
+                source, part = step, []
+            open_links += len(step.users) - links
 
 
 def net_inputs(steps: Sequence[Step]) -> set[Step]:

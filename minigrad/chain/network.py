@@ -1,12 +1,12 @@
 """A model's layers in order, read from the graph that it records for one sample."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from minigrad.chain.layers import ACTIVATIONS, ENTRYWISE
+from minigrad.chain.layers import ACTIVATIONS, ENTRYWISE, parts
 from minigrad.chain.steps import Step
 from minigrad.chain.subject import Subject
 from minigrad.core.arrays import plain
@@ -46,7 +46,10 @@ def layers_of(model: Callable[[Any], Any], x: Any) -> list[Layer]:
             raise
     layers = [Layer("input", x, x)]
     steps = Subject(out, None, None).all_steps
-    for source, part in _parts(steps, x):
+    start = next((step for step in steps if step.node is x.node), None)
+    if start is None:
+        raise ValueError("the model's output does not depend on x: no recorded path joins them")
+    for source, part in parts(steps, start):
         last, end, inner = layers[-1], part[-1], {source, *part}
         others = [parent for step in part for parent in step.parents if parent not in inner]
         weights, ops = _weights(others), [step.op for step in part]
@@ -55,11 +58,7 @@ def layers_of(model: Callable[[Any], Any], x: Any) -> list[Layer]:
         is_open = last.name != "input" and not last.activation
         if ops in ([reshaped], [raveled]):
             continue
-        if (
-            ops == [matmul]
-            and others
-            and np.size(others[0].value) == source.value.size * value.size
-        ):
+        if ops == [matmul] and [x.value.size for x in others] == [source.value.size * value.size]:
             matrix = others[0].value if end.parents[1] is source else others[0].value.T
             matrix = matrix.reshape(value.size, -1)
             layers.append(Layer("dense", value, value, weight=matrix, parameters=weights))
@@ -77,22 +76,6 @@ def layers_of(model: Callable[[Any], Any], x: Any) -> list[Layer]:
             layers.append(Layer(name, value, value, parameters=weights))
     layers[-1].a = out
     return layers
-
-
-def _parts(steps: Sequence[Step], x: Tensor) -> Iterator[tuple[Step, list[Step]]]:
-    """Cut at each value that every path from `x` goes through. Yield a part's input and steps."""
-    source = next((step for step in steps if step.node is x.node), None)
-    if source is None:
-        raise ValueError("the model's output does not depend on x: no recorded path joins them")
-    reached, part, open_links = {source}, [], len(source.users)
-    for step in steps:
-        if links := sum(parent in reached for parent in step.parents):
-            reached.add(step)
-            part.append(step)
-            if open_links == links:
-                yield source, part
-                source, part = step, []
-            open_links += len(step.users) - links
 
 
 def _adds_bias(source: Step, part: Sequence[Step]) -> bool:

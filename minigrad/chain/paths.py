@@ -33,7 +33,7 @@ class Paths:
     def __init__(self, subject: Subject, is_picture: bool, merges: bool = True) -> None:
         self.subject, self.names = subject, subject.names
         self.gap: Station | None = None
-        self.out, self._notes = self.names.of(subject.root), subject.notes[:]
+        self.out, self.remarks = self.names.of(subject.root), subject.notes[:]
         steps = subject.steps
         hidden = steps[_END:-_END] if len(steps) > MOST_STEPS else []
         shown = [*steps[:_END], *steps[-_END:]] if hidden else steps
@@ -89,12 +89,11 @@ class Paths:
                 station.replace_by(links + [(gap, user, None) for user in station.outputs])
             stations[first:last], self.gap = [gap], gap
 
-    def note(self, remark: str) -> None:
-        self._notes.append(remark)
-
     def notes(self) -> list[str]:
         elided = f"the middle of these {len(self.subject.steps):,} nodes is left out"
-        return [f"Note: {note}." for note in dict.fromkeys(self._notes + [elided] * bool(self.gap))]
+        return [
+            f"Note: {note}." for note in dict.fromkeys(self.remarks + [elided] * bool(self.gap))
+        ]
 
     def _is_landmark(self, step: Step) -> bool:
         if step.name or not step.parents or step in (self.subject.root, self.subject.start):
@@ -197,4 +196,4 @@ class Paths:
         slopes = [slope.value for s in self.stations for slope in s.inputs.values() if slope]
         start = self.subject.start
         if start and np.isfinite(self.subject.grads[start]) and not np.isfinite(slopes).all():
-            self.note("a branch that was not selected counts as 0, whatever it holds")
+            self.remarks.append("a branch that was not selected counts as 0, whatever it holds")
