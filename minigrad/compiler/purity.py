@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from functools import partial, partialmethod, wraps
 from operator import attrgetter, itemgetter
-from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, GenericAlias, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -168,8 +168,10 @@ def _seeing_into_lists(function: Any) -> Any:
 
 def _along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **options: Any) -> Any:
     """A function that reads more than its arguments is traced row by row."""
-    is_traced = type(arr) is Tracer
-    if not (is_traced and outer_state([interpreter().original(func1d)])):
+    is_traced, f = type(arr) is Tracer, interpreter().original(func1d)
+    # One that the step has made has not fetched its globals yet.
+    named = map(f.__globals__.get, f.__code__.co_names) if type(f) is FunctionType else ()
+    if not (is_traced and outer_state([f, *named])):
         return np.apply_along_axis(func1d, axis, arr, *args, **options)
     rows, axis = np.moveaxis(arr, axis, -1), axis % arr.ndim
     parts = [asanyarray(func1d(rows[i], *args, **options)) for i in np.ndindex(rows.shape[:-1])]
@@ -186,6 +188,9 @@ class _Type(type):
 
     def __instancecheck__(cls, x: Any) -> bool:
         return isinstance(x, type)
+
+    def __getitem__(cls, x: Any) -> Any:
+        return GenericAlias(type, x)
 
 
 _MATH = [f for f in vars(math).values() if type(f) is BuiltinFunctionType]

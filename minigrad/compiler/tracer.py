@@ -154,7 +154,7 @@ class Tracer(Mutable):
             )
         if function is np.where and len(args) == 3:
             return self.apply(select, args, {})
-        if function is np.dot and all(0 < np.ndim(x) < 3 for x in args) and not kwargs:
+        if function is np.dot and all(0 < getattr(x, "ndim", 0) < 3 for x in args) and not kwargs:
             return np.matmul(*args)
         return self._call(function, function, args, kwargs)
 

@@ -11,11 +11,13 @@ import minigrad as mg
 from minigrad import nn, optim
 from tests.compiler.test_agreement import replayed
 
+STEPS = [1.0, 2.0, 3.0, 4.0]
+
 
 def lists_of_numbers():
     def step(x):
         parts = [x.max(), x.min(), 1.0]
-        return np.sum(parts), np.max(parts), np.linalg.norm(parts), np.mean([x, x], axis=0)
+        return np.sum(parts), np.dot(parts, parts), np.linalg.norm(parts), np.mean([x, x], axis=0)
 
     return step, None
 
@@ -38,7 +40,7 @@ def function_along_an_axis():
     gain = [2.0]
 
     def step(x):
-        columns = np.apply_along_axis(lambda row: np.outer(row, gain * 4), 0, x)
+        columns = np.apply_along_axis(lambda row: np.outer(row, STEPS), 0, x)
         return columns, np.apply_along_axis(lambda row: row.sum() * gain[0], -1, x)
 
     return step, lambda: gain.__setitem__(0, 3.0)
@@ -61,7 +63,8 @@ def read_only_mapping():
 
 def type_as_a_value():
     def step(x):
-        return [*map(type, (x, x.sum()))], isinstance(int, type), type(int) is type, type
+        kind = type[int].__name__
+        return [*map(type, (x, x.sum()))], isinstance(int, type), type(int) is type, type, kind
 
     return step, None
 
