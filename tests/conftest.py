@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from matplotlib import pyplot
 
 import minigrad as mg
+from minigrad.compiler import replay
 from tests.browser import tab, visit  # noqa: F401 (fixtures)
 
 matplotlib.use("agg")
@@ -21,3 +22,16 @@ def _clean_slate():
     mg.seed(0)
     yield
     pyplot.close("all")
+
+
+@pytest.fixture
+def only_native(monkeypatch):
+    """Takes away the NumPy code that a native program falls back on."""
+    monkeypatch.setattr(replay, "code_for", lambda *_: (str, ["raise RunEagerly"]))
+
+
+@pytest.fixture(params=["numpy", "native"])
+def backend(request):
+    if request.param == "native":
+        request.getfixturevalue("only_native")
+    return request.param

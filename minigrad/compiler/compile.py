@@ -8,6 +8,7 @@ from types import MethodType
 from typing import Any
 
 from minigrad.alerts import warn
+from minigrad.compiler.choice import native
 from minigrad.compiler.errors import CompileError, Retrace, RunEagerly, users_line
 from minigrad.compiler.replay import Replay, Run
 from minigrad.compiler.sandbox import Experience
@@ -23,16 +24,26 @@ class Compiled:
     """Callable like the step. `source` is the code that ran last."""
 
     def __init__(
-        self, step: Callable[..., Any], strict: bool = False, report: Callable[[str], Any] = warn
+        self,
+        step: Callable[..., Any],
+        backend: str | None = None,
+        strict: bool = False,
+        report: Callable[[str], Any] = warn,
     ) -> None:
         update_wrapper(self, step, updated=())
         self.__wrapped__, self._strict, self._report = step, strict, report
+        self._asked, self._backend = backend, backend or "numpy"
+        self._countdown = -1  # the calls that are left until native code takes over
         self._replays: tuple[Replay, ...] = ()  # the last one used comes first
         self._refusals: tuple[Replay, ...] = ()
         self._experience, self._credit = Experience(), float(FREE_TRACES)
         self._has_reported, self._why_eager = False, "it has not been called yet"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        self._countdown -= 1
+        if not self._countdown:
+            self._backend, self._credit = "best", self._credit + len(self._replays)
+            self._replays = ()
         for replay in (replays := self._replays):
             result = replay(args, kwargs)
             if result is not Retrace:
@@ -61,6 +72,8 @@ class Compiled:
             self._refusals = run.replay, *self._refusals[: MOST_PROGRAMS - 1]
         self._credit -= 1
         if problem is None:
+            if not self._asked and self._backend == "numpy":
+                self._countdown = run.calls_to_repay
             self._replays = run.replay, *self._replays[: MOST_PROGRAMS - 1]
             if (result := run.replay(args, kwargs)) is not Retrace and result is not RunEagerly:
                 return result
@@ -77,7 +90,7 @@ class Compiled:
             gc.disable()
             try:
                 while True:
-                    run = Run(self.__wrapped__, args, kwargs, self._experience)
+                    run = Run(self.__wrapped__, args, kwargs, self._experience, self._backend)
                     if type(run.problem) is not Retrace:
                         return run
             finally:
@@ -102,14 +115,17 @@ class Compiled:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        return partial(compile, strict=self._strict), (self.__wrapped__,)
+        return partial(compile, backend=self._asked, strict=self._strict), (self.__wrapped__,)
 
 
-def compile(step: Callable[..., Any], *, strict: bool = False) -> Compiled:
+def compile(
+    step: Callable[..., Any], *, backend: str | None = None, strict: bool = False
+) -> Compiled:
     """Return a faster form of `step`, with the same results, effects, warnings and errors.
 
     It traces the step, and then replays straight-line code, which `.source` shows. A step that is
     not known to be safe runs uncompiled with one warning, or raises CompileError if `strict`.
+    `backend` is "numpy" or "native". By default it turns native once that has come to pay.
 
     >>> import numpy as np
     >>> from minigrad import grad
@@ -119,7 +135,11 @@ def compile(step: Callable[..., Any], *, strict: bool = False) -> Compiled:
     """
     if not callable(step):
         raise TypeError(f"compile takes a function, not a {type(step).__name__}")
-    return Compiled(step, strict)
+    if backend not in (None, "numpy", "native"):
+        raise ValueError(f'backend must be "numpy", "native" or None, not {backend!r}')
+    if backend == "native":
+        native()
+    return Compiled(step, backend, strict)
 
 
 compile.__module__ = "minigrad"  # a pickled step names it

@@ -154,7 +154,7 @@ class Lowered:
             out = self._along_axes(name, op, args, params)
         elif name == "matmul":
             out = self._product(op, *args)
-        elif name == "one_hot":
+        elif name == "one_hot_at":
             out = self._filled(math.prod(op.shape), 0, op.dtype)
             ones = self._at(1, np.zeros(args[0].shape, int))
             self.steps.append(Loop("copy", self._at(out, args[0]), [ones]))

@@ -84,6 +84,7 @@ def form_of(x: Any) -> Any:
 # A program raises `error` if one of these is false, and RunEagerly for any other CHECK.
 is_still = Primitive(_is_still, kind=Kind.CHECK)
 has_form = Primitive(lambda x, form, error: form_of(x) == form, kind=Kind.CHECK, name="has_form")
+is_same = Primitive(operator.is_, kind=Kind.CHECK)
 part_of = Primitive(operator.getitem, kind=Kind.VIEW, name="part")  # of a tuple of results
 
 

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.compiler.choice import calls_to_repay, native
 from minigrad.compiler.commit import Commit
 from minigrad.compiler.errors import Abandon, CompileError, Retrace, RunEagerly, without_warnings
 from minigrad.compiler.guards import are_apart, are_distinct
+from minigrad.compiler.loops import begin
 from minigrad.compiler.numpy_code.back_end import code_for
 from minigrad.compiler.objects import twin_of
 from minigrad.compiler.optimise import live
@@ -28,12 +30,16 @@ Replay = Callable[[Any, Any], Any]
 
 
 class Run:
-    """One traced call. If it has a `problem`, its replay only tells when that would recur."""
+    """One traced call. If it has a `problem`, its replay only tells when that would recur.
+
+    `backend` is "numpy", "native", or "best" for native code unless NumPy has too much to do in it.
+    With None there is only the trace.
+    """
 
     def __init__(
-        self, step: Any, args: Any, kwargs: Any, experience: Experience, replays: bool = True
+        self, step: Any, args: Any, kwargs: Any, experience: Experience, backend: str | None
     ) -> None:
-        self.box = Sandbox(experience, twin_of)
+        self.box, self._backend, self.calls_to_repay = Sandbox(experience, twin_of), backend, -1
         self.source: Callable[[], str] = str
         self.guards, trace = self.box.guards, self.box.trace
         try:
@@ -44,7 +50,7 @@ class Run:
         finally:
             trace.close()
         self.problem = trace.problem
-        if replays and not self.problem:
+        if backend and not self.problem:
             self.replay = self._function(self._body(commit, str(getattr(step, "__name__", "step"))))
         elif isinstance(self.problem, CompileError):
             self.replay = self._function(["return RunEagerly"])
@@ -82,13 +88,23 @@ class Run:
             op.phase = "backward" if op.phase == "update" else op.phase
         inputs = {x: box.inputs[x].code for x in program.inputs}
         states = [f"{code}.bit_generator.state" for x, code in inputs.items() if x.dtype is None]
-        self.source, run = code_for(title, program, inputs, [*commit.outputs], self.guards)
+        rewinds = [f"    {state} = s{i}" for i, state in enumerate(states)]
+        self.calls_to_repay, function = calls_to_repay(program), None
+        if self._backend != "numpy":
+            arguments = [box.inputs[x].original for x in program.inputs]
+            function = native().function_for(program, arguments, must_pay=self._backend == "best")
+        run = ["raise RunEagerly"]
+        if all(op.primitive is not begin for op in program.ops):
+            self.source, run = code_for(title, program, inputs, [*commit.outputs], self.guards)
+        if function:  # it only knows that something is amiss, so NumPy then finds out what
+            call = f"[{', '.join(commit.outputs)}] = {self.guards.call(function, *inputs.values())}"
+            run = ["try:", f"    {call}", "except Exception:", *rewinds, *(f"    {x}" for x in run)]
         return [
             *(f"s{i} = {state}" for i, state in enumerate(states)),
             "try:",
             *(f"    {line}" for line in run),
             "except Exception as error:",
-            *(f"    {state} = s{i}" for i, state in enumerate(states)),
+            *rewinds,
             "    return Retrace if type(error) is Retrace else RunEagerly",
             *commit.builds,
             *commit.stores,

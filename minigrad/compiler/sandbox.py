@@ -66,7 +66,7 @@ class Sandbox:
     def __init__(self, experience: Experience, twin_of: Callable[..., Any]) -> None:
         self.experience, self._twin_of = experience, twin_of
         self.assume = partial(self.has_moved, is_assumed=True)  # for what needs a new trace
-        self.guards, self.trace = Guards(), Trace(self.original, self.twin, self.assume)
+        self.guards, self.trace = Guards(), Trace(self)
         self.trace.tests_identity = experience.tests_identity
         self.known: dict[int, Known] = {}  # by the original's id
         self.twins: dict[int, Known] = {}  # by the twin's

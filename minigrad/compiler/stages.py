@@ -80,7 +80,7 @@ def numbers(tree: Any) -> list[Any]:
 def _run(step: Any, args: Sequence[Any], places: list[Place], values: list[Any]) -> Run:
     carried = partial(_carried, step, [tuple(place) for place in places])
     experience = Experience()
-    while (run := Run(carried, (values, *args), {}, experience, replays=False)).problem:
+    while (run := Run(carried, (values, *args), {}, experience, backend=None)).problem:
         if type(run.problem) is not Retrace:
             raise run.problem
     return run

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from contextvars import Context, copy_context
 from copy import copy
 from enum import Enum
 from functools import lru_cache, partial
@@ -20,7 +21,17 @@ from minigrad.compiler.errors import (
 )
 from minigrad.compiler.names import Observer
 from minigrad.compiler.optimise import simplified
-from minigrad.compiler.program import WEAK, Var, form_of, has_form, is_still, mapped, part_of
+from minigrad.compiler.program import (
+    WEAK,
+    Program,
+    Var,
+    form_of,
+    has_form,
+    is_same,
+    is_still,
+    mapped,
+    part_of,
+)
 from minigrad.compiler.tracer import Tracer, is_varying, settled_count
 from minigrad.core.arrays import array, unnest
 from minigrad.core.kinds import Kind
@@ -35,13 +46,23 @@ from minigrad.rules.indexing import getitem
 STRICT = context_with(all="raise", under="ignore")
 
 
+def strict_contexts(program: Program) -> Callable[[], Context]:
+    """Return what makes a context to run a program in. A user's op may read the caller's."""
+    strict = context_with(all="raise") if program.minds_underflow else STRICT
+
+    def here() -> Context:
+        (context := copy_context()).run(ERRSTATE.set, strict[ERRSTATE])
+        return context
+
+    return here if any(op.primitive.has_effects for op in program.ops) else strict.copy
+
+
 @lru_cache(64)
 def faults_watched(errstate: Any) -> frozenset[str]:
     """Return the faults that NumPy does not ignore. `errstate` is the present value of ERRSTATE."""
     return frozenset(fault for fault, mode in np.geterr().items() if mode != "ignore")
 
 
-_IS_SAME = Primitive(operator.is_, kind=Kind.CHECK)
 _IS_VARYING = operator.attrgetter("is_varying")
 _PLAIN = {*WEAK, type(None), str, type(...), np.float64}
 _FIXED = np.generic, np.dtype, type, Primitive, np.ufunc, range, complex
@@ -52,10 +73,11 @@ _POSITIONS = "index", "places", "route"  # in any other parameter, an integer ma
 
 
 class Trace:
-    def __init__(self, original: Any, twin: Any, assume: Callable[[str, Any], Any]) -> None:
+    def __init__(self, sandbox: Any) -> None:
         self.ops: list[Var] = []
         self._earlier: dict[Any, Var] = {}
-        self.original, self.twin, self._assume, self.observer = original, twin, assume, Observer()
+        self.sandbox, self.observer = sandbox, Observer()
+        self.original, self.twin = sandbox.original, sandbox.twin
         self.lent: list[np.ndarray] = []  # read-only forms of writable arrays, given to plain code
         self.problem: Exception | None = None  # kept, since the step or NumPy may swallow it
         self.is_closed = False
@@ -116,7 +138,7 @@ class Trace:
         for x in tracers if type(result) is np.ndarray else ():
             if x.known is result:
                 if primitive.kind is Kind.OPAQUE and var.operands:  # values may have decided that
-                    self._add(Var(True, _IS_SAME, (self._add(var), x.variable)))
+                    self._add(Var(True, is_same, (self._add(var), x.variable)))
                 return x
         return self._result(result, var, tracers, params)
 
@@ -228,7 +250,7 @@ class Trace:
         if self._add(check) is check and not var.is_varying:
             while var.operands:
                 var = var.operands[0]
-            self._assume(f"the value of {var.name}", hash(np.asarray(value).tobytes()))
+            self.sandbox.assume(f"the value of {var.name}", hash(np.asarray(value).tobytes()))
         return value
 
     def shaping(self, x: Any) -> Any:

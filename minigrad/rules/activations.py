@@ -6,14 +6,14 @@ import numpy as np
 
 from minigrad.core.arrays import plain, surely_all
 from minigrad.core.kinds import Kind
-from minigrad.core.primitive import B, Primitive
+from minigrad.core.primitive import B, Boxed, Primitive
 from minigrad.habits import unexpected
 from minigrad.rules.reductions import Axis, unreduce
 from minigrad.rules.shapes import steady_sum
 
 
 def _floats(x: Any) -> Any:
-    x = np.asanyarray(x)
+    x = x if isinstance(x, Boxed) else np.asanyarray(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64, casting="safe")
 
 

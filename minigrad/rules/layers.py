@@ -82,7 +82,7 @@ cross_entropy_op = Primitive(
 
 
 @partial(Primitive, kind=Kind.SCATTER)
-def _one_hot(places: Any, shape: tuple[int, int], dtype: np.dtype[Any]) -> ndarray:
+def one_hot_at(places: Any, shape: tuple[int, int], dtype: np.dtype[Any]) -> ndarray:
     out = np.zeros(shape, dtype)
     out.put(places, 1)
     return out
@@ -96,7 +96,7 @@ def mean_cross_entropy(logits: T, labels: Any) -> T:
     z = logits.plain()
     samples, classes = shape = z.shape
     flat = np.ravel_multi_index((_row_numbers(samples), labels), shape)
-    one_hot = _one_hot.evaluate((flat, shape, z.dtype), {})
+    one_hot = one_hot_at.evaluate((flat, shape, z.dtype), {})
     # A maximum along short rows is slow, unless the columns are contiguous.
     z = z - np.maximum.reduce(z.copy("F") if classes < 16 else z, 1, keepdims=True)
     e, ones = np.exp(z), _ones((classes, 1), z.dtype)

@@ -9,17 +9,15 @@ from typing import Any
 import numpy as np
 
 from minigrad.alerts import warn
-from minigrad.compiler.compile import Compiled
 from minigrad.nn.arguments import size
 from minigrad.nn.module import Module
 from minigrad.optim import Optimizer
 from minigrad.seeding import generator
+from minigrad.training.epochs import Epochs
 from minigrad.training.history import History
 from minigrad.training.progress import caption, progress_bar
 from minigrad.training.samples import parts
 from minigrad.training.trainer import Trainer
-
-_WORTH_COMPILING = 1000  # steps
 
 
 def fit(
@@ -64,29 +62,32 @@ def fit(
     dtype = np.result_type(*(p.dtype for p in optimizer.params))
     train, *held_out = parts(X, y, sample_weight, validation, class_weight, dtype, rng)
     rows = batch_size or len(train)
-    steps = epochs * math.ceil(len(train) / rows)
-    if steps >= _WORTH_COMPILING:
-        trainer.compiled = Compiled(trainer.step, report=lambda problem: None)
-    mean_weight = None if train.weights is None else train.weights.mean()
+    may_stop = bool(patience or callback) or goal is not None
+    runner = Epochs(trainer, (train, *held_out), rows, rng if shuffle else None, epochs, may_stop)
 
     restore_last = restore_best = trainer.snapshot(is_best=bool(patience))
     try:  # this also finds a bad label or shape, before any weight has changed
-        first = trainer.measure(rows, train, *held_out)
+        first = trainer.measure(rows, train, *held_out).tolist()
     except FloatingPointError as error:
         raise ValueError(f"{error} before any training: check the weights and data") from None
     history, fault, best_loss, best_epoch = History(), None, first[-1], 0
-    with progress_bar(steps, progress) as bar:
+    with progress_bar(epochs * runner.batches, progress) as bar:
         try:
             while history.reason == "running":
-                order = rng.permutation(len(train)) if shuffle and rows < len(train) else None
-                trainer.epoch(train.batches(rows, order), mean_weight, bar)
-                losses = trainer.measure(rows, train, *held_out)
-                is_best = bool(patience) and losses[-1] < best_loss
+                last = min(epochs, best_epoch + patience) if patience else epochs
+                losses = runner.run(
+                    1 if callback else last - history.epochs,
+                    -math.inf if goal is None else float(goal),
+                    best_loss if patience else -math.inf,
+                    bar,
+                )
+                is_best = bool(patience) and losses[-1][-1] < best_loss
                 restore_last = trainer.snapshot(is_best)
-                history.loss.append(losses[0])
-                history.val_loss += losses[1:]
+                history.loss += losses[0]
+                history.val_loss += losses[1] if held_out else []
                 if is_best:
-                    restore_best, best_loss, best_epoch = restore_last, losses[-1], history.epochs
+                    restore_best, best_loss = restore_last, history.val_loss[-1]
+                    best_epoch = history.epochs
                 if bar is not None:
                     bar.set_postfix_str(caption(history), refresh=False)
 

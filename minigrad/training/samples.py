@@ -28,6 +28,10 @@ class Samples:
         weights = None if self.weights is None else self.weights[rows]
         return Samples(self.X[rows], self.y[rows], weights)
 
+    @property
+    def columns(self) -> tuple[Any, Any, Any]:
+        return self.X, self.y, self.weights
+
     def batches(self, size: int, order: Any = None) -> Iterator["Samples"]:
         for start in range(0, len(self), size):
             rows = slice(start, start + size)

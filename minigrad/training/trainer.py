@@ -2,8 +2,7 @@
 
 import copy
 import inspect
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from minigrad.alerts import warn
+from minigrad.compiler.loops import repeat
+from minigrad.core.arrays import as_array, plain
 from minigrad.engine.graph import tick
-from minigrad.engine.recording import Recording, no_grad
+from minigrad.engine.recording import no_grad
 from minigrad.engine.tensor import Tensor, backward
 from minigrad.engine.walks import history
 from minigrad.nn.losses import squared_error
@@ -22,7 +23,7 @@ from minigrad.state.coverage import follow_modules
 from minigrad.state.values import Values, Write, write_all
 from minigrad.training.samples import Samples
 
-_CHUNK = 512  # rows that are measured at a time, unless a batch has more
+CHUNK = 512  # rows that are measured at a time, unless a batch has more
 
 
 class Trainer:
@@ -53,7 +54,6 @@ class Trainer:
         code = self.values.contents
         self.may_rebind = bool(code.writes or (has_callback and (code.reads or self.values.own)))
         self.is_unchecked, self.start = True, tick()
-        self.compiled: Callable[..., None] | None = None
         self.forward: Callable[[Any], Any] = model
         with suppress(ValueError):  # not every callable has a signature
             if next(iter(inspect.signature(loss).parameters), None) == "logits":
@@ -62,15 +62,6 @@ class Trainer:
     def set_mode(self, training: bool) -> None:
         for module in self.trainees if training else self.modules:
             vars(module)["training"] = training
-
-    def epoch(self, batches: Iterable[Samples], mean_weight: Any, bar: Any) -> None:
-        self.set_mode(True)
-        with np.errstate(all="ignore"), Recording(True):
-            for batch in batches:
-                step = self.compiled if self.compiled and not self.is_unchecked else self.step
-                step(batch.X, batch.y, batch.weights, mean_weight)
-                if bar is not None:
-                    bar.update()
 
     def step(self, X: Any, y: Any, weights: Any, mean_weight: Any) -> None:
         """Update the weights from one batch. Raises FloatingPointError if a gradient is spoilt."""
@@ -102,18 +93,25 @@ class Trainer:
                 "and which are neither trained nor saved. Keep them in attributes, or freeze them"
             )
 
-    def measure(self, batch_size: int, *parts: Samples) -> list[float]:
+    def measure(self, batch_size: int, *parts: Samples) -> Any:
         """Return each part's loss in eval mode, with no more memory than a few batches take."""
         self.set_mode(False)
-        losses = []
         with no_grad(), np.errstate(all="ignore"):
-            for samples in parts:
-                outs = [self.forward(x.X) for x in samples.batches(max(batch_size, _CHUNK))]
-                out = outs[0] if len(outs) == 1 else np.concatenate(outs)
-                losses.append(float(self._error(out, samples.y, samples.weights).item()))
-        if not (all(map(math.isfinite, losses)) and self.is_finite()):
+            outs = (self._outputs(part.X, max(batch_size, CHUNK)) for part in parts)
+            errors = (self._error(out, x.y, x.weights) for out, x in zip(outs, parts, strict=True))
+            losses = np.stack([error.plain().reshape(()) for error in errors])
+        if not (np.isfinite(losses).all() and self.is_finite()):
             raise FloatingPointError("the loss or a weight is not finite")
-        return losses
+        return losses.astype(float)
+
+    def _outputs(self, X: Any, size: int) -> Any:
+        whole, rest = divmod(len(X), size)
+        if whole < 2:
+            return self.forward(X)
+        chunks = X[: whole * size].reshape(whole, size, *X.shape[1:])
+        outs = repeat(lambda k: (as_array(plain(self.forward(chunks[k]))), False), whole, whole)[0]
+        outs = Tensor(outs.reshape(-1, *outs.shape[2:]))
+        return np.concatenate([outs, self.forward(X[-rest:])]) if rest else outs
 
     def _error(self, out: Any, y: Any, weights: Any) -> Tensor:
         error = self.loss(out, y) if weights is None else self.loss(out, y, sample_weight=weights)

@@ -7,10 +7,15 @@ from hypothesis import strategies as st
 
 import minigrad as mg
 from minigrad import nn, optim
+from minigrad.compiler import replay
+from minigrad.compiler.numpy_code.back_end import code_for
 from minigrad.engine.trees import leaves, walk
 from tests.checks import probe
 from tests.nn.layer_table import LAYERS, build
 from tests.op_table import FIXED, OPS
+
+# At a NaN, native code leaves the call to NumPy.
+WITH_NAN = "statistics 5", "statistics 6", "selection 4", "writes 11"
 
 
 def _type(path, x):
@@ -24,6 +29,10 @@ def assert_same(actual, expected, rtol=1e-11):
         np.testing.assert_allclose(a, b, rtol=rtol, atol=rtol / 100, strict=True)
 
 
+def examples(backend):
+    return settings().max_examples // (6 if backend == "numpy" else 12)
+
+
 def replayed(compiled, *args):
     """Call it, and fail if the engine had to do the work."""
     compiled(*args)
@@ -34,9 +43,12 @@ def replayed(compiled, *args):
 
 
 @pytest.mark.parametrize("name", OPS)
-def test_op(name):
+def test_op(name, backend, monkeypatch):
+    if name in WITH_NAN:
+        monkeypatch.setattr(replay, "code_for", code_for)
+
     @given(OPS[name])
-    @settings(max_examples=1 if name in FIXED else settings().max_examples // 6)
+    @settings(max_examples=1 if name in FIXED else examples(backend))
     def passes(case):
         f, _, args = case
 
@@ -44,7 +56,7 @@ def test_op(name):
             out, pull = mg.vjp(f, *args)
             return out, pull(probe(out.shape, 0))
 
-        compiled = mg.compile(step)
+        compiled = mg.compile(step, backend=backend)
         assert_same(replayed(compiled, *args), step(*args))
         others = [x * (1 + probe(x.shape, 1) / 100) for x in args]
         if "singular" not in name:
@@ -54,9 +66,9 @@ def test_op(name):
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_layer(name):
+def test_layer(name, backend):
     @given(LAYERS[name])
-    @settings(max_examples=settings().max_examples // 6)
+    @settings(max_examples=examples(backend))
     def passes(case):
         options, args, call = case
         layer = build(mg, name, options)
@@ -70,7 +82,7 @@ def test_layer(name):
             ]
 
         expected = step(*args)
-        assert_same(replayed(mg.compile(step), *args), expected)
+        assert_same(replayed(mg.compile(step, backend=backend), *args), expected)
 
     passes()
 
@@ -139,8 +151,8 @@ def rough(x):
         lambda x: mg.grad(lambda p: p["a"] * rough(p["b"][0]))({"a": x[0], "b": [x]}),
     ],
 )
-def test_transform(f):
-    compiled = mg.compile(f)
+def test_transform(f, backend):
+    compiled = mg.compile(f, backend=backend)
     for phase in range(3):
         assert_same(replayed(compiled, probe((4,), phase)), f(probe((4,), phase)))
 

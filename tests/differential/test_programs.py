@@ -92,16 +92,28 @@ def test_derivatives_match_finite_differences(program):
 
 @pytest.mark.parametrize("differentiated", [False, True])
 def test_compiling_changes_nothing(program, differentiated):
+    assert "def " in compare_compiled(program, differentiated, "numpy").source
+
+
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_native_code_changes_nothing(seed, only_native):
+    print(program := Program(seed))
+    compare_compiled(program, bool(seed % 2), "native")
+
+
+def compare_compiled(program, differentiated, backend):
     step = program.function()
     step = mg.value_and_grad(step, (0, 1), has_aux=True) if differentiated else step
-    compiled, calls = mg.compile(step, strict=True), []
+    compiled, calls = mg.compile(step, backend=backend, strict=True), []
     for seed in range(3):
         ours, theirs = program.arguments(seed), program.arguments(seed)
         calls.append(((compiled(*ours), ours), (step(*theirs), theirs)))
     found, expected = zip(*calls, strict=True)  # a later call must leave earlier results alone
-    assert "def " in compiled.source
     assert_same(found, expected)
     assert sharing(found) == sharing(expected)
     assert [x.flags.writeable for x in arrays_in(found)] == [
         x.flags.writeable for x in arrays_in(expected)
     ]
+    compiled.__wrapped__ = None  # it would fail if the engine had to do the work
+    compiled(*program.arguments())
+    return compiled

@@ -1,6 +1,5 @@
 """All that a replay knows of this back end: the source that runs a program."""
 
-import contextvars
 from collections.abc import Callable
 from functools import partial
 
@@ -11,8 +10,7 @@ from minigrad.compiler.numpy_code.calls import with_quick_calls
 from minigrad.compiler.numpy_code.floats import with_floats
 from minigrad.compiler.numpy_code.source import Source, tidied
 from minigrad.compiler.program import WEAK, Program, Var
-from minigrad.compiler.trace import STRICT
-from minigrad.core.shared import ERRSTATE, context_with
+from minigrad.compiler.trace import strict_contexts
 
 _ONE = np.float64(1)  # a product with it is the quickest way to a NumPy number
 
@@ -32,9 +30,7 @@ def code_for(
     if all(x.type in WEAK for x in (*program.inputs, *program.ops)):  # NumPy has no part in it
         call = f"{function}({', '.join(arguments)})"
     else:
-        has_users_ops = any(op.primitive.has_effects for op in program.ops)
-        strict = context_with(all="raise") if program.minds_underflow else STRICT
-        context = guards.call(partial(_here, strict) if has_users_ops else strict.copy)
+        context = guards.call(strict_contexts(program))
         call = f"{context}.run({', '.join([function, *arguments])})"
     lines = [f"[{', '.join(outputs)}] = {call}"]
     for name, var in zip(outputs, program.outputs, strict=True):
@@ -43,9 +39,3 @@ def code_for(
         elif kind is not float:
             lines.append(f"{name} = {guards.call(np.array if kind is np.ndarray else kind, name)}")
     return partial(tidied, source.text), lines
-
-
-def _here(strict: contextvars.Context) -> contextvars.Context:
-    context = contextvars.copy_context()
-    context.run(ERRSTATE.set, strict[ERRSTATE])
-    return context

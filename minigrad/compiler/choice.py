@@ -1,0 +1,34 @@
+"""Whether native code repays its making. It goes by counts, so a seed gives one run on any day."""
+
+import math
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from minigrad.compiler.program import Program
+from minigrad.core.kinds import Kind
+
+# In microseconds, as measured.
+START_UP = 50_000
+_TO_COMPILE = {True: 1500, False: 120}  # an op on arrays, and one on single numbers
+_SAVED = {True: 0.5, False: 0.02}
+_SAVED_PER_ENTRY, _CALL = 2e-4, 1.5
+
+
+@cache
+def has_llvm() -> bool:
+    return find_spec("llvmlite") is not None
+
+
+def native() -> Any:
+    """Load the back end, which takes a while, and fails without llvmlite."""
+    return import_module("minigrad.compiler.native.back_end")
+
+
+def calls_to_repay(program: Program) -> int:
+    """Return after how many calls NumPy has lost the time that compiling takes, or else −1."""
+    cost = START_UP + sum(_TO_COMPILE[bool(op.shape)] for op in program.ops)
+    entries = sum(math.prod(op.shape) for op in program.ops if op.primitive.kind is not Kind.VIEW)
+    saved = sum(_SAVED[bool(op.shape)] for op in program.ops) + _SAVED_PER_ENTRY * entries - _CALL
+    return math.ceil(cost / saved) if saved > 0 and has_llvm() else -1

@@ -1,0 +1,1 @@
+"""The native back end: it turns a program into machine code through LLVM."""

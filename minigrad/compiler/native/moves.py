@@ -1,0 +1,154 @@
+"""Gathers, scatters and joins. Each is a read or a write through strides and checked offsets."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from minigrad.compiler.native.lowering import Lowering, lowers
+from minigrad.compiler.native.registers import FLOAT, INT
+from minigrad.compiler.native.values import Shape, Unsupported, Value, order_of
+from minigrad.rules import aliasing, indexing, joining, layers, windows
+from minigrad.rules.shapes import LONG
+
+
+def _is_advanced(part: Any) -> bool:
+    return isinstance(part, Value | np.ndarray | np.generic | list | tuple | bool)
+
+
+def _as_a_view(index: Sequence[Any]) -> Any:
+    """Return a function that applies a basic index, and gives even one entry as an array."""
+    return lambda x: x[(*index, *[...] * all(part is not ... for part in index))]
+
+
+def _within(to: Lowering, index: Any, size: int, how: str = "wrapped") -> Value:
+    return to.node(how, INT, to.cast(index, INT), to.value(size))
+
+
+def place(to: Lowering, x: Value, index: Sequence[Any]) -> Value:
+    """Return the load that `x[index]` names, given a load."""
+    if not any(map(_is_advanced, index)):
+        return x.viewed(_as_a_view(index))
+    picks = {k: to.value(p) for k, p in enumerate(index) if _is_advanced(p) or type(p) is int}
+    if any(part.dtype.kind != "i" for part in picks.values()):
+        raise Unsupported
+    x = x.viewed(_as_a_view([slice(None) if k in picks else p for k, p in enumerate(index)]))
+    axes = [k + (x.ndim - len(index)) * any(p is ... for p in index[:k]) for k in picks]
+    offset: Any = None
+    for axis, part in zip(axes, picks.values(), strict=True):
+        step = _within(to, part, x.shape[axis]) * x.steps[axis]
+        offset = step if offset is None else offset + step
+    # The axes of the picks come where they stood if they stood together, and otherwise first.
+    at = axes[0] if max(picks) - min(picks) < len(picks) else 0
+    sides = [side for k, side in enumerate(zip(x.shape, x.steps, strict=True)) if k not in axes]
+    offset = offset.viewed(lambda y: y[(..., *[None] * len(sides[at:]))])
+    sides[at:at] = [(n, 0) for n in offset.shape[: offset.ndim - len(sides[at:])]]
+    shape, steps = (tuple(side[k] for side in sides) for k in (0, 1))
+    return x.but(shape=shape, steps=steps, args=[offset.spread(shape)])
+
+
+def write(to: Lowering, target: Value, x: Any, adds: bool = False) -> None:
+    x = to.cast(x, target.dtype)
+    x = x.viewed(lambda y: y.reshape(y.shape[max(x.ndim - target.ndim, 0) :]))
+    x = (x if x.shape == target.shape else to.ready(x)).spread(target.shape)
+    to.compute(to.node(np.add, target.dtype, target, x) if adds else x, target)
+
+
+def _blank(to: Lowering, shape: Shape, dtype: Any, like: Value, fill: Any = None) -> Value:
+    """Return new memory, laid out as `like` is."""
+    loads = [x for x in like.walk() if x.buffer and all(x.steps) and x.ndim == len(shape)]
+    out = to.empty(shape, np.dtype(dtype), order_of(loads[0].steps) if loads else None)
+    if fill is not None:
+        write(to, out, fill)
+    return out
+
+
+@lowers(indexing.getitem)
+def _getitem(to: Lowering, x: Any, index: Sequence[Any]) -> Value:
+    if not any(map(_is_advanced, index)):
+        return to.view(x, _as_a_view(index))
+    x = to.ready(to.value(x))
+    return to.compute(place(to, x if x.buffer else to.copy(x), index))
+
+
+@lowers(np.take)
+def _take(to: Lowering, x: Any, indices: Any, axis: int | None = None) -> Value:
+    x, axis = indexing.one_axis(to.value(x), axis)
+    return _getitem(to, x, indexing.along(axis, to.value(indices)))
+
+
+@lowers(np.take_along_axis)
+def _take_along_axis(to: Lowering, x: Any, indices: Any, axis: int = -1) -> Value:
+    index: list[Any] = list(np.indices(to.value(x).shape, sparse=True))
+    index[axis] = indices
+    return _getitem(to, x, index)
+
+
+@lowers(np.ravel_multi_index)
+def _flat_index(to: Lowering, indices: Sequence[Any], shape: Shape) -> Any:
+    first, *others = (_within(to, x, n, "within") for x, n in zip(indices, shape, strict=True))
+    for index, size in zip(others, shape[1:], strict=True):
+        first = first * size + index
+    return first
+
+
+@lowers(joining.concatenated, joining.stacked)
+def _join(to: Lowering, *pieces: Any, axis: int, places: Sequence[Any]) -> Value:
+    values = list(map(to.value, pieces))
+    shape, last = list(values[0].shape), places[-1][axis]
+    shape[axis : axis + (type(last) is slice)] = [getattr(last, "stop", len(values))]
+    out = _blank(to, tuple(shape), np.result_type(*(x.dtype for x in values)), values[0])
+    for x, index in zip(values, places, strict=True):
+        write(to, place(to, out, index), x)
+    return out
+
+
+@lowers(indexing.scatter_add)
+def _scatter_add(to: Lowering, *pieces: Any, places: Sequence[Any], shape: Shape) -> Any:
+    first = to.value(pieces[0])
+    is_long = first.dtype.kind == "f" and sum(map(indexing.most_repeats, places)) > LONG
+    out = _blank(to, shape, FLOAT if is_long else first.dtype, first, 0)
+    for x, index in zip(pieces, places, strict=True):
+        write(to, place(to, out, index), x, adds=True)
+    return to.cast(out, first.dtype)
+
+
+@lowers(layers.one_hot_at)
+def _ones_at(to: Lowering, places: Value, shape: Shape, dtype: Any) -> Value:
+    out = _blank(to, (math.prod(shape),), dtype, places, 0)
+    write(to, place(to, out, (places,)), 1)
+    return out.reshape(shape)
+
+
+@lowers(aliasing.assigned)
+def _assigned(to: Lowering, x: Any, value: Any, route: Any, index: Sequence[Any]) -> Value:
+    if any(_is_advanced(part) and to.value(part).shape for part in index):  # the last write wins
+        raise Unsupported
+    out = to.copy(to.value(x))
+    write(to, place(to, out.viewed(partial(aliasing.follow, route)), index), value)
+    return out
+
+
+@lowers(windows.unfold)
+def _unfold(to: Lowering, x: Value, windows: Any, fill: float) -> Value:
+    image, x = x.shape[2:], x.transpose(1, 2, 3, 0)
+    padded = to.empty((len(x), *windows.padded(image), x.shape[-1]), x.dtype)
+    if padded.shape == x.shape:
+        padded = to.laid(x, range(4))
+    else:
+        write(to, padded, fill)
+        write(to, place(to, padded, windows.inside(image)), x)
+    return padded.viewed(lambda y: windows.patches(y, image))
+
+
+@lowers(windows.fold)
+def _fold(to: Lowering, patches: Value, windows: Any, image: Any) -> Value:
+    shape = len(patches), *windows.padded(image), patches.shape[-1]
+    write(to, out := to.empty(shape, patches.dtype), 0)
+    places = out.viewed(lambda y: windows.patches(y, image))
+    for at in product([slice(None)], *map(range, windows.size)):
+        write(to, place(to, places, at), place(to, patches, at), adds=True)
+    return place(to, out, windows.inside(image)).transpose(3, 0, 1, 2)

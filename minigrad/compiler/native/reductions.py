@@ -1,0 +1,89 @@
+"""Sums, extremes and matrix products, each of which is one kernel."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from minigrad.compiler.native.formulas import COSTLY, FORMULAS, Watched
+from minigrad.compiler.native.kernels import Reduction
+from minigrad.compiler.native.lowering import Lowering, lowers
+from minigrad.compiler.native.registers import FLOAT
+from minigrad.compiler.native.schedule import Pause
+from minigrad.compiler.native.values import Unsupported, Value, view_of
+from minigrad.rules.norms import length
+from minigrad.rules.reductions import axes_of
+from minigrad.rules.shapes import LONG, floats
+
+# A product goes to BLAS if it takes more multiplications than this, and has no shorter side.
+LARGE_PRODUCT, SHORT_SIDE = 2**21, 16
+
+
+def _reduce(
+    reducer: Any, to: Lowering, x: Any, axis: Any = None, dtype: Any = None, **options: Any
+) -> Any:
+    dtype = reducer.reduce(np.zeros(1, (x := to.value(x)).dtype), dtype=dtype).dtype
+    axes, start, keeps_axes = axes_of(x, axis), reducer.identity, options.pop("keepdims", False)
+    if start is None:
+        top = math.inf if dtype.kind == "f" else np.iinfo(dtype).max
+        start = -top - 1 if reducer is np.maximum else top
+    if options.pop("initial", start) != start or options or reducer not in FORMULAS[dtype.kind]:
+        raise Unsupported
+    if any(y.op in COSTLY or type(y.op) is Watched for y in x.walk()):  # it may be used again
+        to.ready(x)
+    is_long = reducer is np.add and dtype.kind == "f" and math.prod(x.shape[k] for k in axes) > LONG
+    x = to.cast(to.cast(x, dtype), FLOAT if is_long else dtype)
+    result = to.cast(to.compute(x, None, Reduction(axes, reducer, start)), dtype)
+    return result if keeps_axes else result.viewed(lambda y: y.squeeze(axes))
+
+
+def _along_the_first(reducer: Any, to: Lowering, x: Any, axis: Any = 0, **options: Any) -> Any:
+    return _reduce(reducer, to, x, axis, **options)
+
+
+_REDUCERS = np.add, np.maximum, np.minimum, np.logical_or, np.logical_and
+for _function, _reducer in zip((np.sum, np.max, np.min, np.any, np.all), _REDUCERS, strict=True):
+    lowers(_function)(partial(_reduce, _reducer))
+    lowers(_reducer.reduce)(partial(_along_the_first, _reducer))
+
+
+@lowers(np.mean)
+def _mean(to: Lowering, x: Value, axis: Any = None, *, keepdims: bool = False) -> Any:
+    total = np.sum(floats(x), axis, keepdims=keepdims)
+    return total / (x.size // total.size)
+
+
+@lowers(length)
+def _length(to: Lowering, x: Any, axis: Any, keepdims: bool) -> Any:
+    """The squares of the entries might be out of range, but not those of their shares."""
+    largest = np.max(abs(to.ready(x)), axis, keepdims=True)
+    unit = to.ready(np.maximum(largest, np.finfo(x.dtype).tiny))
+    total = np.sum(np.square(x / unit), axis, keepdims=keepdims)
+    return to.node("finite", x.dtype, np.sqrt(total) * unit.reshape(total.shape))
+
+
+@lowers(np.matmul)
+def _matmul(to: Lowering, a: Any, b: Any) -> Value:
+    a, b = to.value(a), to.value(b)
+    if (dtype := np.result_type(a.dtype, b.dtype)).kind != "f":
+        raise Unsupported
+    left, right = (to.ready(to.cast(x, dtype)) for x in (a, b))
+    left = left.viewed(np.atleast_2d)
+    right = right.viewed(lambda x: x if b.ndim > 1 else x[:, None])
+    sides = *left.shape[-2:], right.shape[-1]
+    is_large = math.prod(sides) > LARGE_PRODUCT and min(sides) > SHORT_SIDE
+    if is_large and left.buffer and right.buffer:
+        stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        places = left, right, (out := to.empty((*stack, *sides[::2]), dtype))
+        to.steps.append(Pause(partial(_with_blas, places), places))
+    else:
+        rows = left.viewed(lambda x: x[..., None, :])
+        terms = to.node(np.multiply, dtype, rows, right.viewed(lambda x: x.mT[..., None, :, :]))
+        out = _reduce(np.add, to, terms, -1)
+    return out.viewed(lambda x: x.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)))
+
+
+def _with_blas(places: Sequence[Value], table: list[Any]) -> None:
+    np.matmul(*(view_of(x, table) for x in places))

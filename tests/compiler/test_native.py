@@ -1,0 +1,362 @@
+"""The native back end is as right and as safe as the engine, at any size."""
+
+import math
+import multiprocessing
+import pickle
+import subprocess
+import sys
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+import minigrad as mg
+from minigrad import nn, optim
+from minigrad.compiler import choice
+from minigrad.compiler.compile import Compiled
+from minigrad.compiler.native import back_end, formulas, lowering, reductions, schedule
+from minigrad.compiler.native.schedule import Pause
+from minigrad.rules.shapes import LONG
+
+FLOATS = [np.float32, np.float64]
+
+
+@pytest.fixture
+def pauses(monkeypatch, only_native):
+    """For each native program so far, how often it hands work back to NumPy."""
+    counts, module_text = [], back_end.module_text
+
+    def counted(steps):
+        counts.append(sum(type(step) is Pause for step in steps))
+        return module_text(steps)
+
+    monkeypatch.setattr(back_end, "module_text", counted)
+    return counts
+
+
+def natively(f, *args):
+    """Fails unless native code gives the result, given the fixture `only_native`."""
+    compiled = mg.compile(f, backend="native", strict=True)
+    compiled(*args)
+    compiled.__wrapped__ = None
+    return compiled(*args)
+
+
+def normal(*shape, dtype=np.float64, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype(dtype)
+
+
+def every_size(dtype):
+    info = np.finfo(dtype)
+    sizes = 2.0 ** np.linspace(math.log2(info.smallest_subnormal), info.maxexp - 0.01, 3000)
+    sizes = np.concatenate([sizes, np.linspace(0, 760, 3000), np.linspace(0, 2, 1000), [np.inf]])
+    return np.concatenate([sizes, -sizes, [np.nan]]).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    "f", [np.exp, np.log, np.log1p, np.tanh, np.sqrt, np.sign, mg.sigmoid, mg.softplus, mg.relu]
+)
+def test_a_function_is_right_over_the_whole_range(f, dtype, pauses):
+    x, info = every_size(dtype), np.finfo(dtype)
+    found = natively(np.errstate(all="ignore")(lambda x: f(x)), x)
+    with np.errstate(all="ignore"):
+        exact = f(x.astype(np.longdouble)).astype(dtype)
+    np.testing.assert_allclose(found, exact, 4 * info.eps, 2 * info.smallest_subnormal, strict=True)
+    assert pauses == [0]
+
+
+@pytest.mark.parametrize("function", formulas.C_FUNCTIONS)
+def test_the_c_library_serves_small_arrays_and_numpy_large_ones(function, pauses):
+    for size in lowering.MOST_CALLS_OF_C, lowering.MOST_CALLS_OF_C + 1:
+        args = [np.linspace(0.1 * k, 0.9, size, dtype="f4") for k in range(1, function.nin + 1)]
+        np.testing.assert_allclose(natively(lambda *x: function(*x), *args), function(*args), 1e-6)
+    assert pauses == [0, 1]
+
+
+@pytest.fixture(params=[(16, 16), (32, 16), (64, 32)], ids=["SSE", "AVX", "AVX-512"])
+def any_registers(request, monkeypatch):
+    monkeypatch.setattr(schedule, "REGISTER_BYTES", request.param[0])
+    monkeypatch.setattr(schedule, "REGISTERS", request.param[1])
+
+
+SIDES = st.sampled_from([1, 2, 3, 5, 8, 15, 16, 17, 32, 33, 70])
+
+
+def test_products_and_reductions_of_any_shape_and_layout(any_registers, pauses):
+    def f(a, b, c):
+        z = np.tanh(a @ b) + c
+        return z, z.sum(0), z.max(-1), (z * z).mean(), a[..., ::-1].T @ z[..., ::2], (z > 0).any(1)
+
+    @given(SIDES, SIDES, SIDES, st.sampled_from(FLOATS), st.text("CF", min_size=2, max_size=2))
+    @settings(max_examples=settings().max_examples // 2)
+    def passes(m, k, n, dtype, orders):
+        a, b = normal(m, k, dtype=dtype), normal(k, n, dtype=dtype, seed=1)
+        args = a.copy(orders[0]), b.copy(orders[1]), normal(n, dtype=dtype)
+        for found, expected in zip(natively(f, *args), f(*args), strict=True):
+            np.testing.assert_allclose(found, expected, 0, 900 * np.finfo(dtype).eps, strict=True)
+            assert found.flags.c_contiguous == expected.flags.c_contiguous
+
+    passes()
+    assert not any(pauses)
+
+
+def test_only_large_products_go_to_blas(pauses):
+    short, side = reductions.SHORT_SIDE, round(reductions.LARGE_PRODUCT ** (1 / 3))
+    for m, k, n in (side,) * 3, (side + 1,) * 3, (short, 600, 600), (short + 1, 600, 600):
+        a, b = normal(m, k), normal(k, n, seed=1)
+        np.testing.assert_allclose(natively(lambda a, b: a @ b + 1, a, b), a @ b + 1, 0, 1e-11)
+    assert pauses == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("size", [LONG, LONG + 1, 500 * LONG])
+def test_a_long_float32_sum_does_not_drift(size, pauses):
+    x = np.full((size, 2), 0.1, np.float32)
+    total = natively(lambda x: (x.sum(), x[:, 0] @ x[:, 1]), x)
+    np.testing.assert_allclose(total, [0.2 * size, 0.01 * size], 2e-5)
+
+
+@pytest.mark.parametrize("length", [lowering.HEAVIEST // 2, 30 * lowering.HEAVIEST])
+@pytest.mark.parametrize("x", [0.5, normal(3)], ids=["number", "array"])
+def test_a_long_chain(length, x, pauses):
+    def f(x):
+        for _ in range(length):
+            x = x * 0.99 + 0.1
+        return x
+
+    np.testing.assert_array_equal(natively(f, x), f(x))
+
+
+def test_any_index_reads_and_adds_as_in_numpy(pauses):
+    arrays = hnp.arrays(
+        np.intp,
+        hnp.array_shapes(min_dims=0, max_dims=1, min_side=2, max_side=2),
+        elements=st.integers(-3, 2),
+    )
+    basic = st.sampled_from([1, -1, None, slice(None), slice(None, None, -2), slice(1, 3)])
+
+    @given(st.lists(arrays | basic, min_size=1, max_size=3), st.integers(0, 4))
+    @settings(max_examples=2 * settings().max_examples)
+    def passes(parts, ellipsis):
+        parts = [*parts[:ellipsis], ..., *parts[ellipsis:]] if ellipsis < 3 else parts
+        given = {k: x for k, x in enumerate(parts) if isinstance(x, np.ndarray)}
+        fixed = [None if k in given else x for k, x in enumerate(parts)]
+
+        def f(x, given):
+            index = tuple(given.get(k, part) for k, part in enumerate(fixed))
+            return x[index], mg.grad(lambda x: np.sum(x[index] ** 2))(x)
+
+        x = normal(3, 4, 5, 3)
+        for found, expected in zip(natively(f, x, given), f(x, given), strict=True):
+            np.testing.assert_allclose(found, expected, strict=True)
+
+    passes()
+    assert not any(pauses)
+
+
+def outcome(f, *args):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            result = repr(f(*args))
+        except Exception as error:
+            result = type(error), str(error)
+    return result, [(x.category, str(x.message)) for x in caught]
+
+
+ONES, BIG = np.ones(20), np.full(20, 1e200)
+PLACES, MASK = np.arange(20), np.where(np.arange(20) % 2, -np.inf, 0)
+
+
+def spoilt(array, value):
+    return np.where(np.arange(len(array)) == 18, value, array)
+
+
+@pytest.mark.parametrize(
+    ("f", "good", "bad"),
+    [
+        (lambda x: (1 / (x * x)).sum(), ONES, spoilt(ONES, 1e200)),
+        (lambda x: np.tanh(x * x), ONES, spoilt(ONES, 1e200)),
+        (lambda x: np.minimum(np.exp(x), 1)[:3], ONES, spoilt(ONES, 1e3)),
+        (lambda x: np.where(x > 0, np.log(x), 0), ONES, spoilt(ONES, -1)),
+        (lambda x: (1 / x, x)[1] + 1, ONES, spoilt(ONES, 0)),
+        (lambda x: (x @ x) > 0, ONES, BIG),
+        (lambda x: np.isfinite(x.sum()), ONES, BIG * 1e108),
+        (lambda x: 1 / x.astype(np.float32), ONES, BIG),
+        (lambda x: x.astype(int), ONES, spoilt(ONES, np.nan)),
+        (lambda x: x + 1, ONES, spoilt(ONES, np.nan)),
+        (lambda x: mg.softmax(x)[0] > 0, ONES, spoilt(-BIG * 1e108, 1e308)),
+        (lambda x: np.exp(x * x + MASK) > 0, ONES, spoilt(ONES, 1e200)),
+        (lambda x: np.isnan(x + MASK), ONES, BIG * np.inf),
+        (lambda x: np.linalg.inv(np.diag(x) * 2).sum(), ONES, spoilt(ONES, 0)),
+        (mg.grad(lambda x: np.sqrt(x).sum()), ONES, spoilt(ONES, 0)),
+        (lambda i: mg.Tensor(np.arange(20.0))[i].sum(), PLACES, spoilt(PLACES, 20)),
+        (lambda i: np.take(i * 2, i), PLACES, spoilt(PLACES, -21)),
+        (lambda i: np.take(i * 2, i), PLACES, spoilt(PLACES, 2**62)),
+        (lambda i: np.take(i * 2, i), PLACES, spoilt(PLACES, -(2**63))),
+        (lambda i: nn.cross_entropy(np.eye(20), i).item() > 0, PLACES, spoilt(PLACES, -1)),
+        (lambda n: n * n, 3, 2**40),
+        (lambda n: n + 1, 3, 2**70),
+        (lambda n: n * n, np.int64(3), np.int64(2**40)),
+        (lambda x: 1 / x, 2.0, 0.0),
+        (lambda x: (math.log(x), 1)[1], 2.0, -1.0),
+        (lambda x: x**0.5, 2.0, -1.0),
+        (lambda x: x**3, 2.0, 1e200),
+    ],
+)
+def test_a_fault_has_the_engines_outcome(f, good, bad):
+    compiled = Compiled(f, "native", report=lambda problem: None)
+    compiled(good)
+    assert compiled.source
+    assert outcome(compiled, bad) == outcome(f, bad)
+
+
+def test_a_mask_of_infinities_is_no_fault(pauses):
+    x = normal(20)
+    np.testing.assert_allclose(natively(lambda x: mg.softmax(x + MASK), x), mg.softmax(x + MASK))
+
+
+def test_an_argument_may_lie_in_any_way(pauses):
+    compiled, whole = mg.compile(lambda x: x.T * 2, backend="native"), normal(8, 12)
+    compiled(whole[:4, :6].copy())
+    compiled.__wrapped__ = None
+    unaligned = np.ndarray((4, 6), float, b"\0" + whole.tobytes(), 1)
+    spread = np.broadcast_to(whole[0, :6], (4, 6))
+    for x in whole[::2, ::2], whole[:6, :4].T, whole[:3:-1, 6:], spread, unaligned:
+        np.testing.assert_array_equal(compiled(x), x.T * 2)
+
+
+def test_what_it_cannot_hold_stays_with_numpy(pauses):
+    def f(z, empty, small):
+        return abs(z) + empty.sum(), empty * 2, small + small, np.linalg.eigh(np.diag(abs(z)))[0]
+
+    args = np.array([3 + 4j, 1j]), np.ones((0, 2)), np.arange(3, dtype=np.uint8)
+    for found, expected in zip(natively(f, *args), f(*args), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("kind", [np.random.PCG64, np.random.MT19937, np.random.Philox])
+def test_draws_are_numpys_own(kind, pauses):
+    def draws(rng):
+        return rng.random(3, np.float32), rng.permutation(1000), rng.random(), rng.permutation(2)
+
+    ours, theirs = (np.random.Generator(kind(0)) for _ in range(2))
+    compiled = mg.compile(draws, backend="native")
+    for _ in range(3):
+        np.testing.assert_equal(compiled(ours), draws(theirs))
+        compiled.__wrapped__ = draws if not pauses else None
+    assert ours.random() == theirs.random()
+    assert pauses == [0]
+
+
+def test_a_bad_label_leaves_the_weights_and_the_generator_alone():
+    def train(wrap):
+        net = nn.Sequential(nn.Dropout(rng=0), nn.Linear(2, 3, rng=0))
+        adam = optim.Adam(net.parameters())
+
+        @wrap
+        def step(labels):
+            nn.cross_entropy(net(np.ones((2, 2))), labels).backward()
+            adam.step()
+
+        outcomes = [outcome(step, np.array([0, k])) for k in (1, 2, 1, 3, 2)]
+        return outcomes, net[0].rng.random(), net[1].weight.data
+
+    *found, weights = train(lambda step: mg.compile(step, backend="native"))
+    *expected, exact = train(lambda step: step)
+    assert found == expected
+    np.testing.assert_allclose(weights, exact, 1e-12)
+
+
+def spiral(x):
+    return np.tanh(x @ x.T).sum(0)
+
+
+def test_threads_share_a_step_and_keep_their_results(pauses):
+    compiled, xs = mg.compile(spiral, backend="native"), [normal(60, 9, seed=k) for k in range(200)]
+    compiled(xs[0])
+    compiled.__wrapped__ = None
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_allclose(list(pool.map(compiled, xs)), list(map(spiral, xs)), 0, 1e-12)
+
+
+def test_another_thread_runs_beside_native_code(pauses):
+    """Without a forced switch, the other thread gets a turn only if the GIL is released."""
+    compiled, x = mg.compile(spiral, backend="native"), normal(900, 9)
+    compiled(x)
+    go, seen, interval = threading.Event(), [], sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        (other := threading.Thread(target=lambda: seen.append(go.wait()))).start()
+        go.set()
+        for _ in range(500):
+            if not seen:
+                compiled(x)
+        assert seen
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:.*fork:RuntimeWarning")
+def test_a_forked_process_uses_the_code_and_makes_more(pauses):
+    compiled, x = mg.compile(spiral, backend="native"), normal(5, 3)
+    expected = compiled(x)
+
+    def child():
+        np.testing.assert_array_equal(compiled(x), expected)
+        np.testing.assert_allclose(natively(spiral, x.T), spiral(x.T))
+
+    (process := multiprocessing.get_context("fork").Process(target=child)).start()
+    process.join()
+    assert process.exitcode == 0
+
+
+def test_a_pickled_step_keeps_its_back_end(pauses):
+    copy = pickle.loads(pickle.dumps(mg.compile(spiral, backend="native")))
+    np.testing.assert_allclose(copy(normal(4, 2)), spiral(normal(4, 2)))
+    assert pauses == [0]
+
+
+@pytest.mark.parametrize(
+    ("f", "backend", "turns"),
+    [(spiral, None, True), (spiral, "numpy", False), (lambda x: np.sort(x @ x.T), None, False)],
+)
+def test_a_step_turns_native_once_that_pays(f, backend, turns, traces, monkeypatch):
+    made, compiled, x = [], mg.compile(f, backend=backend), normal(200, 3)
+    monkeypatch.setattr(
+        back_end, "compiled", lambda text, f=back_end.compiled: made.append(0) or f(text)
+    )
+    monkeypatch.setattr(choice, "START_UP", 0)
+    compiled(x)
+    for _ in range(traces[0].calls_to_repay - 1):
+        compiled(x)
+    assert not made
+    np.testing.assert_allclose(compiled(x), f(x), 0, 1e-12)
+    assert bool(made) == turns
+    assert "def " in compiled.source
+
+
+def test_without_llvmlite_all_else_works():
+    code = """
+import sys
+sys.modules["llvmlite"] = None
+import numpy as np, minigrad as mg
+line = mg.nn.Linear(1, 1)
+sgd = mg.optim.SGD(line.parameters(), 0.1)
+x, options = np.ones((99, 1)), dict(loss=mg.nn.mse_loss, optimizer=sgd, epochs=99, batch_size=1)
+print(mg.fit(line, x, x, **options).loss[-1] < 1e-9)
+mg.compile(abs, backend="native")
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.stdout == "True\n"
+    assert "comes with minigrad's extra `native`" in result.stderr
+    with pytest.raises(ValueError, match="backend must be"):
+        mg.compile(abs, backend="llvm")
+    mg.compile(spiral)(np.ones((1, 1)))
