@@ -60,7 +60,7 @@ class Attributes:
         box.spaces.append(Space(x, _dict(x), code, path, self.before, self._now, self._target))
         if isinstance(x, Tensor):
             # A write to a tensor tells its views, and so this one that poses as such.
-            alarm = SimpleNamespace(expire=partial(box.changed_tensors.append, code))
+            alarm = SimpleNamespace(expire=partial(box.changed_tensors.update, {code: (x, path)}))
             self.seen.update(["source", "views"])
             twin.views, twin.source, self.before["source"] = {0: lambda: alarm}, None, None
         self.is_fixed_leaf = isinstance(x, Leaf) and code in box.guards.constants

@@ -37,7 +37,7 @@ class Commit:
         self._writable, self._sealed = set[str](), set[str]()
         self.stores: list[str] = []
         self.changed_types: set[type] = {list, deque} if any(x for _, x in box.logs) else set()
-        self.written: dict[str, Any] = {}  # the names of outer arrays that get new entries, by code
+        self.written: dict[str, Any] = {}  # the outer arrays that get new entries, by code
         self._built: dict[int, tuple[str, Any]] = {}
         self._lines, self._blanks = list[str](), list[str]()
         self._homes = Counter(id(space.home) for space in box.spaces)
@@ -90,10 +90,10 @@ class Commit:
 
     def _store_entries(self, var: Var, code: str, tracer: Tracer) -> None:
         if tracer.known.size > max(CHEAP_TO_COPY, 16 * tracer.written):
-            self._fail(f"writes a small part of {var.name}, which a replay would copy whole")
+            self._fail(f"writes a small part of {var.name}, which a replay would copy whole", var)
         _name(tracer, "new", var)
         name = f"entries{len(self.written)}"
-        self.written[code] = var.name
+        self.written[code] = var
         self.outputs[name] = tracer.variable
         self.stores.append(f"{code}[...] = {name}")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from minigrad.alerts import warn
 from minigrad.compiler.choice import native
-from minigrad.compiler.errors import CompileError, Retrace, RunEagerly, users_line
+from minigrad.compiler.errors import CompileError, Retrace, RunEagerly, definition_of, users_line
 from minigrad.compiler.replay import Replay, Run
 from minigrad.compiler.sandbox import Experience
 from minigrad.core.primitive import interpreter
@@ -17,6 +17,7 @@ from minigrad.core.primitive import interpreter
 MOST_PROGRAMS = 16
 # Tracing costs as much as many eager calls. After this many traces, each needs 100 such calls.
 FREE_TRACES = 32
+MOST_FALLBACKS = 100  # in a row, before the user is told
 _tracing = threading.RLock()
 
 
@@ -37,6 +38,7 @@ class Compiled:
         self._replays: tuple[Replay, ...] = ()  # the last one used comes first
         self._refusals: tuple[Replay, ...] = ()
         self._experience, self._credit = Experience(), float(FREE_TRACES)
+        self._fallbacks = 0
         self._has_reported, self._why_eager = False, "it has not been called yet"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -49,13 +51,16 @@ class Compiled:
             if result is not Retrace:
                 if replay is not replays[0]:
                     self._replays = replay, *(other for other in replays if other is not replay)
-                return self.__wrapped__(*args, **kwargs) if result is RunEagerly else result
+                if result is RunEagerly:
+                    return self._fall_back(args, kwargs)
+                self._fallbacks = 0
+                return result
         if interpreter() or any(refusal(args, kwargs) is RunEagerly for refusal in self._refusals):
             return self.__wrapped__(*args, **kwargs)
         return self._first_call(args, kwargs)
 
     def _first_call(self, args: Any, kwargs: Any) -> Any:
-        step, self._credit = self.__wrapped__, self._credit + 0.01
+        self._credit += 0.01
         if self._credit < 1:
             if not self._why_eager:
                 cause, line = self._experience.cause
@@ -63,7 +68,7 @@ class Compiled:
                     f"the step was traced {FREE_TRACES} times, since {cause} keeps changing. "
                     f"Pass what changes as array or float arguments{line}"
                 )
-            return step(*args, **kwargs)
+            return self._fall_back(args, kwargs)
         run = self._traced(args, kwargs)
         problem = run.problem
         self._why_eager = "" if problem is None else f"{type(problem).__name__}: {problem}"
@@ -76,12 +81,23 @@ class Compiled:
                 self._countdown = run.calls_to_repay
             self._replays = run.replay, *self._replays[: MOST_PROGRAMS - 1]
             if (result := run.replay(args, kwargs)) is not Retrace and result is not RunEagerly:
+                self._fallbacks = 0
                 return result
-        result = step(*args, **kwargs)  # if the step itself is at fault, it fails here
+        result = self._fall_back(args, kwargs)  # if the step itself is at fault, it fails here
         if not isinstance(problem, CompileError | RunEagerly | FloatingPointError | None):
             cause = f"its trace ends in {self._why_eager}{users_line(problem)}"
             self._complain(f"the step cannot be compiled, since {cause}")
         return result
+
+    def _fall_back(self, args: Any, kwargs: Any) -> Any:
+        self._fallbacks += 1
+        if self._fallbacks % MOST_FALLBACKS == 0 and not self._has_reported:
+            problem = self._traced(args, kwargs).problem
+            cause = str(problem or "it meets a NaN, an infinity or a warning")
+            if "\n" not in cause:
+                cause += (problem and users_line(problem)) or definition_of(self.__wrapped__)
+            self._complain(f"the step has not been replayed in {MOST_FALLBACKS} calls: {cause}")
+        return self.__wrapped__(*args, **kwargs)
 
     def _traced(self, args: Any, kwargs: Any) -> Run:
         with _tracing:

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -96,5 +97,21 @@ def users_line(error: BaseException | None = None) -> str:
         (f.f_code.co_filename, n) for f, n in stack if not is_library(f.f_globals.get("__name__"))
     ]
     for path, line in sorted(lines, key=lambda found: "-packages" in found[0]):
-        return f'\n  File "{path}", line {line}\n    {linecache.getline(path, line).strip()}'
+        return _quoted(path, line)
     return ""
+
+
+def definition_of(step: Any) -> str:
+    """Return the line that defines a step, for what is no single line's fault."""
+    f = inspect.unwrap(step.func if type(step) is partial else step)
+    code = getattr(f if inspect.isroutine(f) else type(f).__call__, "__code__", None)
+    if code is None or is_library(f.__module__):
+        return ""
+    line = code.co_firstlineno
+    while linecache.getline(code.co_filename, line).lstrip().startswith("@"):
+        line += 1
+    return _quoted(code.co_filename, line)
+
+
+def _quoted(path: str, line: int) -> str:
+    return f'\n  File "{path}", line {line}\n    {linecache.getline(path, line).strip()}'

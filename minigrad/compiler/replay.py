@@ -9,7 +9,14 @@ import numpy as np
 
 from minigrad.compiler.choice import calls_to_repay, native
 from minigrad.compiler.commit import Commit
-from minigrad.compiler.errors import Abandon, CompileError, Retrace, RunEagerly, without_warnings
+from minigrad.compiler.errors import (
+    Abandon,
+    CompileError,
+    Retrace,
+    RunEagerly,
+    definition_of,
+    without_warnings,
+)
 from minigrad.compiler.guards import are_apart, are_distinct
 from minigrad.compiler.loops import begin
 from minigrad.compiler.numpy_code.back_end import code_for
@@ -76,6 +83,7 @@ class Run:
         result = box.visit_fixed(step, "step")(*args, **kwargs)
         self.twins = args, result
         box.trace.observer.name_variables()
+        box.trace.line = box.untraced(definition_of, step)
         commit = Commit(box, result)
         _guard_aliases(box, commit)
         return commit
@@ -139,12 +147,16 @@ def _guard_aliases(box: Sandbox, commit: Commit) -> None:
     if commit.written:
         ordered = {code: arrays[code] for code in commit.written} | arrays
         if not are_apart(len(commit.written), *ordered.values()):
-            names = " or ".join(commit.written.values()).replace("._window", ".data")
-            box.trace.fail(f"writes to {names}, which shares memory with another outer array")
+            for code, var in commit.written.items():
+                if not are_apart(1, *({code: arrays[code]} | arrays).values()):
+                    name = var.name.replace("._window", ".data")
+                    box.trace.fail(f"writes to {name}, which shares memory with another array", var)
         guards.require(guards.call(are_apart, str(len(commit.written)), *ordered))
         guards.require(" and ".join(f"{code}.flags.writeable" for code in commit.written))
     for x, code, _ in [*box.known.values()] if box.changed_tensors else ():
         if issubclass(type(x), Tensor) and not (x.is_weight() and code in guards.constants):
-            guards.require(f"{code}.source is None")
-            if x.source:
-                box.trace.fail("changes a tensor, and uses a view of one that was made outside")
+            guards.require(f"{code}.source is None", unless=bool(x.source))
+            for changed, (other, path) in box.changed_tensors.items() if x.source else ():
+                guards.require(f"{code}.root is not {changed}.root")
+                if x.root is other.root:
+                    box.trace.fail(f"changes {path}, and uses a view of it that was made outside")

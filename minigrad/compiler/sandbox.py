@@ -74,7 +74,7 @@ class Sandbox:
         self.sealed: set[Any] = set()  # those of them that nobody can write to
         self.spaces: list[Space] = []
         self.logs: list[tuple[str, list[Any]]] = []
-        self.changed_tensors: list[str] = []
+        self.changed_tensors: dict[str, tuple[Any, str]] = {}  # each with its path, by code
         self.globals: dict[int, Any] = {}  # by the id of a module's variables
         self.real_classes: dict[type, type] = {}  # by twin
         self.loaders: dict[int, Any] = {}  # of attributes, by the twin's id

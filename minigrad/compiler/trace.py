@@ -37,6 +37,7 @@ from minigrad.core.arrays import array, unnest
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Boxed, Params, Primitive
 from minigrad.core.shared import ERRSTATE, context_with
+from minigrad.engine.nans import all_finite
 from minigrad.engine.saved import outer_state
 from minigrad.engine.tensor import is_tracked
 from minigrad.engine.values import identical
@@ -80,6 +81,8 @@ class Trace:
         self.original, self.twin = sandbox.original, sandbox.twin
         self.lent: list[np.ndarray] = []  # read-only forms of writable arrays, given to plain code
         self.problem: Exception | None = None  # kept, since the step or NumPy may swallow it
+        self.line = ""  # to blame once the step has returned
+        self.first_writes: dict[Var | None, str] = {}  # the lines, by input
         self.is_closed = False
         self.is_busy = False  # with computing a real value
         self.uses_layouts = self.minds_underflow = False
@@ -91,12 +94,13 @@ class Trace:
         self.problem = self.problem or problem
         raise Abandon
 
-    def fail(self, action: str) -> NoReturn:
-        self.stop(CompileError(f"the step cannot be compiled, since it {action}{users_line()}"))
+    def fail(self, action: str, written: Var | None = None) -> NoReturn:
+        line = self.first_writes.get(written) or self.line or users_line()
+        self.stop(CompileError(f"the step cannot be compiled, since it {action}{line}"))
 
     def give_up(self, reason: str) -> NoReturn:
         """Leave this one call to the engine."""
-        self.stop(RunEagerly(reason))
+        self.stop(RunEagerly(reason + users_line()))
 
     def close(self) -> None:
         self.is_closed, self.observer = True, Observer()
@@ -128,7 +132,8 @@ class Trace:
         finally:
             self.is_busy = False
         if primitive.kind is Kind.CHECK and not result:
-            self.give_up(f"{primitive.name} is false")
+            is_nan = primitive is all_finite
+            self.give_up("a gradient is not finite" if is_nan else f"{primitive.name} is false")
         if not (tracers or primitive is array or primitive.has_effects):
             return result
         if primitive is identical and len({id(x.variable) for x in tracers}) < len(tracers):

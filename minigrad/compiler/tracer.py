@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.errors import without_warnings
+from minigrad.compiler.errors import users_line, without_warnings
 from minigrad.compiler.program import WEAK, Method, Var, mapped
 from minigrad.core.arrays import array, unnest
 from minigrad.core.kinds import Kind
@@ -218,6 +218,8 @@ class Tracer(Mutable):
 
     def store(self, value: Any, route: Route, index: Index) -> None:
         self.recorder.uses_layouts = True
+        if type(self.variable) is Var and not self.variable.primitive:
+            self.recorder.first_writes.setdefault(self.variable, users_line())
         if not (is_whole(route, index) and type(value) is Tracer and replaces(value, self)):
             value = assigned.evaluate((self, value), {"route": route, "index": index})
         way, place = mapped(value_of, (route, index))

@@ -12,7 +12,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn, optim
-from minigrad.compiler.compile import FREE_TRACES
+from minigrad.compiler.compile import FREE_TRACES, MOST_FALLBACKS
 from tests.compiler.test_agreement import replayed
 
 COMPILED, REFUSED = [], []
@@ -261,6 +261,64 @@ def test_a_step_that_uses_is_replays_whichever_units_are_active():
     for x in 1.0, -1.0, 2.0:
         replayed(step, x, last)
     assert w.grad == 8
+
+
+def masked_root(w):
+    np.where(w > 0, np.sqrt(w), 0).sum().backward()
+
+
+def test_only_many_fallbacks_in_a_row_are_reported():
+    good, bad = mg.Tensor([1.0], True), mg.Tensor([0.0], True)
+    step = mg.compile(masked_root)
+    for w in [good, good, *[bad] * (MOST_FALLBACKS - 1)] * 2:
+        step(w)
+    with pytest.warns(RuntimeWarning, match=r"not been replayed.*not finite.*\n.*\n.*sqrt") as seen:
+        [step(bad) for _ in range(2 * MOST_FALLBACKS)]
+    assert len(seen) == 1
+
+
+def test_a_strict_step_that_is_never_replayed_raises():
+    w = mg.Tensor(np.eye(2), True)
+    tied = w.T
+    step = mg.compile(lambda: (w @ tied).sum().backward(), strict=True)
+    with pytest.raises(mg.CompileError, match="tied is part of a graph"):
+        [step() for _ in range(MOST_FALLBACKS)]
+
+
+def test_a_refusal_after_the_step_has_returned_names_a_line_of_it():
+    table = np.ones(2)
+    half = table[:1]
+
+    @mg.compile
+    def writes():
+        table[0] = 2
+        return half * 2
+
+    @mg.compile
+    def returns():
+        return iter(())
+
+    for step, line in (writes, r"table\[0\] = 2"), (returns, "def returns"):
+        with pytest.warns(RuntimeWarning, match=line):
+            step()
+
+
+def test_a_kept_view_is_refused_only_beside_a_change_to_its_own_base():
+    frozen, w = mg.Tensor(np.eye(2)), mg.Tensor(np.ones(2), True)
+    view, sgd = frozen.T, optim.SGD([w], 0.5)
+
+    def step(other):
+        (view @ w).sum().backward()
+        sgd.step()
+        other[0] = 3
+        return view.sum().item()
+
+    step = mg.compile(step, strict=True)
+    step(other := mg.Tensor(np.eye(2)))
+    assert replayed(step, other) == 2
+    assert w.data.tolist() == [-0.5, -0.5]
+    with pytest.raises(mg.CompileError, match="changes other, and uses a view"):
+        step(frozen)
 
 
 HISTORY, TABLE = {}, np.ones(200)
