@@ -5,10 +5,10 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import compiled, layers, scaling, tables, training, transforms
+from benchmarks import compiled, fitting, layers, scaling, tables, training, transforms
 from benchmarks.harness import compare
 
-PEERS = "numpy", "torch", "jax", "micrograd", "autograd", "scikit-learn"
+PEERS = "numpy", "llvmlite", "torch", "jax", "micrograd", "autograd", "scikit-learn"
 CASES = [*training.CASES, *transforms.CASES, *layers.CASES, *compiled.CASES]
 
 
@@ -27,7 +27,7 @@ def main() -> None:
         if wanted(case.title):
             compare(case, options.rounds)
     for title, measure in (
-        scaling.MEASURES | layers.MEASURES | compiled.MEASURES | tables.MEASURES
+        scaling.MEASURES | layers.MEASURES | compiled.MEASURES | fitting.MEASURES | tables.MEASURES
     ).items():
         if wanted(title):
             print(f"{title}\n  {measure()}\n")

@@ -21,10 +21,13 @@ PATTERNS = [
 RATE = MOMENTUM = 0.1
 
 
-def _compile(step: Any) -> Any:
+def natively(step: Any, backend: str = "native") -> Any:
     import minigrad
 
-    return minigrad.compile(step)
+    return minigrad.compile(step, backend=backend)
+
+
+_on_numpy = partial(natively, backend="numpy")
 
 
 def with_jax(sizes: tuple[int, int, int], batch: int) -> Step:
@@ -53,10 +56,10 @@ def with_jax(sizes: tuple[int, int, int], batch: int) -> Step:
 def scalars() -> Step:
     from minigrad import scalar
 
-    return training.scalar_step(scalar, _compile)
+    return training.scalar_step(scalar, natively)
 
 
-def _start() -> list[list[float]]:
+def starting_weights() -> list[list[float]]:
     """Three hidden units and the output unit, each with three weights."""
     return np.random.default_rng(0).uniform(-0.2, 0.2, (4, 3)).tolist()
 
@@ -71,8 +74,7 @@ def _epochs(update: Any, wrap_epoch: Any = None) -> Step:
     return wrap_epoch(epoch) if wrap_epoch else epoch
 
 
-def patterns_with_minigrad(whole_epoch: bool) -> Step:
-    import minigrad as mg
+def one_step_momentum(weights: Any) -> Any:
     from minigrad import optim
 
     class OneStepMomentum(optim.Optimizer):
@@ -80,8 +82,14 @@ def patterns_with_minigrad(whole_epoch: bool) -> Step:
             before, state["c"] = state.get("c", 0), -grad
             return self.lr * state["c"] + MOMENTUM * before
 
-    *hidden, output = units = [[mg.scalar(w) for w in unit] for unit in _start()]
-    optimizer = OneStepMomentum([w for unit in units for w in unit], RATE)
+    return OneStepMomentum(weights, RATE)
+
+
+def patterns_with_minigrad(whole_epoch: bool) -> Step:
+    import minigrad as mg
+
+    *hidden, output = units = [[mg.scalar(w) for w in unit] for unit in starting_weights()]
+    optimizer = one_step_momentum([w for unit in units for w in unit])
 
     def unit(weights: Any, x: Any) -> Any:
         return mg.tanh(sum(w * xi for w, xi in zip(weights, x, strict=True)))
@@ -92,11 +100,11 @@ def patterns_with_minigrad(whole_epoch: bool) -> Step:
         optimizer.step()
         return error.item()
 
-    return _epochs(update, mg.compile) if whole_epoch else _epochs(mg.compile(update))
+    return _epochs(update, natively) if whole_epoch else _epochs(natively(update))
 
 
 def patterns_with_lists() -> Step:
-    *v, w = _start()
+    *v, w = starting_weights()
     last_v, last_w = [[0.0] * 3 for _ in range(3)], [0.0] * 3
 
     def update(x: Any, target: Any) -> Any:
@@ -125,7 +133,8 @@ def patterns_with_lists() -> Step:
 
 def _network(sizes: tuple[int, int, int], batch: int, peer: str, target: float) -> Case:
     builders: Any = {
-        "minigrad": partial(training.with_minigrad, wrap=_compile),
+        "minigrad": partial(training.with_minigrad, wrap=natively),
+        "on NumPy": partial(training.with_minigrad, wrap=_on_numpy),
         "PyTorch": training.with_torch,
         "JAX jit": with_jax,
         "by hand": training.by_hand,
@@ -143,8 +152,9 @@ def _patterns(title: str, whole_epoch: bool) -> Case:
 
 
 CASES = [
-    _network((4, 5, 3), 32, "by hand", 1.15),
-    _network((784, 256, 10), 128, "PyTorch", 1.0),
+    _network((4, 5, 3), 32, "JAX jit", 0.3),
+    _network((784, 256, 10), 128, "JAX jit", 0.9),
+    _network((1024, 1024, 10), 512, "JAX jit", 0.9),
     Case(
         "compiled 2-16-16-1 from scalars, 20 samples",
         {"minigrad": scalars, "micrograd": training.scalars_with_micrograd},
@@ -171,10 +181,10 @@ def compile_times() -> str:
                 x = np.sin(x) + 1
             return x
 
-        return partial(_compile(mg.grad(f)), 1.0)
+        return partial(_on_numpy(mg.grad(f)), 1.0)
 
     small = np.median(
-        [first_calls(training.with_minigrad((4, 5, 3), 32, _compile), 3) for _ in range(5)]
+        [first_calls(training.with_minigrad((4, 5, 3), 32, _on_numpy), 3) for _ in range(5)]
     )
     short, long = (first_calls(chain(length), 1) for length in (5_000, 50_000))
     return f"4-5-3: {small * 1e3:.0f} ms; 5,000 and 50,000 ops: {short:.2f} s and {long:.2f} s"

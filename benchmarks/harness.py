@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
@@ -30,6 +30,15 @@ class Case:
     target: float
 
 
+def _started(serve: Callable[..., None], build: Callable[[], Step]) -> Any:
+    os.environ.update(ALLOCATOR)  # for the processes that start from here
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    context.Process(target=serve, args=(build, theirs), daemon=True).start()
+    theirs.close()
+    return ours
+
+
 def _serve(build: Callable[[], Step], pipe: Connection) -> None:
     step = build()
     pipe.send(np.array([step() for _ in range(CHECKED_STEPS)], float))
@@ -43,13 +52,9 @@ def _serve(build: Callable[[], Step], pipe: Connection) -> None:
 
 def compare(case: Case, rounds: int) -> None:
     """Print each contender's median time, and minigrad's ratio to it within the same rounds."""
-    os.environ.update(ALLOCATOR)  # for the processes that start from here
-    context = multiprocessing.get_context("spawn")
     pipes, results = {}, {}
     for name, build in case.contenders.items():
-        pipes[name], theirs = context.Pipe()
-        context.Process(target=_serve, args=(build, theirs), daemon=True).start()
-        theirs.close()
+        pipes[name] = _started(_serve, build)
         results[name] = pipes[name].recv()
         np.testing.assert_allclose(results[name], results["minigrad"], 1e-4, 1e-9, err_msg=name)
 
@@ -74,3 +79,29 @@ def compare(case: Case, rounds: int) -> None:
                 line += f"   target {case.target}: {'met' if ratio <= case.target else 'MISSED'}"
         print(line)
     print()
+
+
+def _serve_timer(build: Callable[[], Step], pipe: Connection) -> None:
+    timer = build()
+    pipe.send(None)
+    while pipe.recv():
+        pipe.send(timer())
+
+
+def in_turns(timers: Sequence[Callable[[], Step]], rounds: int) -> Any:
+    """Return each timer's seconds, by round. It gives them after numbers that must agree."""
+    pipes = [_started(_serve_timer, build) for build in timers]
+    for pipe in pipes:
+        pipe.recv()
+    seconds = np.empty((len(pipes), rounds))
+    for k in range(rounds):
+        numbers = []
+        for i, pipe in enumerate(pipes):
+            time.sleep(PAUSE / 4)
+            pipe.send(True)
+            found, seconds[i, k] = pipe.recv()
+            numbers.append(found)
+            np.testing.assert_allclose(found, numbers[0], 1e-3)
+    for pipe in pipes:
+        pipe.send(False)
+    return seconds

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.compiled import natively
 from benchmarks.harness import Case, Step
 
 
@@ -70,16 +71,26 @@ def _step(library: str, build: Any) -> Step:
     return step
 
 
-def _case(title: str, build: Any, target: float | None = None) -> Case:
-    libraries = {"minigrad": "minigrad", "PyTorch": "torch"}
-    contenders: Any = {name: partial(_step, library, build) for name, library in libraries.items()}
-    return Case(title, contenders, "PyTorch" if target else "", target or 0)
+def _case(title: str, build: Any, is_compiled: bool) -> Case:
+    ours = partial(_compiled_step, build) if is_compiled else partial(_step, "minigrad", build)
+    contenders: Any = {"minigrad": ours, "PyTorch": partial(_step, "torch", build)}
+    return Case(
+        "compiled " * is_compiled + title, contenders, "PyTorch", 0.6 if is_compiled else 1.2
+    )
+
+
+def _compiled_step(build: Any) -> Any:
+    return natively(_step("minigrad", build))
 
 
 CASES = [
-    _case("step of a CNN, 64 images", cnn, 2.2),
-    _case("step of an LSTM, 50 time steps", lstm),
-    _case("step of a transformer block, 32 × 32 tokens", transformer),
+    _case(title, build, is_compiled)
+    for is_compiled in (False, True)
+    for title, build in [
+        ("step of a CNN, 64 images", cnn),
+        ("step of an LSTM, 50 time steps", lstm),
+        ("step of a transformer block, 32 × 32 tokens", transformer),
+    ]
 ]
 
 

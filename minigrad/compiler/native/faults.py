@@ -7,6 +7,7 @@ import numpy as np
 
 from minigrad.compiler import loops
 from minigrad.compiler.program import Var
+from minigrad.core.kinds import Kind
 from minigrad.engine.nans import all_finite
 from minigrad.rules import shapes
 
@@ -38,7 +39,8 @@ def must_be_finite(ops: Sequence[Var], holds_infinity: bool) -> set[Var]:
         elif op.can_fail or op in seen:
             function = op.primitive.function
             is_whole_power = function is np.power and type(op.args[1]) is int and op.args[1] > 0
-            checked |= set() if op in seen else {op}
+            is_index_only = op.primitive.kind in (Kind.VIEW, Kind.COPY)  # a cast checks itself
+            checked |= set() if op in seen or is_index_only else {op}
             seen.update(
                 x for x in op.args[: _PASSING.get(function, is_whole_power)] if type(x) is Var
             )

@@ -82,8 +82,12 @@ def _sigmoid(x: Register) -> Register:
     return small.unless(x >= 0, 1) / (1 + small)
 
 
+def _maximum(a: Register, b: Register) -> Register:
+    return b.unless((a > b) | a.differs(a), a)
+
+
 def _logaddexp(a: Register, b: Register) -> Register:
-    return a.call("maximum", b) + _log1p(_exp(-abs((a - b).unless(a.equals(b), 0))))
+    return _maximum(a, b) + _log1p(_exp(-abs((a - b).unless(a.equals(b), 0))))
 
 
 def _from_c(name: str, *args: Register) -> Register:
@@ -129,8 +133,8 @@ class Watched(NamedTuple):
         )
 
 
-def _intrinsic(floats: str, whole: str = "") -> Callable[..., Register]:
-    return lambda x, *others: x.call(floats if x.dtype.kind == "f" else whole, *others)
+def _intrinsic(name: str) -> Callable[..., Register]:
+    return lambda x, *others: x.call(name, *others)
 
 
 C_FUNCTIONS: dict[np.ufunc, str] = {
@@ -154,7 +158,8 @@ _ON_NUMBERS: dict[Any, Callable[..., Register]] = {
     **{np.negative: operator.neg, np.positive: lambda x: x, np.absolute: abs},
     **{np.less: operator.lt, np.less_equal: operator.le, np.greater: operator.gt},
     **{np.greater_equal: operator.ge, np.square: lambda x: x * x},
-    **{np.maximum: _intrinsic("maximum", "smax"), np.minimum: _intrinsic("minimum", "smin")},
+    np.maximum: _maximum,
+    np.minimum: lambda a, b: b.unless((a < b) | a.differs(a), a),
     np.sign: lambda x: x.unless(x > 0, 1).unless(x < 0, -1).unless(x.equals(0), 0),
 }
 _ON_BITS: dict[Any, Callable[..., Register]] = {

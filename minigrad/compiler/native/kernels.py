@@ -55,6 +55,10 @@ class _Writer:
 
     def nest(self, axes: Sequence[int], at: Place, tiles: dict[int | None, int]) -> list[Register]:
         """Write the loops over the axes that stay."""
+        for node in filter(None, (self._kernel.expression, self._kernel.target)):
+            for offset in node.args if node.op == "load" and axes else ():
+                if not _varies(offset, axes):  # it is then known inside the loops
+                    self._evaluate(offset, at, 1)
         for stretch in self._stretches(axes[0]) if axes else ():
             inner = tiles | {stretch.axis: stretch.tile}
             self._loop(stretch, at, [], lambda at, _, inner=inner: self.nest(axes[1:], at, inner))
@@ -167,6 +171,11 @@ class _Writer:
             pointer = move(pointer, self._evaluate(offset, at, 1) * size)
         pointer = move(pointer, size * sum(strides[axis] * k for axis, (_, k) in at.items()))
         return pointer, 0 if vector is None else strides[vector] * size
+
+
+def _varies(node: Node, axes: Sequence[int]) -> bool:
+    strides = [node.detail[1][axis] for axis in axes if node.op == "load"]
+    return any(strides) or any(_varies(x, axes) for x in node.args)
 
 
 def write(code: Code, kernel: Kernel, pointers: Sequence[str]) -> None:

@@ -18,7 +18,7 @@ from minigrad.rules.reductions import axes_of
 from minigrad.rules.shapes import LONG, floats
 
 # A product goes to BLAS if it takes more multiplications than this, and has no shorter side.
-LARGE_PRODUCT, SHORT_SIDE = 2**21, 16
+LARGE_PRODUCT, SHORT_SIDE = 2**25, 16
 
 
 def _reduce(

@@ -11,7 +11,8 @@ from minigrad.compiler.native.values import Buffer, Shape, Value, order_of, stri
 
 # In cycles, roughly: to move one entry by itself, to add up a register's lanes, and for what later
 # kernels will do with each register of a result.
-_ALONE, _ACROSS, _LATER = 1.5, 6, 6
+_ALONE, _ACROSS, _LATER = 0.6, 6, 12
+_CACHED = 2**16 + 1  # entries that the second cache of any processor holds
 _NONE = Reduction()
 Axes = tuple[int, ...]
 
@@ -77,8 +78,12 @@ class Schedule:
         """Store `x`, or its reduction, in which the reduced axes keep the length 1."""
         tree = [*x.walk(), *(() if target is None else target.walk())]
         loads = [y for y in tree if y.op == "load"]
-        lanes = min(REGISTER_BYTES // max(y.dtype.itemsize for y in tree), 16)
+        lanes = min(REGISTER_BYTES // max(y.dtype.itemsize for y in x.walk(offsets=False)), 16)
         work = sum(20 if y.op in COSTLY else 1 for y in tree) / 3
+
+        last = max(
+            (k for k, n in enumerate(x.shape) if n > 1 and k not in reduction.axes), default=0
+        )
 
         def cost(axes: Axes) -> float:
             """Estimate the cycles, if these are the axes that lie along a register."""
@@ -87,10 +92,13 @@ class Schedule:
             if is_repeated or any(y.steps[axis] for load in loads for y in _offsets(load)):
                 return math.inf
             share = math.ceil(size / lanes) / size
-            results = x.size / math.prod(x.shape[k] for k in reduction.axes)
+            results = x.size // math.prod(x.shape[k] for k in reduction.axes)
             finish = _ACROSS if axis in reduction.axes else _LATER * share * (target is None)
-            alone = sum(_entries(y) for y in loads if y.steps[axis] not in (0, 1))
-            return x.size * share * work + results * finish + alone * _ALONE
+            turned = [_entries(y) for y in loads if y.steps[axis] not in (0, 1)]
+            if reduction.axes and axis != last and axis not in reduction.axes:
+                turned.append(results // 2)  # it is likely to meet arrays in NumPy's order
+            alone = sum(n * (_ALONE if n < _CACHED // 4 else 4 * _ALONE) for n in turned)
+            return x.size * share * work + results * finish + alone
 
         loops = _merged_axes(x.shape, loads, reduction.axes)
         vector = min((axes for axes in loops[::-1] if cost(axes) < math.inf), key=cost, default=())
@@ -120,14 +128,32 @@ def _tiles(
     """
     sizes = {axes: math.prod(x.shape[k] for k in axes) for axes in loops}
     tiles = {axes: lanes if axes == vector else 1 for axes in loops}
-    kept = [axes for axes in loops if axes[0] not in reduction.axes]
-    if vector and kept != loops:
-        rows = max((axes for axes in kept if axes != vector), key=sizes.__getitem__, default=())
-        wide = 2 if sizes[vector] > lanes and (vector in kept or not rows) else 1
-        tiles[vector] *= wide
-        if rows and x.weight < 8:
-            passes = math.ceil(sizes[rows] / min(REGISTERS // 2 // wide, 8))
-            tiles[rows] = tiles.pop(rows) * math.ceil(sizes[rows] / passes)
+    kept, loads = (
+        [a for a in loops if a[0] not in reduction.axes],
+        [y for y in x.walk() if y.buffer],
+    )
+    if not vector or kept == loops or x.weight >= 8:
+        return tiles
+
+    def shared(axes: Axes) -> tuple[int, int]:
+        """Count the entries that are read again at each place along these axes."""
+        return sum(
+            _entries(y) for y in loads if y.steps[vector[-1]] and not y.steps[axes[-1]]
+        ), sizes[axes]
+
+    rows = sorted((axes for axes in kept if axes != vector), key=shared)
+    if vector in kept or not rows:
+        tiles[vector] *= 2 if sizes[vector] > lanes else 1
+    rows = rows[-2 if vector not in kept and rows and shared(rows[0])[0] else -1 :]
+    most = min(REGISTERS // 2 * lanes // tiles[vector], 8) if len(rows) < 2 else REGISTERS // 16 + 2
+    for axes in rows:
+        tiles[axes] = tiles.pop(axes) * math.ceil(sizes[axes] / math.ceil(sizes[axes] / most))
+    if (
+        rows
+        and vector in kept
+        and shared(rows[0])[0] < min(sizes[rows[0]] * sizes[vector], _CACHED)
+    ):
+        tiles[vector] = tiles.pop(vector)  # the results then go out in order
     return tiles
 
 

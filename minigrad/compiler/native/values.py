@@ -82,10 +82,10 @@ class Value(Methods):
         """Whether reading it takes no arithmetic."""
         return not self.args
 
-    def walk(self) -> Iterator["Value"]:
+    def walk(self, offsets: bool = True) -> Iterator["Value"]:
         yield self
-        for x in self.args:
-            yield from x.walk()
+        for x in self.args if offsets or self.op != "load" else ():
+            yield from x.walk(offsets)
 
     def viewed(self, view: Callable[[Any], Any]) -> "Value":
         """Return what NumPy's `view` makes of this value, or raise Unsupported if that copies."""
