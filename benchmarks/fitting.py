@@ -118,7 +118,7 @@ def with_jax(job: Job) -> Run:
 
 
 def _timer(build: Callable[[], Run], epochs: int, is_first: bool) -> Callable[[], Any]:
-    """Return a function that gives the first losses, and the time for `epochs` more epochs.
+    """Return a function that gives the first loss, and the time for `epochs` more epochs.
 
     That is the difference of two runs, so that no compiling counts. Else it is the first run's.
     """
@@ -126,7 +126,7 @@ def _timer(build: Callable[[], Run], epochs: int, is_first: bool) -> Callable[[]
 
     def timed(count: int) -> tuple[Any, float]:
         start = time.perf_counter()
-        return run(count)[:3], time.perf_counter() - start
+        return run(count)[:1], time.perf_counter() - start
 
     def difference() -> tuple[Any, float]:
         (losses, short), (_, long) = timed(epochs), timed(2 * epochs)

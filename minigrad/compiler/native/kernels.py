@@ -1,7 +1,7 @@
 """A kernel is one nest of loops: it works out an expression, perhaps reduces it, and stores it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,8 @@ class Reduction(NamedTuple):
 class Kernel(NamedTuple):
     sizes: tuple[int, ...]
     tiles: tuple[int, ...]  # for each axis, how many entries one pass of its loop takes
-    vector: int | None  # the axis whose tile lies in one register. Any other is written out
+    vector: int | None  # the axis whose tile lies along registers. Any other is written out
+    lanes: int  # in a register
     reduction: Reduction
     expression: Node
     target: Node | None
@@ -67,11 +68,14 @@ class _Writer:
         return []
 
     def _stretches(self, axis: int) -> Iterator[_Stretch]:
-        size, tile = self._kernel.sizes[axis], self._kernel.tiles[axis]
-        if size >= tile:
-            yield _Stretch(axis, 0, size // tile, tile)
-        if size % tile:
-            yield _Stretch(axis, size - size % tile, 1, size % tile)
+        """Yield whole tiles, and then the rest. LLVM does badly with a register and a bit."""
+        kernel, first = self._kernel, 0
+        size, tile = kernel.sizes[axis], kernel.tiles[axis]
+        for width in tile, kernel.lanes if axis == kernel.vector else tile, None:
+            width = width or size - first
+            if width and (times := (size - first) // width):
+                yield _Stretch(axis, first, times, width)
+                first += times * width
 
     def _loop(
         self, stretch: _Stretch, at: Place, state: list[Register], body: Callable[..., Any]
@@ -97,7 +101,7 @@ class _Writer:
                 list(map(self._across_lanes, self._totals([*loops, stretch], rows, stretch.tile)))
                 for stretch in self._stretches(kernel.vector)
             ]
-            results = list(map(self._combined, *parts)) if parts[1:] else parts[0]
+            results = [reduce(self._combined, totals) for totals in zip(*parts, strict=True)]
         for row, result in zip(rows, results, strict=True) if kernel.target else ():
             self._store(row, result)
 

@@ -113,9 +113,8 @@ class Schedule:
         if stores and target is None:
             shape = tuple(1 if k in reduction.axes else n for k, n in enumerate(x.shape))
             target = self.empty(shape, x.dtype, order)
-        self.steps.append(
-            _call(x, target, reduction, _tiles(x, loops, vector, lanes, reduction), vector)
-        )
+        tiles = _tiles(x, loops, vector, lanes, reduction)
+        self.steps.append(_call(x, target, reduction, tiles, vector, lanes))
         return target  # type: ignore[no-any-return]
 
 
@@ -143,7 +142,7 @@ def _tiles(
 
     rows = sorted((axes for axes in kept if axes != vector), key=shared)
     if vector in kept or not rows:
-        tiles[vector] *= 2 if sizes[vector] > lanes else 1
+        tiles[vector] *= 2 if sizes[vector] >= 2 * lanes else 1
     rows = rows[-2 if vector not in kept and rows and shared(rows[0])[0] else -1 :]
     most = min(REGISTERS // 2 * lanes // tiles[vector], 8) if len(rows) < 2 else REGISTERS // 16 + 2
     for axes in rows:
@@ -158,7 +157,7 @@ def _tiles(
 
 
 def _call(
-    x: Value, target: Any, reduction: Reduction, tiles: dict[Axes, int], vector: Axes
+    x: Value, target: Any, reduction: Reduction, tiles: dict[Axes, int], vector: Axes, lanes: int
 ) -> Call:
     """Part the kernel, which may serve again, from the places in memory that it gets."""
     places: dict[tuple[Buffer, int], Value] = {}
@@ -174,6 +173,7 @@ def _call(
         tuple(math.prod(x.shape[k] for k in axes) for axes in tiles),
         tuple(tiles.values()),
         [*tiles].index(vector) if vector else None,
+        lanes,
         reduction._replace(
             axes=tuple(k for k, axes in enumerate(tiles) if axes[0] in reduction.axes)
         ),
