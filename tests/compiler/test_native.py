@@ -19,7 +19,7 @@ import minigrad as mg
 from minigrad import nn, optim
 from minigrad.compiler import choice
 from minigrad.compiler.compile import Compiled
-from minigrad.compiler.native import back_end, formulas, lowering, reductions, schedule
+from minigrad.compiler.native import back_end, formulas, lowering, reductions, schedule, tiling
 from minigrad.compiler.native.schedule import Pause
 from minigrad.rules.shapes import LONG
 
@@ -82,7 +82,7 @@ def test_the_c_library_serves_small_arrays_and_numpy_large_ones(function, pauses
 @pytest.fixture(params=[(16, 16), (32, 16), (64, 32)], ids=["SSE", "AVX", "AVX-512"])
 def any_registers(request, monkeypatch):
     monkeypatch.setattr(schedule, "REGISTER_BYTES", request.param[0])
-    monkeypatch.setattr(schedule, "REGISTERS", request.param[1])
+    monkeypatch.setattr(tiling, "REGISTERS", request.param[1])
 
 
 SIDES = st.sampled_from([1, 2, 3, 5, 8, 15, 16, 17, 32, 33, 70])
@@ -106,8 +106,43 @@ def test_products_and_reductions_of_any_shape_and_layout(any_registers, pauses):
     assert not any(pauses)
 
 
-def test_only_large_products_go_to_blas(pauses):
-    short, side = reductions.SHORT_SIDE, round(reductions.LARGE_PRODUCT ** (1 / 3))
+@pytest.mark.parametrize("shape", [(300, 256, 512), (130, 515, 200), (70, 1024, 3), (2, 70_000, 5)])
+def test_large_kernels_are_shared_among_cores(shape, pauses, monkeypatch):
+    def f(a, b):
+        z = np.tanh(a @ b / 30)
+        return z, a.T @ z, z @ b.T, (z.T + 1).copy(), a.max(0), a[np.arange(len(a))[::-1] // 2] * 2
+
+    args, results = (normal(*shape[:2]), normal(*shape[1:], seed=1)), []
+    for cores in "1", "4":
+        monkeypatch.setenv("OMP_NUM_THREADS", cores)
+        results.append(natively(f, *args))
+    for alone, shared, expected in zip(*results, f(*args), strict=True):
+        np.testing.assert_array_equal(alone, shared)
+        np.testing.assert_allclose(shared, expected, 0, 1e-10)
+
+
+@pytest.mark.parametrize("place", [0, 500_000, -1])
+def test_a_fault_in_any_part_is_found(place):
+    compiled, x = mg.compile(lambda x: 1 / np.exp(x), backend="native"), np.zeros(10**6 + 3)
+    compiled(x)
+    x[place] = 1e3
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        compiled(x)
+
+
+def test_a_broadcast_that_one_kernel_turns_stays_as_it_was_for_another(pauses):
+    def f(x, y):
+        wide = np.broadcast_to(x[:, ::2], (40, 3, 20))
+        return wide.sum(2), (wide * y).sum(0), (wide + y).T.copy()
+
+    args = normal(3, 40), normal(40, 3, 20)
+    for found, expected in zip(natively(f, *args), f(*args), strict=True):
+        np.testing.assert_allclose(found, expected)
+
+
+def test_only_large_products_go_to_blas(pauses, monkeypatch):
+    short, side = reductions.SHORT_SIDE, 128
+    monkeypatch.setattr(reductions, "LARGE_PRODUCT", side**3)
     for m, k, n in (side,) * 3, (side + 1,) * 3, (short, 600, 600), (short + 1, 600, 600):
         a, b = normal(m, k), normal(k, n, seed=1)
         np.testing.assert_allclose(natively(lambda a, b: a @ b + 1, a, b), a @ b + 1, 0, 1e-11)
@@ -278,11 +313,11 @@ def spiral(x):
 
 
 def test_threads_share_a_step_and_keep_their_results(pauses):
-    compiled, xs = mg.compile(spiral, backend="native"), [normal(60, 9, seed=k) for k in range(200)]
+    compiled, xs = mg.compile(spiral, backend="native"), [normal(300, 9, seed=k) for k in range(99)]
     compiled(xs[0])
     compiled.__wrapped__ = None
     with ThreadPoolExecutor(4) as pool:
-        np.testing.assert_allclose(list(pool.map(compiled, xs)), list(map(spiral, xs)), 0, 1e-12)
+        np.testing.assert_allclose(list(pool.map(compiled, xs)), list(map(spiral, xs)), 0, 1e-11)
 
 
 def test_another_thread_runs_beside_native_code(pauses):

@@ -10,6 +10,7 @@ import numpy as np
 
 from minigrad.compiler.errors import RunEagerly
 from minigrad.compiler.guards import Guards
+from minigrad.compiler.native.helpers import helped
 from minigrad.compiler.native.linking import LINE, lay_out, module_text
 from minigrad.compiler.native.machine import compiled
 from minigrad.compiler.native.pauses import ByNumpy, Held, blank, in_order
@@ -54,6 +55,8 @@ def function_for(program: Program, arguments: Sequence[Any], must_pay: bool) -> 
     names |= {var: f"n{k}" for k, var in enumerate(numbers)}
     size = lay_out(made.steps, [x.buffer for x in (*given.values(), *numbers.values())])
     call = compiled(module_text(made.steps))
+    if any(getattr(step, "parts", 1) > 1 for step in made.steps):
+        call = partial(helped, call)
     if made.generators:
         call = partial(_with_locks, call, [made.inputs[var].slot for var in made.generators])
 

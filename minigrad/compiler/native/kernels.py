@@ -191,4 +191,4 @@ def write(code: Code, kernel: Kernel, pointers: Sequence[str]) -> None:
 def function_text(kernel: Kernel, count: int) -> str:
     """Return the kernel as a function of `count` pointers, which is named NAME."""
     write(code := Code(), kernel, pointers := [f"%p{k}" for k in range(count)])
-    return code.text("NAME", pointers)
+    return code.text(", ".join(f"ptr {x}" for x in pointers))

@@ -2,14 +2,16 @@
 
 import ctypes
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 from typing import Any
 
+from minigrad.compiler.native import helpers
 from minigrad.compiler.native.formulas import C_FUNCTIONS
 from minigrad.compiler.native.kernels import function_text, write
 from minigrad.compiler.native.registers import BOOL, INT, Code, Register
-from minigrad.compiler.native.schedule import Call, Jump, Label, Step
+from minigrad.compiler.native.schedule import Jump, Label, Step
+from minigrad.compiler.native.tiling import Call
 from minigrad.compiler.native.values import Buffer, Value
 
 LINE = 64  # bytes in a line of the cache
@@ -49,63 +51,75 @@ def lay_out(steps: Sequence[Step], first: Sequence[Buffer]) -> int:
 
 def module_text(steps: Sequence[Step]) -> str:
     """`run(table, at)` returns 0 at the end, −1 at a fault, and k + 1 at the pause `steps[k]`."""
-    kernels: dict[Any, str] = {}
-    functions = [
-        f"declare double @{name}({', '.join(['double'] * f.nin)})"
-        for f, name in C_FUNCTIONS.items()
-    ]
-    main, pauses = Code(), []
-    main.lines = []
+    module, main, entries = _Module(), Code(), []
     for is_call, group in groupby(enumerate(steps), lambda pair: type(pair[1]) is Call):
         while stretch := list(islice(group, _LONGEST_STRETCH if is_call else 1)):
             (k, step), main.known = stretch[0], {}
             if is_call:
-                functions.append(_stretch(stretch, kernels).text(f"s{k}", ["%list"]))
-                faults = Register(main, main.value(f"call i64 @s{k}(ptr %list)"), INT)
-                main.lines.append(f"br {faults.equals(0)}, label %after{k}, label %fault")
+                faults = main.value(f"call i64 @{module.stretch(x for _, x in stretch)}(ptr %list)")
+                is_fine = Register(main, faults, INT).equals(0)
+                main.lines.append(f"br {is_fine}, label %after{k}, label %fault")
             elif type(step) is Jump:
-                truth = (
-                    main.load(_address(main, step.places[0]), BOOL) if step.places else "i1 true"
-                )
-                main.lines.append(f"br {truth}, label %label{step.number}, label %after{k}")
+                truth = main.load(_address(main, *step.places), BOOL) if step.places else "i1 true"
+                main.lines.append(f"br {truth}, label %at{step.number}, label %after{k}")
             elif type(step) is Label:
-                main.lines += [
-                    f"br label %label{step.number}",
-                    f"label{step.number}:",
-                    f"br label %after{k}",
-                ]
+                main.lines.append(f"br label %at{step.number}\nat{step.number}: br label %after{k}")
             else:
                 main.lines.append(f"ret i64 {k + 1}")
-                pauses.append(f"i64 {k + 1}, label %after{k}")
+                entries.append(f"i64 {k + 1}, label %after{k}")
             main.lines.append(f"after{k}:")
-    for (kernel, count), name in kernels.items():
-        text = kernel if isinstance(kernel, str) else function_text(kernel, count)
-        functions.append(text.replace("NAME", name))
-    return "\n".join(
-        [
-            *functions,
-            "define i64 @run(ptr %list, i64 %at) #0 {",
-            f"switch i64 %at, label %first [{' '.join(pauses)}]",
-            *("fault:", "ret i64 -1", "first:", *main.lines, "ret i64 0", "}"),
-            "attributes #0 = { nounwind }",
+    if any(getattr(step, "parts", 1) > 1 for step in steps):
+        module.texts.append(helpers.TEXT)
+        main.lines.append("ret i64 0\nhelp: call void @help()")
+        entries.append(f"i64 {helpers.HELP}, label %help")
+    start = f"switch i64 %at, label %start [{' '.join(entries)}]\nfault: ret i64 -1"
+    run = "define i64 @run(ptr %list, i64 %at) #0 {", start, *main.lines, "ret i64 0 }"
+    return "\n".join([*module.texts, *run, "attributes #0 = { nounwind }"])
+
+
+class _Module:
+    def __init__(self) -> None:
+        self._kernels: dict[Any, str] = {}
+        self.texts = [
+            f"declare double @{name}({', '.join(['double'] * ufunc.nin)})"
+            for ufunc, name in C_FUNCTIONS.items()
         ]
-    )
 
+    def _added(self, text: str) -> str:
+        self.texts.append(text.replace("NAME", name := f"f{len(self.texts)}"))
+        return name
 
-def _stretch(calls: Sequence[tuple[int, Any]], kernels: dict[Any, str]) -> Code:
-    """Work on single numbers is written out. Any other kernel is a function, to be used again."""
-    code = Code()
-    for _, (kernel, places) in calls:
-        pointers = [_address(code, x) for x in places]
-        known = dict(code.known)  # addresses stay valid, but not what has been read from them
-        if isinstance(kernel, str) or kernel.sizes:
-            name = kernels.setdefault((kernel, len(places)), f"k{len(kernels)}")
-            arguments = ", ".join(f"ptr {x}" for x in pointers)
-            code.faults |= code.faults.result(f"call i64 @{name}({arguments})")
-        else:
-            write(code, kernel, pointers)
-        code.known = known
-    return code
+    def stretch(self, calls: Iterable[Any]) -> str:
+        """Work on single numbers is written out. Any other kernel is a function, to serve again."""
+        code = Code()
+        for call in calls:
+            pointers = [_address(code, x) for x in call.places]
+            known = dict(code.known)  # addresses stay valid, but not what has been read from them
+            if call.parts > 1:
+                share = f"call i64 @share(ptr @{self._part(call)}, ptr %list, i64 {call.parts})"
+                code.faults |= code.faults.result(share)
+            elif isinstance(call.kernel, str) or call.kernel.sizes:
+                self._call(code, call.kernel, pointers)
+            else:
+                write(code, call.kernel, pointers)
+            code.known = known
+        return self._added(code.text("ptr %list"))
+
+    def _part(self, call: Call) -> str:
+        part = Register(code := Code(), "%part", INT)
+        jumps = (
+            part * (n * x.dtype.itemsize) for x, n in zip(call.places, call.steps, strict=True)
+        )
+        pointers = list(map(code.moved, (_address(code, x) for x in call.places), jumps))
+        self._call(code, call.kernel, pointers)
+        return self._added(code.text("ptr %list, i64 %part"))
+
+    def _call(self, code: Code, kernel: Any, pointers: Sequence[str]) -> None:
+        if kernel not in self._kernels:
+            text = kernel if isinstance(kernel, str) else function_text(kernel, len(pointers))
+            self._kernels[kernel] = self._added(text)
+        arguments = ", ".join(f"ptr {x}" for x in pointers)
+        code.faults |= code.faults.result(f"call i64 @{self._kernels[kernel]}({arguments})")
 
 
 def _address(code: Code, x: Value) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from minigrad.compiler.native.lowering import Lowering
 from minigrad.compiler.native.registers import FLOAT, INT
-from minigrad.compiler.native.schedule import Call
+from minigrad.compiler.native.tiling import Call
 from minigrad.compiler.native.values import Unsupported, Value
 from minigrad.compiler.program import Var
 

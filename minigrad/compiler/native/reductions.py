@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.compiler.native.formulas import COSTLY, FORMULAS, Watched
 from minigrad.compiler.native.kernels import Reduction
 from minigrad.compiler.native.lowering import Lowering, lowers
+from minigrad.compiler.native.machine import REGISTER_BYTES
 from minigrad.compiler.native.registers import FLOAT
 from minigrad.compiler.native.schedule import Pause
 from minigrad.compiler.native.values import Unsupported, Value, view_of
@@ -18,7 +19,7 @@ from minigrad.rules.reductions import axes_of
 from minigrad.rules.shapes import LONG, floats
 
 # A product goes to BLAS if it takes more multiplications than this, and has no shorter side.
-LARGE_PRODUCT, SHORT_SIDE = 2**25, 16
+LARGE_PRODUCT, SHORT_SIDE = 2**30 if REGISTER_BYTES == 64 else 2**24, 16
 
 
 def _reduce(

@@ -110,8 +110,8 @@ class Code:
         self.known: dict[str, str] = {}  # an instruction that is repeated gives the same register
         self.faults = self.constant(0, INT)
 
-    def text(self, name: str, parameters: Sequence[str]) -> str:
-        head = f"define internal i64 @{name}({', '.join(f'ptr {x}' for x in parameters)}) #0 {{"
+    def text(self, parameters: str) -> str:
+        head = f"define internal i64 @NAME({parameters}) #0 {{"
         return "\n".join([head, *self.lines, f"ret {self.faults}", "}"])
 
     def value(self, instruction: str) -> str:
