@@ -1,6 +1,7 @@
 """Lays out the arena, and joins the steps into one function."""
 
 import ctypes
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
@@ -15,6 +16,7 @@ from minigrad.compiler.native.tiling import Call
 from minigrad.compiler.native.values import Buffer, Value
 
 LINE = 64  # bytes in a line of the cache
+_TINY = 16  # entries
 _LONGEST_STRETCH = 100  # calls; LLVM takes more than twice as long for twice that
 # Where CPython keeps a list's items, and NumPy an array's entries.
 _ITEMS, _DATA = list.__basicsize__ - 2 * ctypes.sizeof(ctypes.c_void_p), object.__basicsize__
@@ -90,7 +92,7 @@ class _Module:
         return name
 
     def stretch(self, calls: Iterable[Any]) -> str:
-        """Work on single numbers is written out. Any other kernel is a function, to serve again."""
+        """A tiny kernel is written out. Any other is a function, which may serve again."""
         code = Code()
         for call in calls:
             pointers = [_address(code, x) for x in call.places]
@@ -98,7 +100,7 @@ class _Module:
             if call.parts > 1:
                 share = f"call i64 @share(ptr @{self._part(call)}, ptr %list, i64 {call.parts})"
                 code.faults |= code.faults.result(share)
-            elif isinstance(call.kernel, str) or call.kernel.sizes:
+            elif isinstance(call.kernel, str) or math.prod(call.kernel.sizes) > _TINY:
                 self._call(code, call.kernel, pointers)
             else:
                 write(code, call.kernel, pointers)
