@@ -16,8 +16,8 @@ const activity = (k, j) => (k ? symbol("a", k, j) : symbol("x", "", j));
 const derivative = (top, bottom) => math("∂", top, "/∂", bottom);
 const fraction = (top, bottom) =>
   math(element("span", "fraction", math("∂", top), math("∂", bottom)));
-const factor = (name, value, kind = "") =>
-  element("span", `factor ${kind}`, math(name), element("b", "", figure(value)));
+const factor = (name, value, kind = "", digits = 4) =>
+  element("span", `factor ${kind}`, math(name), element("b", "", figure(value, digits)));
 const product = (...factors) =>
   element(
     "span",
@@ -25,9 +25,11 @@ const product = (...factors) =>
     factors.map((x, i) => [i > 0 && math("×"), x]),
   );
 
+const biasName = (k, j) => symbol(columns[k].hasThreshold ? "θ" : "b", k, j);
+
 function weightName(w) {
   const { k, j, i, isDense } = locate(w);
-  if (isDense) return i === undefined ? symbol("b", k, j) : symbol("w", k, j, i);
+  if (isDense) return i === undefined ? biasName(k, j) : symbol("w", k, j, i);
   return math(italic("w"));
 }
 
@@ -50,9 +52,9 @@ function sum(terms, total, most = MOST_TERMS) {
   const shown = terms.filter(term => kept.has(term)),
     part = shown.reduce((all, [value]) => all + value, 0);
   const parts = shown.map(([, write]) => write());
-  const isWhole =
-    Math.abs(total - part) <= 1e-5 * largest([total, ...shown.map(([value]) => value)]);
-  if (!isWhole) parts.push(factor(element("span", "note", say("others")), total - part));
+  const hasRest =
+    Math.abs(total - part) > 1e-5 * largest([total, ...shown.map(([value]) => value)]);
+  if (hasRest) parts.push(factor(element("span", "note", say("others")), total - part));
   return parts.map((x, i) => (i ? element("span", "product", math("+"), x) : x));
 }
 
@@ -70,6 +72,17 @@ class Board {
     return factor(symbol("δ", k, j), this.now.layers[k].delta[j], "gradient");
   }
 
+  /** An output, with the digits that tell it from its target. */
+  output(j, target) {
+    const value = this.now.layers.at(-1).a[j];
+    return factor(activity(columns.length - 1, j), value, "", digitsToTell(value, target));
+  }
+
+  miss(j, target) {
+    const digits = digitsToTell(this.now.layers.at(-1).a[j], target);
+    return [this.output(j, target), math("−"), factor(symbol("y", "", j), target, "", digits)];
+  }
+
   forward(k, j) {
     const column = columns[k],
       { z, a } = this.now.layers[k],
@@ -83,20 +96,31 @@ class Board {
         ),
     ]);
     const bias = column.bias && terms ? session.weight(column.bias[j]) : null;
+    // The module that holds a layer's weights may be only a part of it, as with a skip connection.
+    const name = column.parameters.length ? italic("g") : column.name,
+      note = terms
+        ? say("netInput")
+        : column.parameters.length
+          ? say("layerWith", column.name)
+          : "";
     const right = terms
       ? [
-          sum(terms, z[j] - bias),
-          bias !== null && element("span", "product", math("+"), factor(symbol("b", k, j), bias)),
+          sum(terms, column.hasThreshold ? z[j] + bias : z[j] - bias),
+          bias !== null &&
+            element(
+              "span",
+              "product",
+              math(column.hasThreshold ? "−" : "+"),
+              factor(biasName(k, j), bias),
+            ),
         ]
-      : math(`${column.name}(`, k > 1 ? symbol("a", k - 1) : italic("x"), ")", symbol("", "", j));
-    if (!column.activation)
-      return [this.line(symbol("a", k, j), right, a[j], terms && say("netInput"))];
-    const argument =
-      column.activation === "softmax"
-        ? [symbol("z", k), ")", symbol("", "", j)]
-        : [symbol("z", k, j), ")"];
+      : math(name, "(", k > 1 ? symbol("a", k - 1) : italic("x"), ")", symbol("", "", j));
+    if (!column.activation) return [this.line(symbol("a", k, j), right, a[j], note)];
+    const argument = column.activation.includes("softmax")
+      ? [symbol("z", k), ")", symbol("", "", j)]
+      : [symbol("z", k, j), ")"];
     return [
-      this.line(symbol("z", k, j), right, z[j], terms && say("netInput")),
+      this.line(symbol("z", k, j), right, z[j], note),
       this.line(
         symbol("a", k, j),
         math(`${column.activation}(`, argument),
@@ -117,16 +141,7 @@ class Board {
         [1, ""],
         [1 / a.length, `1/${a.length}`],
       ].find(([c]) => agree(c * squares, error)) ?? [];
-    const square = j =>
-      element(
-        "span",
-        "product",
-        math("("),
-        factor(activity(k, j), a[j]),
-        math("−"),
-        factor(symbol("y", "", j), y[j]),
-        math(")²"),
-      );
+    const square = j => element("span", "product", math("("), this.miss(j, y[j]), math(")²"));
     let right = math(`${data.subject[1]}(`, symbol("a", k), ", ", italic("y"), ")");
     if (scale !== undefined) {
       const terms = sum(
@@ -135,9 +150,9 @@ class Board {
       );
       right = [math(scale), terms.length > 1 && scale ? [math("["), terms, math("]")] : terms];
     } else if (hasLabels && agree(-Math.log(a[y[0]]), error)) {
-      right = [math("− ln"), factor(activity(k, y[0]), a[y[0]])];
+      right = [math("− ln"), this.output(y[0], 1)];
     } else if (a.length === 1 && agree(-Math.log(y[0] ? a[0] : 1 - a[0]), error)) {
-      const output = factor(activity(k, 0), a[0]);
+      const output = this.output(0, y[0]);
       right = y[0] ? [math("− ln"), output] : [math("− ln (1 −"), output, math(")")];
     }
     return [this.line(math(italic("E")), right, error, data.subject[1])];
@@ -150,12 +165,8 @@ class Board {
       next = columns[k + 1],
       isLast = !next;
     const line = (right, note) => [this.line(symbol("δ", k, j), right, delta[j], say(note))];
-    const target = targetOf(y, j);
-    const miss = () => [
-      factor(activity(k, j), a[j]),
-      math("−"),
-      factor(symbol("y", "", j), target),
-    ];
+    const target = targetOf(y, j),
+      miss = () => this.miss(j, target);
     const isTelling = data.squash || !activation || delta[j] !== 0; // 0 fits any formula
     if (isLast && isTelling && agree(a[j] - target, delta[j])) return line(miss(), "fromLoss");
 
@@ -215,10 +226,19 @@ class Board {
       this.line(fraction(italic("E"), weightName(w)), right, grad, note);
     if (k < 0) return line(null);
     const { delta } = this.now.layers[k];
+    if (isDense && i === undefined) {
+      const { bias, hasThreshold } = columns[k];
+      const terms = range(bias.length)
+        .filter(m => bias[m] === w) // units may share one
+        .map(m => [
+          hasThreshold ? -delta[m] : delta[m],
+          () => product(this.delta(k, m), math(hasThreshold ? "(−1)" : "1")),
+        ]);
+      return line(sum(terms, grad), say("deltaTimesInput"));
+    }
     if (isDense) {
-      const input = i === undefined ? 1 : this.now.layers[k - 1].a[i];
-      const write = () =>
-        product(this.delta(k, j), i === undefined ? math("1") : factor(activity(k - 1, i), input));
+      const input = this.now.layers[k - 1].a[i];
+      const write = () => product(this.delta(k, j), factor(activity(k - 1, i), input));
       return line(sum([[delta[j] * input, write]], grad), say("deltaTimesInput"));
     }
     // Each ∂z/∂w takes a backward pass, so only the units with the largest δ are tried.
@@ -246,14 +266,17 @@ class Board {
     const change =
       agree(-session.rate * grad, next - old) || old - session.rate * grad === next
         ? [math("−"), product(factor(italic("η"), session.rate), gradient)]
-        : [math("+"), factor(["Δ", italic("w")], next - old)];
+        : [math("+"), factor(["Δ", weightName(w)], next - old)];
+    const digits = digitsToTell(old, next);
     const line = this.line(
       weightName(w),
-      [factor(weightName(w), old), change],
+      [factor(weightName(w), old, "", digits), change],
       next,
-      say("step", data.subject[2]),
+      data.weights[places[w].parameter].isTrained ? say("step", data.subject[2]) : say("untrained"),
     );
-    return { ...line, sign: "←" };
+    // In a quiz, the old weight must not pass for the new one.
+    const slack = Math.max(Math.abs(next - old) / 2, 1e-7 * Math.abs(next));
+    return { ...line, sign: "←", digits, slack };
   }
 
   /** Return the lines of a step, or without one those of the weight's chain rule. */
@@ -276,11 +299,11 @@ class Board {
 function writeLines(lines, isHidden) {
   const shown = isHidden ? lines.slice(0, lines.findIndex(line => line.isAsked) + 1) : lines;
   byId("lines").replaceChildren(
-    ...shown.map(({ left, sign = "=", right, value, note, isAsked }) => {
+    ...shown.map(({ left, sign = "=", right, value, digits, note, isAsked }) => {
       const result = element(
         "b",
         isAsked ? "result" : "",
-        isAsked && isHidden ? "?" : figure(value),
+        isAsked && isHidden ? "?" : figure(value, digits),
       );
       return element(
         "div",

@@ -99,6 +99,13 @@ const network = {
     this.layers.labels.push(shape("text", { class: className, x, y }, text));
   },
 
+  /** Write a unit's number, smaller if it would not fit in `width`. */
+  value(className, x, y, text, width) {
+    this.text(`value ${className}`, x, y + 4.5, text);
+    const size = Math.min((1.35 * width) / text.length, 12.5);
+    if (text.length > 5) this.layers.labels.at(-1).style.fontSize = `${size}px`;
+  },
+
   flow(d, isBackward) {
     this.layers.flows.push(shape("path", { d, class: isBackward ? "flow backward" : "flow" }));
   },
@@ -209,9 +216,9 @@ const network = {
       const value =
         Math.abs(a[j]) < 10 && (k || !data.takesIndices)
           ? a[j].toFixed(2).replace("-", "−")
-          : figure(a[j], Math.abs(a[j]) < 1e4 ? 4 - (a[j] % 1 !== 0) : 2);
+          : figure(a[j], 3);
       if (isKnown || isCurrent)
-        this.text(`value ${fresh("forward")}`, x, y + 4.5, isKnown ? value : "?");
+        this.value(fresh("forward"), x, y, isKnown ? value : "?", 2 * radius);
       if (k && (view.knows("backward", k, j) || fresh("backward"))) {
         const number = view.knows("backward", k, j) ? figure(delta[j], 3) : "?";
         this.text(`delta ${fresh("backward")}`, x, y + radius + 13, `δ ${number}`);
@@ -219,7 +226,7 @@ const network = {
       if (!k && !(this.isNarrow && data.columns.length))
         this.text("name", x - radius - 6, y + 4, clipped(inputName(j), 18));
       if (!k && this.isNarrow && data.columns.length)
-        this.text("caption", x, y + radius + 13, clipped(inputName(j), 13));
+        this.text("caption", x, y + radius + 13, clipped(inputName(j), 12));
       if (hasLabels && k === columns.length - 1)
         this.text("caption label", x + radius + 7, y - radius / 2, j);
       const w = column.bias?.[j] ?? column.weight?.[j][0];
@@ -290,7 +297,7 @@ const network = {
     );
     this.text("title", x, y - 26, "E");
     if (this.view.knows("error"))
-      this.text("value", x, y + 4.5, figure(this.now.error, this.isNarrow ? 2 : 3));
+      this.value("", x, y, figure(this.now.error, this.isNarrow ? 2 : 3), 2 * half);
     if (this.now.y.length === 1)
       this.text("caption", x, y + 34, `y = ${figure(this.now.y[0], this.isNarrow ? 2 : 3)}`);
   },
@@ -311,8 +318,6 @@ const network = {
     return best;
   },
 };
-
-const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
 /** Add a grid for each parameter, in which a click or the arrow keys `choose` a weight. */
 function parameterGrids(chosen, choose) {

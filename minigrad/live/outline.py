@@ -15,6 +15,7 @@ from minigrad.engine.readings import caption
 from minigrad.engine.tensor import Tensor, handle
 from minigrad.engine.walks import history
 from minigrad.nn.module import Module
+from minigrad.rules.arithmetic import add
 from minigrad.rules.indexing import getitem
 
 # In the copy, a weight's value is this plus its number. So a dense layer's matrix tells which
@@ -50,16 +51,27 @@ def outline(
             continue  # as `out[:, 0]`, which only drops an axis
         own = [numbers[p.node] for p in layer.parameters if p.node in numbers]
         name = layer.name if layer.name == "dense" else _owner(model, [weights[i] for i in own])
+        if own and _adds_its_input(layer.z.node, before.a.node):
+            name += " + skip"
+        bias = layer.bias if name == "dense" else None
         found.append(
             {
                 **{"name": name or layer.name or "f", "activation": layer.activation},
                 **{"z": places[layer.z.node], "a": places[layer.a.node], "shape": layer.z.shape},
                 "weight": _numbers(layer.weight),
-                "bias": _numbers(layer.bias) if name == "dense" else None,
+                "bias": _numbers(abs(bias)) if bias is not None else None,
+                "hasThreshold": bias is not None and bool(bias[0] < 0),
                 "parameters": own,
             }
         )
     return found
+
+
+def _adds_its_input(node: Node, source: Node) -> bool:
+    terms = list(node.parents) if node.primitive is add else []
+    for term in terms:  # the model gets a copy of its input
+        terms += term.parents if len(term.parents) == 1 and term.primitive.kind is Kind.COPY else []
+    return source in terms
 
 
 def _copy(node: Node, copies: dict[Node, Node]) -> Node:

@@ -39,7 +39,7 @@ const view = {
     return at < this.at || (at === this.at && !this.isHidden);
   },
 };
-const quiz = { right: 0, asked: 0, answer: NaN, verdict: () => "" };
+const quiz = { right: 0, asked: 0, line: null, verdict: () => "" };
 let timer = null,
   problem = null;
 
@@ -62,8 +62,8 @@ function guarded(work) {
     work();
     return true;
   } catch (error) {
-    if (!(error instanceof Diverged || error instanceof RangeError)) throw error;
-    problem = error instanceof Diverged ? "diverged" : "outOfRange";
+    if (!(error instanceof NotFinite || error instanceof RangeError)) throw error;
+    problem = error instanceof NotFinite ? error.message : "outOfRange";
     pause();
     return false;
   }
@@ -75,13 +75,14 @@ function render() {
       loss = session.loss();
     view.step = currentStep(now);
     const lines = new Board(now).lines(view.step, view.weight);
-    quiz.answer = lines.find(line => line.isAsked)?.value;
-    view.isHidden &&= quiz.answer !== undefined;
+    quiz.line = lines.find(line => line.isAsked);
+    view.isHidden &&= quiz.line !== undefined;
     writeLines(lines, view.isHidden);
     network.draw(now, view);
     output.draw(now, view);
     drawLosses(loss);
-    byId("loss").textContent = figure(loss, 3);
+    const isAnswer = session.X.length === 1 && byId("quizzes").checked && !view.knows("error");
+    byId("loss").textContent = isAnswer ? "?" : figure(loss, 3);
   });
   for (const draw of grids) draw();
   renderControls();
@@ -97,7 +98,10 @@ function renderControls() {
     position: view.at === null ? "" : say("position", view.at + 1, steps.length),
     heading: step ? say(`${step.phase}Title`, step.k, step.unit + 1) : say("chainRule"),
     outputTitle: say(output.title),
-    curveNote: say("meanOf", Math.ceil(session.X.length / session.stride)),
+    curveNote: say(
+      session.X.length > 1 ? "meanOf" : "ofOne",
+      Math.ceil(session.X.length / session.stride),
+    ),
     rows: `/ ${session.X.length}`,
     problem: problem ? say(problem) : "",
     verdict: quiz.verdict(),
@@ -119,7 +123,7 @@ function renderControls() {
     tab.setAttribute("aria-pressed", tab.dataset.word === phase);
   for (const [input, read] of fields) {
     if (input !== document.activeElement || !input.isBeingEdited) {
-      input.value = +read().toPrecision(6);
+      input.value = figure(read(), 6).replaceAll("−", "-");
       input.removeAttribute("aria-invalid");
     }
   }
@@ -158,14 +162,15 @@ function choose(w) {
 }
 
 function check() {
-  const guess = typed(byId("guess").value),
-    { answer } = quiz;
   if (!view.isHidden) return next();
+  const guess = typed(byId("guess").value),
+    { value, digits, slack = Infinity } = quiz.line;
   byId("guess").setAttribute("aria-invalid", Number.isNaN(guess));
   if (Number.isNaN(guess)) return;
-  const isRight = Math.abs(guess - answer) <= 0.02 * Math.abs(answer) + 1e-6;
+  const isRight = Math.abs(guess - value) <= Math.min(0.02 * Math.abs(value), slack) + 1e-12;
   const score = [(quiz.right += isRight), ++quiz.asked];
-  quiz.verdict = () => (isRight ? say("right", ...score) : say("wrong", figure(answer), ...score));
+  quiz.verdict = () =>
+    isRight ? say("right", ...score) : say("wrong", figure(value, digits), ...score);
   view.isHidden = false;
   render();
 }

@@ -70,7 +70,7 @@ def playground(
     trainer = Trainer(model, loss, optimizer, None)
     title = heading(model).removesuffix("()")
     names = {p: name for name, p in model.named_parameters()}
-    weights = [*dict.fromkeys([*names, *optimizer.params])]
+    weights, trained = [*dict.fromkeys([*names, *optimizer.params])], {*optimizer.params}
     _require(title, sum(p.size for p in weights), "weights", MOST_WEIGHTS)
     _require("X", math.prod(np.shape(X)), "numbers", MOST_CELLS)
     dtype = np.result_type(*(p.dtype for p in optimizer.params))
@@ -95,7 +95,10 @@ def playground(
     data |= {
         "subject": [title, _name(loss), type(optimizer).__name__],
         "columns": [str(name) for name in getattr(X, "columns", [])],
-        "weights": [{"name": names.get(p, p.name or "w"), "shape": p.shape} for p in weights],
+        "weights": [
+            {"name": names.get(p, p.name or "w"), "shape": p.shape, "isTrained": p in trained}
+            for p in weights
+        ],
         **{"X": rows.X.reshape(len(rows), -1), "y": rows.y.reshape(len(rows), -1)},
         **{"shape": rows.X.shape[1:], "takesIndices": rows.X.dtype.kind != "f"},
         "squash": _name(squash) if squash else "",

@@ -4,7 +4,9 @@ const inputCount = sizeOf(data.shape),
   outputCount = columns.at(-1).size;
 const hasLabels = data.y[0].length === 1 && outputCount > 1;
 const isBinary = outputCount === 1 && data.y.every(([y]) => y === 0 || y === 1);
-const isPlotted = inputCount <= 2 && !data.takesIndices;
+const isOneHot = y => y.every(x => x >= 0) && Math.abs(y.reduce((a, b) => a + b) - 1) < 1e-6;
+const hasClasses = hasLabels || (outputCount > 1 && data.y.every(isOneHot));
+const isPlotted = inputCount <= 2 && !data.takesIndices && data.X.length > 1;
 const argmax = values => values.reduce((best, x, i) => (x > values[best] ? i : best), 0);
 
 /** Return what the output `k` should be. `y` has that itself, or a class for each group of outputs. */
@@ -14,6 +16,7 @@ function targetOf(y, k) {
 }
 
 const classColour = k => CLASSES[k % CLASSES.length] ?? CLASSES[0];
+const colourOf = y => classColour(hasLabels ? y[0] : argmax(y));
 
 function extent(values, margin) {
   const low = values.reduce((a, b) => Math.min(a, b)),
@@ -39,7 +42,9 @@ function plot(id, xs, ys, bottom = 18) {
   [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.font = `11px ${getComputedStyle(canvas).fontFamily}`;
-  const box = { left: 38, top: 6, width: width - 44, height: height - 6 - bottom };
+  const widths = ticks(ys).map(at => pen.measureText(figure(at, 8)).width),
+    left = Math.max(30, ...widths) + 8;
+  const box = { left, top: 6, width: width - left - 6, height: height - 6 - bottom };
   const x = value => box.left + ((value - xs[0]) / (xs[1] - xs[0])) * box.width;
   const y = value => box.top + ((ys[1] - value) / (ys[1] - ys[0])) * box.height;
   return {
@@ -60,9 +65,12 @@ function plot(id, xs, ys, bottom = 18) {
       Object.assign(pen, { strokeStyle, lineWidth, lineJoin: "round" }).stroke();
       pen.restore();
     },
-    axes(xTicks, yTicks, label = value => figure(value, 3)) {
-      for (const at of xTicks)
-        this.text(figure(at, 5), Math.min(x(at), width - 16), box.top + box.height + 11);
+    axes(xTicks, yTicks, label = value => figure(value, 8)) {
+      for (const at of xTicks) {
+        const name = figure(at, 8),
+          last = width - pen.measureText(name).width / 2;
+        this.text(name, Math.min(x(at), last), box.top + box.height + 11);
+      }
       for (const at of yTicks) {
         this.line(
           [
@@ -94,9 +102,9 @@ function drawLosses(loss) {
   const xs = [0, Math.max(points.at(-1)?.[0] ?? 0, 10)];
   const ys = isLog
     ? [scaled(low) - 0.1, scaled(high) + 0.1]
-    : points.length > 2 || loss <= 0
+    : points.length > 2 || high <= 0
       ? [Math.min(low, 0), high * 1.05 || 1]
-      : [0, 1.25 * loss];
+      : [0, 1.25 * high];
   const chart = plot("curve", xs, ys),
     marks = ticks(ys).filter(y => !isLog || Number.isInteger(y));
   const few = marks.filter((_, i) => marks.length < 5 || i % 2 === 0);
@@ -116,9 +124,11 @@ const output = {
     ? "bars"
     : inputCount === 1
       ? "fit"
-      : isBinary || outputCount > 1
+      : isBinary || hasClasses
         ? "boundary"
-        : "surface",
+        : outputCount > 1
+          ? "firstSurface"
+          : "surface",
 
   draw(now, view) {
     if (!isPlotted) return this.bars(now, view);
@@ -134,11 +144,12 @@ const output = {
   samples(chart, marks) {
     const radius = marks.length < 30 ? 6 : marks.length < 400 ? 3.5 : 2,
       every = Math.ceil(marks.length / 2000);
-    marks.forEach(([a, b, rgb], row) => row % every || chart.dot(a, b, radius, css(rgb), "#fff"));
+    const rim = inputCount === 2 && !isBinary && !hasClasses ? "#5b6675" : "#fff"; // a middling target is white
+    marks.forEach(([a, b, rgb], row) => row % every || chart.dot(a, b, radius, css(rgb), rim));
     chart.dot(...marks[session.row].slice(0, 2), radius + 3.5, "transparent", "#17212e", 2);
     this.points = marks.map(([a, b]) => [chart.x(a), chart.y(b)]);
     chart.text(
-      inputName(0),
+      clipped(inputName(0), 40),
       chart.box.left + chart.box.width / 2,
       chart.box.top + chart.box.height + 25,
     );
@@ -146,19 +157,18 @@ const output = {
 
   curve(along) {
     const xs = along(0),
-      ys = hasLabels ? [-0.1, 1.1] : extent(session.y.flat(), 0.15),
+      ys = hasClasses ? [-0.1, 1.1] : extent(session.y.flat(), 0.15),
       chart = plot("output", xs, ys, 32);
     const inputs = range(101).map(i => xs[0] + ((xs[1] - xs[0]) * i) / 100);
     const outputs = inputs.map(x => session.predict([x]).slice());
     chart.axes(ticks(xs), ticks(ys));
-    this.samples(
-      chart,
-      session.X.map(([x], row) => {
-        const [y] = session.y[row];
-        return hasLabels ? [x, 1.05, classColour(y)] : [x, y, [135, 147, 163]];
-      }),
-    );
     for (const k of range(Math.min(outputCount, CLASSES.length))) {
+      const rgb = outputCount > 1 ? classColour(k) : [135, 147, 163];
+      const mark = (y, row) => [
+        session.X[row][0],
+        ...(hasClasses ? [1.05, colourOf(y)] : [y[k], rgb]),
+      ];
+      if (!k || !hasClasses) this.samples(chart, session.y.map(mark));
       chart.line(
         inputs.map((x, i) => [x, outputs[i][k]]),
         css(outputCount > 1 ? classColour(k) : BLUE),
@@ -171,11 +181,14 @@ const output = {
     const [xs, ys] = [along(0), along(1)],
       chart = plot("output", xs, ys, 32),
       { box } = chart;
-    const [low, high] = extent(session.y.flat(), 0),
+    const [low, high] = extent(
+        session.y.map(([y]) => y),
+        0,
+      ),
       cells = Math.round(Math.max(10, Math.min(72, Math.sqrt(3e6 / data.work))));
     const between = y => Math.max(-1, Math.min(1, (2 * (y - low)) / (high - low) - 1));
     const colour = values => {
-      if (outputCount === 1)
+      if (!hasClasses)
         return signed(0.5 * Math.sign(between(values[0])) * Math.abs(between(values[0])) ** 0.6);
       const [first, second] = [...values].sort((a, b) => b - a);
       return tinted(classColour(argmax(values)), 0.45 * Math.sqrt(Math.min(first - second, 1)));
@@ -190,15 +203,12 @@ const output = {
     small.getContext("2d").putImageData(image, 0, 0);
     chart.pen.drawImage(small, box.left, box.top, box.width, box.height);
     chart.axes(ticks(xs), ticks(ys));
-    chart.text(inputName(1), box.left + 6, box.top + 10, "left", "#17212e");
+    chart.text(clipped(inputName(1), 40), box.left + 6, box.top + 10, "left", "#17212e");
     this.samples(
       chart,
       session.X.map((x, row) => {
         const y = session.y[row];
-        return [
-          ...x,
-          outputCount === 1 ? signed(between(y[0])) : classColour(hasLabels ? y[0] : argmax(y)),
-        ];
+        return [...x, hasClasses ? colourOf(y) : signed(between(y[0]))];
       }),
     );
   },

@@ -13,9 +13,13 @@ const places = data.weights.flatMap((p, parameter) =>
 /** The input, then the layers. A dense one has `weight[j][i]`, and maybe `bias[j]`: such numbers. */
 const columns = [{ name: "input", shape: data.shape, parameters: [] }, ...data.layers];
 for (const column of columns) column.size = sizeOf(column.shape);
-if (data.squash) columns.at(-1).activation = data.squash;
+if (data.squash) {
+  const last = columns.at(-1);
+  last.activation = [data.squash, last.activation].filter(Boolean).join("∘");
+}
 
-class Diverged extends Error {}
+/** Its message is a key of `words`. */
+class NotFinite extends Error {}
 
 const session = {
   shuffles: false,
@@ -92,7 +96,11 @@ const session = {
 
   update() {
     const [next, generators] = this.call("train", this.X[this.row], this.y[this.row]);
-    if (!next.every(x => x.every(Number.isFinite))) throw new Diverged();
+    if (!next.every(x => x.every(Number.isFinite))) {
+      const { error, grads } = this.inspect();
+      const hasNoSlope = Math.abs(error) < 1e15 && grads.some(x => x.some(Number.isNaN));
+      throw new NotFinite(hasNoSlope ? "noSlope" : "diverged");
+    }
     if (this.updates < stages.length) this.state = next.map(x => Float64Array.from(x));
     else next.forEach((x, i) => this.state[i].set(x));
     this.generators = generators;

@@ -34,9 +34,11 @@ Object.assign(words, {
   networkKeys: ["The network. Up and down choose a weight.", "网络。用上下方向键选择权重。"],
   boundary: ["Decision boundary", "决策边界"],
   surface: ["Fitted surface", "拟合曲面"],
+  firstSurface: ["Fitted surface of y₁", "y₁ 的拟合曲面"],
   fit: ["Fitted curve", "拟合曲线"],
   bars: ["Output for this sample", "当前样本的输出"],
   meanOf: ["mean of {} samples, by epoch", "{} 个样本的平均值，按轮次"],
+  ofOne: ["by epoch", "按轮次"],
   chainRule: ["The chain rule of this weight", "这个权重的链式法则"],
   forwardTitle: ["Forward: layer {}, unit {}", "前向传播：第 {} 层，第 {} 个单元"],
   errorTitle: ["Error: how far is the output from the target?", "误差：输出与目标相差多少？"],
@@ -49,10 +51,12 @@ Object.assign(words, {
   activation: ["activation", "激活"],
   deltaTimesInput: ["δ × input", "δ × 输入"],
   overUses: ["summed over the units that it feeds", "对它影响的所有单元求和"],
-  fromNext: ["next layer’s δ × weights × slope", "下一层的 δ × 权重 × 导数"],
+  fromNext: ["from the next layer’s δ", "来自下一层的 δ"],
   fromLoss: ["from the loss", "来自损失函数"],
   fromLater: ["from the later layers", "来自后面的层"],
   step: ["{}’s step", "{} 的更新"],
+  layerWith: ["g is the layer with {}", "g 是含有 {} 的层"],
+  untrained: ["the optimizer does not hold it", "不在优化器中，保持不变"],
   frozen: ["This weight gets no gradient, and stays as it is.", "这个权重没有梯度，保持不变。"],
   others: ["the rest", "其余各项"],
   yourGuess: ["Your guess", "你的答案"],
@@ -63,24 +67,43 @@ Object.assign(words, {
     "Training has diverged: the next update is not finite. Lower the rate, and reset.",
     "训练已发散：下一次更新不是有限值。请调低学习率并重置。",
   ],
+  noSlope: [
+    "An op has no finite slope at this sample, as √x at 0. Here that stops training even in a branch that is not chosen.",
+    "某个运算在这个样本处没有有限的导数（例如 √x 在 0 处）。即使它位于未选中的分支，页面也会停止训练。",
+  ],
   outOfRange: [
     "The model or its loss does not take these values. Change them, or reset.",
     "模型或损失函数不接受这些值。请修改或重置。",
   ],
 });
 
-/** Write a number with about `digits` significant digits. */
+/** Write a number with about `digits` significant digits. 465.7 is never 470, which looks exact. */
 function figure(x, digits = 4) {
   if (!Number.isFinite(x)) return Number.isNaN(x) ? "NaN" : x > 0 ? "∞" : "−∞";
   const size = Math.abs(x),
-    isPlain = size === 0 || (size >= 10 ** -Math.max(digits, 3) && size < 1e5);
-  const text = isPlain ? String(+x.toPrecision(digits)) : x.toExponential(Math.max(digits - 2, 0));
-  return text.replace("e+", "e").replaceAll("-", "−");
+    isPlain = size === 0 || (size >= 10 ** -Math.min(Math.max(digits, 3), 4) && size < 1e6);
+  const text = isPlain
+    ? String(size < 10 ** digits ? +x.toPrecision(digits) : Math.round(x))
+    : x.toExponential(Math.max(digits - 2, 1));
+  return text.replace(/\.?0*e\+?/, "e").replaceAll("-", "−");
+}
+
+/** Return how many digits `a` and `b` need, if their difference is to be read from them. */
+function digitsToTell(a, b) {
+  const shared = Math.floor(Math.log10(Math.abs(a / (a - b))));
+  return Number.isFinite(shared) ? Math.max(4, Math.min(3 + shared, 9)) : 4;
+}
+
+/** Shorten a name to a width in Latin letters. A Chinese character is two of them wide. */
+function clipped(text, most) {
+  let width = 0;
+  const kept = [...text].filter(letter => (width += letter > "\u2e7f" ? 2 : 1) <= most);
+  return width > most ? `${kept.slice(0, -1).join("")}…` : text;
 }
 
 /** Read what the user has typed, or return NaN. */
 function typed(text) {
-  const plain = text.trim().replaceAll("−", "-").replace(/[,。]/, ".");
+  const plain = text.normalize("NFKC").trim().replaceAll("−", "-").replace(/[,。]/, ".");
   return plain && Number.isFinite(+plain) ? +plain : NaN;
 }
 

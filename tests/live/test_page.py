@@ -147,6 +147,107 @@ def test_the_quiz_hides_a_number_until_there_is_a_guess(visit):
         page.keyboard.press("Enter")
 
 
+def page_of(visit, model, X, y, loss=nn.squared_error, trained=None, width=1280):
+    sgd = optim.SGD(trained or model.parameters(), 0.01)
+    return visit(mg.playground(model, X, y, loss=loss, optimizer=sgd), width)
+
+
+def line(weight):
+    model = nn.Linear(1, 1, bias=False)
+    model.weight.data[:] = weight
+    return model
+
+
+def test_the_quiz_neither_tells_the_error_nor_takes_a_lazy_guess(visit):
+    page = page_of(visit, line(1), [[1]], [1 - 1e-7])
+    page.check("#quizzes")
+    assert page.inner_text("#loss") == "?"
+    page.click("[data-word=backward]")
+    page.keyboard.type("0\n")
+    assert page.inner_text("#verdict").startswith("✗ It is 1e−7")
+
+    page = page_of(visit, line(1), [[1]], [0.99])
+    page.check("#quizzes")
+    for guess, verdict in ("1", "✗ It is 0.9999."), ("０.９９９９", "✓"):
+        page.click("[data-word=update]")
+        page.keyboard.insert_text(guess)
+        page.keyboard.press("Enter")
+        assert page.inner_text("#verdict").startswith(verdict)
+
+
+def test_large_and_close_numbers_keep_the_digits_that_matter(visit):
+    page = page_of(visit, line(1), [[624_460], [1995]], [624_460.25, 1997], width=390)
+    assert page.locator("#network .value").first.text_content() == "624460"
+    assert numbers(page, ".line:first-child b") == [624_460, 624_460.25, -0.25]
+    page.click("#later")
+    assert "y = 1997" in page.text_content("#network")
+
+
+def test_a_long_chinese_name_keeps_its_start(visit):
+    X = pd.DataFrame({"房屋建筑面积以平方米计含公摊面积": [1.0, 2.0]})
+    for width in 1280, 390:
+        page = page_of(visit, line(1), X, [1, 2], width=width)
+        name = page.locator("#network text", has_text="房屋").bounding_box()
+        assert name["x"] >= page.locator("#network").bounding_box()["x"]
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "title"),
+    [
+        (XOR[0], np.eye(2)[XOR[1]], "Decision boundary"),
+        (XOR[0], np.arange(8.0).reshape(4, 2), "Fitted surface of y₁"),
+        ([[5, 10]], [[0.01, 0.99]], "Output for this sample"),
+    ],
+)
+def test_only_classes_have_a_boundary(visit, X, y, title):
+    assert page_of(visit, nn.Linear(2, 2), X, y).inner_text("#outputTitle") == title
+
+
+class Skip(nn.Module):
+    def __init__(self):
+        self.inner, self.last = nn.Linear(2, 2, rng=0), nn.Linear(2, 2, rng=1)
+
+    def forward(self, x):
+        return self.last(x + self.inner(x).tanh()).tanh()
+
+
+def test_a_formula_leaves_out_no_part_of_a_layer(visit):
+    model = Skip()
+    page = page_of(visit, model, *XOR, nn.cross_entropy, model.last.parameters())
+    page.get_by_label("inner.weight").click()
+    assert "the optimizer does not hold it" in page.inner_text("#lines")
+    assert "Linear + skip" in page.text_content("#network")
+    page.click("#next")
+    assert "Linear(" not in page.text_content("#lines")
+    page.click("[data-word=error]")
+    page.click("#previous")
+    assert "softmax∘tanh(" in page.text_content("#lines")
+
+
+class Threshold(nn.Module):
+    def __init__(self):
+        self.w, self.theta = nn.Parameter([[1.0, 2.0]]), nn.Parameter(0.25)
+
+    def forward(self, x):
+        return x @ self.w - self.theta
+
+
+def test_a_threshold_that_units_share(visit):
+    page = page_of(visit, Threshold(), [[1]], [[0, 0]])
+    page.get_by_label("theta").click()
+    assert numbers(page, ".line:nth-child(2) b") == [0.75, 1.75, -2.5]
+    page.click("[data-word=forward]")
+    assert numbers(page, ".line b") == [1, 1, 0.25, 0.75]
+    assert "−θ" in page.text_content(".line")
+
+
+def test_a_missing_slope_is_not_called_divergence(visit):
+    model = nn.Sequential(line(1), lambda h: np.where(h > 0, np.sqrt(abs(h)), 0))
+    page = page_of(visit, model, [[1], [0]], [2, 0])
+    page.evaluate("playground.update(2)")
+    assert "no finite slope" in page.inner_text("#problem")
+
+
 def test_divergence_and_bad_edits_are_told(visit):
     page, *_ = opened(visit, "curve")
     page.fill("#rate", "1e30")
