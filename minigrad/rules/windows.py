@@ -57,8 +57,10 @@ def _unfold(x: Any, windows: Windows, fill: float) -> Any:
 def _fold(patches: Any, windows: Windows, image: Pair) -> Any:
     out = np.zeros((len(patches), *windows.padded(image), patches.shape[-1]), patches.dtype)
     places = windows.patches(out, image)
-    for i, j in product(*map(range, windows.size)):  # windows overlap, but not at one place in them
-        places[:, i, j] += patches[:, i, j]
+    with np.errstate():  # restores the buffer's size
+        np.setbufsize(1024)  # runs that are much shorter than the buffer get copied into it
+        for i, j in product(*map(range, windows.size)):  # windows overlap, but not at one place
+            places[:, i, j] += patches[:, i, j]
     return out[windows.inside(image)].transpose(3, 0, 1, 2)
 
 
