@@ -7,7 +7,7 @@ import numpy as np
 
 from minigrad.compiler.attributes import attributes
 from minigrad.compiler.errors import Retrace
-from minigrad.compiler.program import Var, mapped
+from minigrad.compiler.program import Var, mapped, owners
 from minigrad.compiler.sandbox import MISSING, Sandbox
 from minigrad.compiler.tracer import Tracer, value_of
 from minigrad.core.primitive import Primitive, interpreter
@@ -20,7 +20,7 @@ class _Marker(Primitive):
 
 
 begin = _Marker(lambda times: 0, name="begin")  # gives the number of each pass
-collect = _Marker(lambda k, row, most: np.zeros((most, *row.shape), row.dtype), name="collect")
+collect = _Marker(lambda k, row, most: np.repeat(row[None], most, 0), name="collect")
 end = _Marker(lambda k, stop, olds, news: None, name="end")  # each old input takes its new value
 
 
@@ -75,7 +75,7 @@ def _state(box: Sandbox) -> dict[Any, tuple[Any, Any]]:
 def _carried(box: Sandbox, before: dict[Any, Any], used: set[Var]) -> dict[Var, Var]:
     """Return the new value of each input. In nothing else may one pass differ from the next."""
     carried: dict[Var, Var] = {}
-    for place, (first, new) in _state(box).items():
+    for place, (first, new) in (after := _state(box)).items():
         if (old := before[place][1] if place in before else first) is new or old is _UNREAD:
             continue
         seen = box.experience.last_seen.items() if type(old) in (int, float) else ()
@@ -85,6 +85,10 @@ def _carried(box: Sandbox, before: dict[Any, Any], used: set[Var]) -> dict[Var, 
         are_alike = type(old) is type(new) is Var and _form(old) == _form(new)
         if not are_alike or old.primitive or old in used or carried.setdefault(old, new) is not new:
             box.trace.fail("changes more than numbers in a loop")
+    # Such a place would end with what the first pass put there, or would change along with another.
+    of, kept = owners(box.trace.ops), (after[x][1] for x in after.keys() - box.inputs.keys())
+    if any(carried.keys() & {x, *of(x)} for x in kept if type(x) is Var):
+        box.trace.fail("keeps an old value in a loop")
     arrays = [x for x in carried.values() if x.type is np.ndarray]
     if len(set(arrays)) < len(arrays):
         box.trace.fail("makes two arrays one in a loop")
