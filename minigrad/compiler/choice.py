@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from minigrad.compiler.program import Program
+from minigrad.compiler.program import Program, Var
 from minigrad.core.kinds import Kind
 
 # In microseconds, as measured.
@@ -30,5 +30,12 @@ def calls_to_repay(program: Program) -> int:
     """Return after how many calls NumPy has lost the time that compiling takes, or else −1."""
     cost = START_UP + sum(_TO_COMPILE[bool(op.shape)] for op in program.ops)
     entries = sum(math.prod(op.shape) for op in program.ops if op.primitive.kind is not Kind.VIEW)
+    entries -= 2 * sum(math.prod(x.shape) for x in program.inputs if _must_be_copied(x))
     saved = sum(_SAVED[bool(op.shape)] for op in program.ops) + _SAVED_PER_ENTRY * entries - _CALL
     return math.ceil(cost / saved) if saved > 0 and has_llvm() else -1
+
+
+def _must_be_copied(x: Var) -> bool:
+    """Native code reads only arrays whose entries follow each other in memory."""
+    reach = sum((n - 1) * stride for n, stride in zip(x.shape, x.strides, strict=True))
+    return bool(x.shape) and reach != (math.prod(x.shape) - 1) * x.dtype.itemsize

@@ -10,7 +10,7 @@ from typing import Any
 from minigrad.alerts import warn
 from minigrad.compiler.choice import native
 from minigrad.compiler.errors import CompileError, Retrace, RunEagerly, definition_of, users_line
-from minigrad.compiler.replay import Replay, Run
+from minigrad.compiler.replay import Replay, Run, TurnNative
 from minigrad.compiler.sandbox import Experience
 from minigrad.core.primitive import interpreter
 
@@ -33,8 +33,7 @@ class Compiled:
     ) -> None:
         update_wrapper(self, step, updated=())
         self.__wrapped__, self._strict, self._report = step, strict, report
-        self._asked, self._backend = backend, backend or "numpy"
-        self._countdown = -1  # the calls that are left until native code takes over
+        self._backend = backend
         self._replays: tuple[Replay, ...] = ()  # the last one used comes first
         self._refusals: tuple[Replay, ...] = ()
         self._experience, self._credit = Experience(), float(FREE_TRACES)
@@ -42,10 +41,6 @@ class Compiled:
         self._has_reported, self._why_eager = False, "it has not been called yet"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        self._countdown -= 1
-        if not self._countdown:
-            self._backend, self._credit = "best", self._credit + len(self._replays)
-            self._replays = ()
         for replay in (replays := self._replays):
             result = replay(args, kwargs)
             if result is not Retrace:
@@ -53,13 +48,16 @@ class Compiled:
                     self._replays = replay, *(other for other in replays if other is not replay)
                 if result is RunEagerly:
                     return self._fall_back(args, kwargs)
+                if result is TurnNative:
+                    self._replays, self._credit = self._replays[1:], self._credit + 1
+                    return self._first_call(args, kwargs, "best")
                 self._fallbacks = 0
                 return result
         if interpreter() or any(refusal(args, kwargs) is RunEagerly for refusal in self._refusals):
             return self.__wrapped__(*args, **kwargs)
-        return self._first_call(args, kwargs)
+        return self._first_call(args, kwargs, self._backend or "auto")
 
-    def _first_call(self, args: Any, kwargs: Any) -> Any:
+    def _first_call(self, args: Any, kwargs: Any, backend: str) -> Any:
         self._credit += 0.01
         if self._credit < 1:
             if not self._why_eager:
@@ -69,7 +67,7 @@ class Compiled:
                     f"Pass what changes as array or float arguments{line}"
                 )
             return self._fall_back(args, kwargs)
-        run = self._traced(args, kwargs)
+        run = self._traced(args, kwargs, backend)
         problem = run.problem
         self._why_eager = "" if problem is None else f"{type(problem).__name__}: {problem}"
         if isinstance(problem, CompileError):
@@ -77,8 +75,6 @@ class Compiled:
             self._refusals = run.replay, *self._refusals[: MOST_PROGRAMS - 1]
         self._credit -= 1
         if problem is None:
-            if not self._asked and self._backend == "numpy":
-                self._countdown = run.calls_to_repay
             self._replays = run.replay, *self._replays[: MOST_PROGRAMS - 1]
             if (result := run.replay(args, kwargs)) is not Retrace and result is not RunEagerly:
                 self._fallbacks = 0
@@ -92,21 +88,21 @@ class Compiled:
     def _fall_back(self, args: Any, kwargs: Any) -> Any:
         self._fallbacks += 1
         if self._fallbacks % MOST_FALLBACKS == 0 and not self._has_reported:
-            problem = self._traced(args, kwargs).problem
+            problem = self._traced(args, kwargs, "numpy").problem
             cause = str(problem or "it meets a NaN, an infinity or a warning")
             if "\n" not in cause:
                 cause += (problem and users_line(problem)) or definition_of(self.__wrapped__)
             self._complain(f"the step has not been replayed in {MOST_FALLBACKS} calls: {cause}")
         return self.__wrapped__(*args, **kwargs)
 
-    def _traced(self, args: Any, kwargs: Any) -> Run:
+    def _traced(self, args: Any, kwargs: Any, backend: str) -> Run:
         with _tracing:
             # The collector would run other code amid the step, and take ever longer as it grows.
             was_collecting = gc.isenabled()
             gc.disable()
             try:
                 while True:
-                    run = Run(self.__wrapped__, args, kwargs, self._experience, self._backend)
+                    run = Run(self.__wrapped__, args, kwargs, self._experience, backend)
                     if type(run.problem) is not Retrace:
                         return run
             finally:
@@ -131,7 +127,7 @@ class Compiled:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        return partial(compile, backend=self._asked, strict=self._strict), (self.__wrapped__,)
+        return partial(compile, backend=self._backend, strict=self._strict), (self.__wrapped__,)
 
 
 def compile(

@@ -3,6 +3,7 @@
 import contextvars
 import inspect
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -36,17 +37,21 @@ from minigrad.seeding import generator
 Replay = Callable[[Any, Any], Any]
 
 
+class TurnNative:
+    """What a replay returns once, when it has been used so often that native code will pay."""
+
+
 class Run:
     """One traced call. If it has a `problem`, its replay only tells when that would recur.
 
     `backend` is "numpy", "native", or "best" for native code unless NumPy has too much to do in it.
-    With None there is only the trace.
+    "auto" is "numpy" until TurnNative. With None there is only the trace.
     """
 
     def __init__(
         self, step: Any, args: Any, kwargs: Any, experience: Experience, backend: str | None
     ) -> None:
-        self.box, self._backend, self.calls_to_repay = Sandbox(experience, twin_of), backend, -1
+        self.box, self._backend = Sandbox(experience, twin_of), backend
         self.source: Callable[[], str] = str
         self.guards, trace = self.box.guards, self.box.trace
         try:
@@ -97,8 +102,11 @@ class Run:
         inputs = {x: box.inputs[x].code for x in program.inputs}
         states = [f"{code}.bit_generator.state" for x, code in inputs.items() if x.dtype is None]
         rewinds = [f"    {state} = s{i}" for i, state in enumerate(states)]
-        self.calls_to_repay, function = calls_to_repay(program), None
-        if self._backend != "numpy":
+        function, countdown = None, []
+        if self._backend == "auto" and (calls := calls_to_repay(program)) > 0:
+            left = self.guards.call(next, self.guards.const(count(calls, -1)))
+            countdown = [f"if not {left}: return {self.guards.const(TurnNative)}"]
+        elif self._backend in ("native", "best"):
             arguments = [box.inputs[x].original for x in program.inputs]
             function = native().function_for(program, arguments, must_pay=self._backend == "best")
         run = ["raise RunEagerly"]
@@ -108,6 +116,7 @@ class Run:
             call = f"[{', '.join(commit.outputs)}] = {self.guards.call(function, *inputs.values())}"
             run = ["try:", f"    {call}", "except Exception:", *rewinds, *(f"    {x}" for x in run)]
         return [
+            *countdown,
             *(f"s{i} = {state}" for i, state in enumerate(states)),
             "try:",
             *(f"    {line}" for line in run),
