@@ -3,6 +3,7 @@
 import math
 import multiprocessing
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -17,9 +18,18 @@ from hypothesis.extra import numpy as hnp
 
 import minigrad as mg
 from minigrad import nn, optim
-from minigrad.compiler import choice
+from minigrad.compiler import choice, replay
 from minigrad.compiler.compile import Compiled
-from minigrad.compiler.native import back_end, formulas, lowering, reductions, schedule, tiling
+from minigrad.compiler.native import (
+    back_end,
+    formulas,
+    lowering,
+    machine,
+    reductions,
+    schedule,
+    tiling,
+    translation,
+)
 from minigrad.compiler.native.schedule import Pause
 from minigrad.rules.shapes import LONG
 
@@ -156,6 +166,14 @@ def test_a_long_float32_sum_does_not_drift(size, pauses):
     np.testing.assert_allclose(total, [0.2 * size, 0.01 * size], 2e-5)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("size", [LONG, LONG + 1, 2 * LONG])
+def test_a_long_product_has_every_term(size, dtype, pauses):
+    a, b = normal(2, size, 3, dtype=dtype).round(), normal(size, 5, dtype=dtype, seed=1).round()
+    np.testing.assert_array_equal(natively(lambda a, b: a.mT @ b, a, b), a.mT @ b, strict=True)
+    assert pauses == [0]
+
+
 @pytest.mark.parametrize("length", [lowering.HEAVIEST // 2, 30 * lowering.HEAVIEST])
 @pytest.mark.parametrize("x", [0.5, normal(3)], ids=["number", "array"])
 def test_a_long_chain(length, x, pauses):
@@ -235,6 +253,13 @@ def spoilt(array, value):
         (lambda i: np.take(i * 2, i), PLACES, spoilt(PLACES, 2**62)),
         (lambda i: np.take(i * 2, i), PLACES, spoilt(PLACES, -(2**63))),
         (lambda i: nn.cross_entropy(np.eye(20), i).item() > 0, PLACES, spoilt(PLACES, -1)),
+        (lambda x: x * x + 1j, ONES, BIG),
+        (lambda x: x * x + np.ones((0, 1)), ONES, BIG),
+        (lambda x: np.sum(x * x, where=PLACES < 9), ONES, spoilt(ONES, 1e200)),
+        (lambda x: np.zeros_like(x * x), ONES, BIG),
+        (lambda x: np.linalg.norm(x), ONES, BIG),
+        (lambda x: (np.dot(x, x) > 0, x + MASK), ONES, BIG),
+        (lambda n: -n, 3, -(2**63)),
         (lambda n: n * n, 3, 2**40),
         (lambda n: n + 1, 3, 2**70),
         (lambda n: n * n, np.int64(3), np.int64(2**40)),
@@ -359,23 +384,105 @@ def test_a_pickled_step_keeps_its_back_end(pauses):
     assert pauses == [0]
 
 
+@pytest.fixture
+def made(monkeypatch):
+    """The texts that have gone to LLVM."""
+    texts, compiled = [], back_end.compiled
+    monkeypatch.setattr(back_end, "compiled", lambda text: texts.append(text) or compiled(text))
+    return texts
+
+
 @pytest.mark.parametrize(
     ("f", "backend", "turns"),
     [(spiral, None, True), (spiral, "numpy", False), (lambda x: np.sort(x @ x.T), None, False)],
 )
-def test_a_step_turns_native_once_that_pays(f, backend, turns, traces, monkeypatch):
-    made, compiled, x = [], mg.compile(f, backend=backend), normal(200, 3)
-    monkeypatch.setattr(
-        back_end, "compiled", lambda text, f=back_end.compiled: made.append(0) or f(text)
-    )
+def test_a_step_turns_native_once_that_pays(f, backend, turns, made, monkeypatch):
+    counts, compiled, x = [], mg.compile(f, backend=backend), normal(200, 3)
     monkeypatch.setattr(choice, "START_UP", 0)
+    monkeypatch.setattr(
+        replay, "calls_to_repay", lambda p: counts.append(choice.calls_to_repay(p)) or counts[0]
+    )
     compiled(x)
-    for _ in range(traces[0].calls_to_repay - 1):
+    for _ in range(counts[0] - 1 if counts else 999):
         compiled(x)
     assert not made
     np.testing.assert_allclose(compiled(x), f(x), 0, 1e-12)
     assert bool(made) == turns
     assert "def " in compiled.source
+
+
+def test_each_shape_earns_its_own_native_code(made, monkeypatch):
+    monkeypatch.setattr(replay, "calls_to_repay", lambda program: 5)
+    compiled = mg.compile(spiral)
+    for rows in [2, 3] * 4 + [3] * 9 + [4, 5, 6]:
+        np.testing.assert_allclose(compiled(x := normal(rows, 2)), spiral(x))
+    assert len(made) == 1
+
+
+@pytest.mark.parametrize(("columns", "turns"), [(101, True), (100, False)])
+def test_a_step_stays_with_numpy_if_it_would_copy_a_table(columns, turns, made, monkeypatch):
+    monkeypatch.setattr(replay, "calls_to_repay", lambda p: min(choice.calls_to_repay(p), 1))
+    compiled, table = mg.compile(lambda x: (x[:9] * 2 + 1).sum() / 3), normal(999, 101)
+    for _ in range(3):
+        compiled(table[:, :columns])
+    assert bool(made) == turns
+
+
+@pytest.mark.parametrize("more", [-2, 0])
+def test_a_step_that_always_meets_a_nan_is_left_to_numpy(more, monkeypatch):
+    calls, compiled = [], back_end.compiled
+    monkeypatch.setattr(
+        back_end, "compiled", lambda text: lambda *x: calls.append(0) or compiled(text)(*x)
+    )
+    step, most = mg.compile(lambda x: x + 1, backend="native"), back_end.MOST_MISSES
+    for x in [ONES, *[ONES * np.nan] * (most + 1 + more)] * 2:
+        np.testing.assert_array_equal(step(x), x + 1)
+    assert len(calls) == (2 * most if more else most + 2)
+
+
+def test_ctrl_c_does_not_wait_for_llvm(monkeypatch):
+    is_over, waits = threading.Event(), []
+
+    def slow(text):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        waits.append(threading.current_thread() is not threading.main_thread())
+        is_over.wait(60)
+
+    monkeypatch.setattr(machine, "_compiled", slow)
+    with pytest.raises(KeyboardInterrupt):
+        mg.compile(lambda x: x * 0.123456, backend="native")(ONES)
+    is_over.set()
+    assert waits == [True]
+
+
+def test_a_long_step_pauses_for_ctrl_c(pauses, monkeypatch):
+    for cycles in 1e9, 1e4:
+        monkeypatch.setattr(translation, "CYCLES_BETWEEN_PAUSES", cycles)
+        np.testing.assert_allclose(natively(spiral, x := normal(200, 9)), spiral(x), 0, 1e-11)
+    assert pauses[0] == 0 < pauses[1]
+
+
+@pytest.mark.parametrize("keeps_rows", [False, True])
+def test_filling_an_array_copies_it_only_while_its_past_is_read(keeps_rows, pauses, monkeypatch):
+    def f(x):
+        a, total = x * 2, 0
+        for k in range(1, len(x)):
+            old = a.copy() if keeps_rows else x
+            a[k] = np.tanh(a[k - 1]) + a[k, ::-1]
+            a[:, k] = a[::-1, k]
+            total = total + old[k]
+        return a + total
+
+    starts, module_text = [], back_end.module_text
+
+    def noted(steps):
+        copies = (step for step in steps if isinstance(step.kernel, str))
+        starts.extend([x.buffer.start for x in step.places] for step in copies)
+        return module_text(steps)
+
+    monkeypatch.setattr(back_end, "module_text", noted)
+    np.testing.assert_allclose(natively(f, x := normal(6, 7)), f(x))
+    assert [a != b for a, b in starts] == [keeps_rows, False] * 5
 
 
 def test_without_llvmlite_all_else_works():

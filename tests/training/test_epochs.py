@@ -114,6 +114,48 @@ def test_a_users_module_loss_and_optimizer(native_epochs):
     assert sum(native_epochs) >= 39
 
 
+class Remembering(nn.Module):
+    def __init__(self, in_training, in_eval):
+        self.linear, self.rules = nn.Linear(3, 2), {True: in_training, False: in_eval}
+        self.a, self.b = np.array([1.0]), np.array([0.5])
+
+    def forward(self, x):
+        self.a, self.b = self.rules[self.training](self.a, self.b)
+        return self.linear(x * self.a + self.b)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        (lambda a, b: (b, a), lambda a, b: (a, b)),
+        (lambda a, b: (b, b * 0.9), lambda a, b: (a, b)),
+        (lambda a, b: (b[::-1], b * 0.9), lambda a, b: (a, b)),
+        (lambda a, b: (a * 0.9, b), lambda a, b: (a, a)),
+    ],
+    ids=["swapped", "handed on", "viewed", "shared"],
+)
+@pytest.mark.parametrize("batch_size", [None, 35])
+def test_state_that_holds_an_earlier_value(rules, batch_size, native_epochs):
+    both_ways(lambda: fitted(Remembering(*rules), batch_size=batch_size, epochs=9))
+
+
+def test_a_loss_is_never_traced_on_outputs_that_the_model_did_not_give(native_epochs, monkeypatch):
+    def loss(out, y):
+        return -np.mean(np.log(out[np.arange(len(y)), y]))
+
+    monkeypatch.setattr(trainer, "CHUNK", 16)
+    both_ways(lambda: fitted(loss=loss, epochs=5))
+    assert sum(native_epochs) >= 4
+
+
+@pytest.mark.parametrize(("loop", "each"), [(1, 1), (1, 1e9), (1e9, 1)])
+def test_a_long_epoch_of_slow_steps_goes_batch_by_batch(loop, each, native_epochs, monkeypatch):
+    monkeypatch.setattr(translation, "LONG_LOOP", loop)
+    monkeypatch.setattr(translation, "SLOW_PASS", each)
+    assert fitted(epochs=5)[0].epochs == 5
+    assert bool(native_epochs) == (loop != each)
+
+
 def test_a_step_that_keeps_a_log_runs_batch_by_batch(native_epochs):
     def train():
         seen = []

@@ -20,6 +20,7 @@ from minigrad.compiler.program import WEAK, Program, Var
 from minigrad.compiler.trace import strict_contexts
 
 OPS_PER_PAUSE = 8  # handing an op back to NumPy takes as long as native code saves on so many
+MOST_MISSES = 100  # faults in a row. Then a NaN is likely to be meant, and NumPy keeps the work
 # Each call has an arena of its own, so that threads may share the function.
 _SOURCE = """def run({inputs}):
     try:
@@ -32,6 +33,7 @@ _SOURCE = """def run({inputs}):
         {resume}(table, at)
     [{numbers}] = {unpack}(arena, {start})
     {spare}.append(arena)
+    {misses}.clear()
     return [{results}]"""
 
 
@@ -83,7 +85,8 @@ def function_for(program: Program, arguments: Sequence[Any], must_pay: bool) -> 
     text = _SOURCE.format(
         inputs=", ".join(names[x] for x in program.inputs),
         spare=known.const([]),
-        new_arena=known.const(partial(_arena, size)),
+        misses=known.const(misses := list[None]()),
+        new_arena=known.const(partial(_arena, size, misses)),
         pack=known.const(_packing(given.values()).pack_into),
         given=", ".join(given),
         slots=", ".join(map(slot, made.slots[1:])),
@@ -107,7 +110,11 @@ def _packing(numbers: Iterable[Value]) -> struct.Struct:
     return struct.Struct("=" + "".join(codes[x.dtype.str[1:]] for x in numbers))
 
 
-def _arena(size: int) -> np.ndarray:
+def _arena(size: int, misses: list[None]) -> np.ndarray:
+    """A call that fails does not give its arena back, so the next one comes here."""
+    if len(misses) >= MOST_MISSES:
+        raise RunEagerly
+    misses.append(None)
     memory = np.zeros(size + 2 * LINE, np.uint8)
     return memory[-memory.ctypes.data % LINE :]
 

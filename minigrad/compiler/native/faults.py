@@ -12,10 +12,11 @@ from minigrad.engine.nans import all_finite
 from minigrad.rules import shapes
 
 _SUMS = np.matmul, np.add.reduce, np.mean
+_ADDING = Kind.SCATTER, Kind.MATRIX, Kind.OPAQUE
 _MOVES = shapes.transposed, shapes.reshaped, shapes.copied, shapes.broadcast
 # An ∞ or NaN among this many operands shows in the result.
 _PASSING: dict[Any, int | None] = {
-    **dict.fromkeys([np.add, np.subtract, np.multiply, all_finite.function, *_SUMS]),
+    **dict.fromkeys([np.add, np.subtract, np.multiply, *_SUMS]),
     **dict.fromkeys([np.divide, np.negative, np.sqrt, np.square, np.log], 1),
     **{op.function: 1 for op in _MOVES},
 }
@@ -31,17 +32,28 @@ def has_infinity(ops: Sequence[Var], arguments: Sequence[Any]) -> bool:
 def must_be_finite(ops: Sequence[Var], holds_infinity: bool) -> set[Var]:
     """Return the ops whose result is checked, since a fault would not show in a later one."""
     if holds_infinity:
-        return {op for op in ops if op.can_fail and op.primitive.function in _SUMS}
+        sums = (op for op in ops if op.primitive.function in _SUMS or op.primitive.kind in _ADDING)
+        return {op for op in sums if op.can_fail}
     seen, checked = set[Var](), set[Var]()
     for op in reversed(ops):
         if op.primitive in (loops.begin, loops.end):
             seen.clear()
         elif op.can_fail or op in seen:
-            function = op.primitive.function
-            is_whole_power = function is np.power and type(op.args[1]) is int and op.args[1] > 0
             is_index_only = op.primitive.kind in (Kind.VIEW, Kind.COPY)  # a cast checks itself
-            checked |= set() if op in seen or is_index_only else {op}
-            seen.update(
-                x for x in op.args[: _PASSING.get(function, is_whole_power)] if type(x) is Var
-            )
+            if op not in seen and not is_index_only:
+                checked.add(op)
+            if op in seen or op in checked:
+                seen.update(x for x in _shown_by(op) if type(x) is Var)
     return checked
+
+
+def _shown_by(op: Var) -> Any:
+    """Return the arguments in which an ∞ or NaN would not get past the check of the result."""
+    function = op.primitive.function
+    if op.primitive is all_finite:
+        return op.args
+    is_partial = 0 in op.shape or op.params.get("where", True) is not True
+    if is_partial or op.dtype not in (np.float32, np.float64):
+        return ()
+    is_whole_power = function is np.power and type(op.args[1]) is int and op.args[1] > 0
+    return op.args[: _PASSING.get(function, is_whole_power)]

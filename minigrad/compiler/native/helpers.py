@@ -12,6 +12,8 @@ HELP = -1  # in place of the step to go on from
 _MOST = 8
 _BOARD = (ctypes.c_int64 * 8)()
 _threads: list[threading.Thread] = []
+if hasattr(os, "register_at_fork"):  # another thread may be using the board
+    os.register_at_fork(after_in_child=lambda: ctypes.memset(_BOARD, 0, ctypes.sizeof(_BOARD)))
 
 # A board holds a lock, the parts left, the parts done, faults, a function and its argument.
 TEXT = f"""

@@ -40,9 +40,11 @@ def lay_out(steps: Sequence[Step], first: Sequence[Buffer]) -> int:
     events = sorted(
         ((t, k, x) for x, span in spans.items() for k, t in enumerate(span)), key=lambda e: e[:2]
     )
-    for _, is_end, buffer in events:
+    for now, is_end, buffer in events:
         if is_end:
             free[buffer.bytes] += [] if buffer.is_pinned else [buffer.start or 0]
+        elif (old := buffer.copy_of) in spans and spans[old][1] == now and not old.is_pinned:
+            buffer.start, old.is_pinned = old.start, True  # so that its end frees nothing
         elif free[buffer.bytes] and not buffer.is_pinned:
             buffer.start = free[buffer.bytes].pop()
         else:

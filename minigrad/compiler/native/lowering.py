@@ -20,7 +20,7 @@ from minigrad.rules.registry import differentiable
 
 HEAVIEST = 32  # ops in one expression
 MOST_CALLS_OF_C = 256  # entries; NumPy's own vector code is quicker on more
-_FAULTLESS = {np.where, np.maximum, np.minimum, np.absolute, np.negative, np.positive, np.sign}
+_FAULTLESS = {np.maximum, np.minimum, np.absolute, np.negative, np.positive, np.sign}
 _METHODS = "take", "any", "all", "sum", "mean", "max", "min", "var", "std", "clip"
 _FORMS: dict[Any, Callable[..., Any]] = {}
 
@@ -54,6 +54,8 @@ class Lowering(Schedule):
             return form(self, *args, **params)
         if isinstance(function, np.ufunc) and not params:
             return self.map(function, *args)
+        if getattr(function, "__name__", "").endswith("_like"):  # its checks would be lost
+            self.ready(self.value(args[0]))
         if kind is Kind.VIEW and params.get("order", "C") in "CF":
             return self.view(args[0], lambda x: function(x, *args[1:], **params))
         # Anything else may be written in terms of the above.
@@ -123,9 +125,7 @@ class Lowering(Schedule):
             raise Unsupported
         # Arrays of whole numbers wrap around, but a single one grows, or warns.
         is_count = dtype.kind == "i" and not any(x.shape for x in values) and ufunc in FORMULAS["f"]
-        may_fault = (
-            is_count or (self.is_watched and dtype.kind == "f")
-        ) and ufunc not in _FAULTLESS
+        may_fault = is_count or (self.is_watched and dtype.kind == "f" and ufunc not in _FAULTLESS)
         operands = map(self.cast, values, dtypes)
         return self.node(Watched(ufunc) if may_fault else ufunc, dtype, *operands)
 

@@ -1,6 +1,8 @@
 """The host's processor, and LLVM's compiler for it."""
 
 import ctypes
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
@@ -20,6 +22,18 @@ _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_int64)
 @lru_cache(32)
 def compiled(text: str) -> Any:
     """Return the module's `run(table, at)` as a function that releases the GIL."""
+    main = threading.main_thread()
+    if threading.current_thread() is not main or not main.is_alive():
+        return _compiled(text)
+    pool = ThreadPoolExecutor(1)  # LLVM may take seconds, in which it would hold up a Ctrl-C
+    work = pool.submit(_compiled, text)
+    try:
+        return work.result()
+    finally:
+        pool.shutdown(wait=work.done())
+
+
+def _compiled(text: str) -> Any:
     target = llvm.Target.from_default_triple()
     machine = target.create_target_machine(
         llvm.get_host_cpu_name(), _FEATURES.flatten(), 1, jit=True

@@ -10,9 +10,17 @@ import numpy as np
 
 from minigrad.compiler.native.lowering import Lowering, lowers
 from minigrad.compiler.native.registers import FLOAT, INT
-from minigrad.compiler.native.values import Shape, Unsupported, Value, order_of
+from minigrad.compiler.native.tiling import Call
+from minigrad.compiler.native.values import Shape, Unsupported, Value, order_of, strides_for
 from minigrad.rules import aliasing, indexing, joining, layers, windows
 from minigrad.rules.shapes import LONG
+
+_COPY = """define internal i64 @NAME(ptr %from, ptr %to) #0 {{
+  %is.same = icmp eq ptr %from, %to
+  %bytes = select i1 %is.same, i64 0, i64 {bytes}
+  call void @llvm.memcpy(ptr %to, ptr %from, i64 %bytes, i1 false)
+  ret i64 0
+}}"""
 
 
 def _is_advanced(part: Any) -> bool:
@@ -123,11 +131,24 @@ def _ones_at(to: Lowering, places: Value, shape: Shape, dtype: Any) -> Value:
     return out.reshape(shape)
 
 
+def _successor(to: Lowering, x: Value) -> Value:
+    """Return a copy, which costs nothing if it is the last use of `x`."""
+    order = order_of(x.steps) if x.is_ready and x.buffer else None
+    if not order or x.buffer.size != x.size or x.steps != strides_for(x.shape, order):
+        return to.copy(x)
+    out = to.empty(x.shape, x.dtype, order)
+    out.buffer.copy_of = x.buffer
+    to.steps.append(Call(_COPY.format(bytes=x.buffer.bytes), [x, out]))
+    to.cycles += x.size / 4
+    return out
+
+
 @lowers(aliasing.assigned)
 def _assigned(to: Lowering, x: Any, value: Any, route: Any, index: Sequence[Any]) -> Value:
     if any(_is_advanced(part) and to.value(part).shape for part in index):  # the last write wins
         raise Unsupported
-    out = to.copy(to.value(x))
+    value = to.copy(to.value(value))  # it may read `x`, which is better not read after its copy
+    out = _successor(to, to.value(x))
     write(to, place(to, out.viewed(partial(aliasing.follow, route)), index), value)
     return out
 

@@ -20,6 +20,7 @@ from minigrad.rules.shapes import LONG, floats
 
 # A product goes to BLAS if it takes more multiplications than this, and has no shorter side.
 LARGE_PRODUCT, SHORT_SIDE = 2**30 if REGISTER_BYTES == 64 else 2**24, 16
+_BLOCK = 1024  # terms
 
 
 def _reduce(
@@ -62,7 +63,9 @@ def _length(to: Lowering, x: Any, axis: Any, keepdims: bool) -> Any:
     largest = np.max(abs(to.ready(x)), axis, keepdims=True)
     unit = to.ready(np.maximum(largest, np.finfo(x.dtype).tiny))
     total = np.sum(np.square(x / unit), axis, keepdims=keepdims)
-    return to.node("finite", x.dtype, np.sqrt(total) * unit.reshape(total.shape))
+    result = to.ready(np.sqrt(total) * unit.reshape(total.shape))
+    to.check(to.node("finite", x.dtype, result * result))  # NumPy's own norm would overflow
+    return result
 
 
 @lowers(np.matmul)
@@ -79,11 +82,23 @@ def _matmul(to: Lowering, a: Any, b: Any) -> Value:
         stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
         places = left, right, (out := to.empty((*stack, *sides[::2]), dtype))
         to.steps.append(Pause(partial(_with_blas, places), places))
+        to.cycles += out.size * sides[1] / 16
     else:
         rows = left.viewed(lambda x: x[..., None, :])
         terms = to.node(np.multiply, dtype, rows, right.viewed(lambda x: x.mT[..., None, :, :]))
-        out = _reduce(np.add, to, terms, -1)
+        out = _sum_in_blocks(to, terms)
     return out.viewed(lambda x: x.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)))
+
+
+def _sum_in_blocks(to: Lowering, terms: Value) -> Any:
+    """Sum the last axis. A block stays in the cache, and is short enough for float32."""
+    *kept, size = terms.shape
+    if size <= LONG:
+        return _reduce(np.add, to, terms, -1)
+    count, rest = divmod(size, _BLOCK)
+    blocks = terms.viewed(lambda x: x[..., rest:].reshape(*kept, count, _BLOCK))
+    total = _reduce(np.add, to, _reduce(np.add, to, blocks, -1), -1)
+    return total + _reduce(np.add, to, terms.viewed(lambda x: x[..., :rest]), -1) if rest else total
 
 
 def _with_blas(places: Sequence[Value], table: list[Any]) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from minigrad.compiler.native.formulas import COSTLY
+from minigrad.compiler.native.formulas import C_FUNCTIONS, COSTLY
 from minigrad.compiler.native.kernels import Reduction
 from minigrad.compiler.native.machine import REGISTER_BYTES
 from minigrad.compiler.native.tiling import (
@@ -86,6 +86,7 @@ class Schedule:
         loads = [y for y in tree if y.op == "load"]
         lanes = min(REGISTER_BYTES // max(y.dtype.itemsize for y in x.walk(offsets=False)), 16)
         work = sum(20 if y.op in COSTLY else 1 for y in tree) / 3
+        work += 30 * lanes * sum(y.op in C_FUNCTIONS for y in tree)  # which take one lane at a time
         last = max(
             (k for k, n in enumerate(x.shape) if n > 1 and k not in reduction.axes), default=0
         )

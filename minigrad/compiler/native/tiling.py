@@ -64,7 +64,7 @@ def tiles_for(
     rows = sorted((axes for axes in kept if axes != vector), key=shared)
     if vector in kept or not rows:
         tiles[vector] *= 2 if sizes[vector] >= 2 * lanes else 1
-    rows = rows[-2 if vector not in kept and rows and shared(rows[0])[0] else -1 :]
+    rows = rows[-2 if vector not in kept and rows[1:] and shared(rows[-2])[0] else -1 :]
     most = min(REGISTERS // 2 * lanes // tiles[vector], 8) if len(rows) < 2 else REGISTERS // 16 + 2
     for axes in rows:
         tiles[axes] = tiles.pop(axes) * math.ceil(sizes[axes] / math.ceil(sizes[axes] / most))

@@ -30,6 +30,8 @@ from minigrad.core.kinds import Kind
 from minigrad.engine.nans import all_finite
 
 CYCLES_BETWEEN_PAUSES = 2e7  # so that Python can take a Ctrl-C
+# A loop shows no progress, and a Ctrl-C undoes it. Slow passes gain too little to be worth that.
+LONG_LOOP, SLOW_PASS = 5e9, 1e5  # cycles
 
 
 class Translation(Lowering):
@@ -41,6 +43,7 @@ class Translation(Lowering):
         self.generators: dict[Var, Value] = {}  # the address of each that native code draws from
         self._values: dict[Var, Any] = dict(self.inputs)
         self._unread: dict[Var, Value] = {}
+        self._last_pause = 0.0  # in cycles
         self._loops: list[tuple[Any, int, float]] = []
         for end in (op for op in program.ops if op.primitive is loops.end):
             self._values |= {x: self._pinned(self.inputs[x]) for x in end.args[2]}
@@ -60,6 +63,9 @@ class Translation(Lowering):
                 if op in outputs:
                     x = results[op] = self._output(op, x)
                 self._values[op] = self._unread[op] = x if uses[op] == 1 else self.ready(x)
+            if self.cycles - self._last_pause > CYCLES_BETWEEN_PAUSES:
+                self._last_pause = self.cycles
+                self.steps.append(Pause(None))
         self.results = [results.get(x, self._values[x]) for x in program.outputs]
         if list in map(type, self.results):
             raise Unsupported
@@ -153,6 +159,7 @@ class Translation(Lowering):
         times, counter = self.ready(self.value(times)), self._pinned(self.value(0))
         self._flush()
         self._loops.append((times, top := len(self.steps), self.cycles))
+        self._last_pause = self.cycles
         self.steps.append(Label(top))
         return counter
 
@@ -171,6 +178,8 @@ class Translation(Lowering):
         for cell, new in zip([*cells, counter], [*news, counter + 1], strict=True):
             self.compute(new, cell)
         each = self.cycles - cycles_before
+        if each > SLOW_PASS and each * (times.number or 0) > LONG_LOOP:
+            raise Unsupported
         passes = 2 ** max(int(math.log2(CYCLES_BETWEEN_PAUSES / each)), 0)
         goes_on = self.ready(counter & (passes - 1) != 0)
         self.steps += [Jump(top, [goes_on]), Pause(None), Jump(top), Label(-1 - top)]

@@ -30,6 +30,7 @@ class Buffer:
     slot: int | None = None
     start: int | None = None  # in the arena, in bytes
     is_pinned: bool = False  # it shares its place with no other
+    copy_of: "Buffer | None" = None  # whose place it takes if that is not read again
 
     @property
     def bytes(self) -> int:
