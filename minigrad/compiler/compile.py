@@ -76,7 +76,8 @@ class Compiled:
         self._credit -= 1
         if problem is None:
             self._replays = run.replay, *self._replays[: MOST_PROGRAMS - 1]
-            if (result := run.replay(args, kwargs)) is not Retrace and result is not RunEagerly:
+            result = run.replay(args, kwargs)
+            if all(result is not sign for sign in (Retrace, RunEagerly, TurnNative)):
                 self._fallbacks = 0
                 return result
         result = self._fall_back(args, kwargs)  # if the step itself is at fault, it fails here

@@ -291,6 +291,20 @@ def test_an_argument_may_lie_in_any_way(pauses):
         np.testing.assert_array_equal(compiled(x), x.T * 2)
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.ravel(x.T, "A") + 1,
+        lambda x: x.T[::2].reshape(-1, order="a") + 1,
+        lambda x: np.broadcast_to(x[:, :1], (3, 4)).flatten("K") + 1,
+    ],
+)
+def test_an_order_that_follows_the_layout_follows_numpys(f):
+    compiled = mg.compile(f, backend="native", strict=True)
+    for order in "CF":
+        np.testing.assert_array_equal(compiled(x := normal(3, 4).copy(order)), f(x))
+
+
 def test_what_it_cannot_hold_stays_with_numpy(pauses):
     def f(z, empty, small):
         return abs(z) + empty.sum(), empty * 2, small + small, np.linalg.eigh(np.diag(abs(z)))[0]

@@ -56,7 +56,7 @@ class Lowering(Schedule):
             return self.map(function, *args)
         if getattr(function, "__name__", "").endswith("_like"):  # its checks would be lost
             self.ready(self.value(args[0]))
-        if kind is Kind.VIEW and params.get("order", "C") in "CF":
+        if kind is Kind.VIEW:
             return self.view(args[0], lambda x: function(x, *args[1:], **params))
         # Anything else may be written in terms of the above.
         is_own = kind in (Kind.MAP, Kind.MIX) and function.__module__.startswith("minigrad")

@@ -34,11 +34,19 @@ CYCLES_BETWEEN_PAUSES = 2e7  # so that Python can take a Ctrl-C
 LONG_LOOP, SLOW_PASS = 5e9, 1e5  # cycles
 
 
+def _follows_the_layout(op: Var) -> bool:
+    """Native code lays arrays out in its own way, which would change such a result."""
+    orders = (x.upper() for x in (*op.args, op.params.get("order")) if type(x) is str)
+    return op.primitive.name in ("ravel", "flatten", "reshape") and bool({*orders} & {"A", "K"})
+
+
 class Translation(Lowering):
     """`inputs` and `results` say where a program's are. `arguments` are its traced inputs."""
 
     def __init__(self, program: Program, arguments: Sequence[Any]) -> None:
         super().__init__()
+        if any(map(_follows_the_layout, program.ops)):
+            raise Unsupported
         self.inputs = {x: self._home(x, x) for x in program.inputs}
         self.generators: dict[Var, Value] = {}  # the address of each that native code draws from
         self._values: dict[Var, Any] = dict(self.inputs)
