@@ -24,6 +24,10 @@ def _joined(join: Any) -> Primitive:
 concatenated, stacked = _joined(np.concatenate), _joined(np.stack)
 
 
+def _is_number(x: Any) -> bool:
+    return x.__class__ in (int, float)
+
+
 def _parts(arrays: Iterable[Any], dtype: Any, casting: Any) -> list[Any]:
     parts = [as_array(a) for a in arrays]
     if dtype is not None or casting in ("no", "equiv"):  # NumPy checks the casts
@@ -35,6 +39,10 @@ def _parts(arrays: Iterable[Any], dtype: Any, casting: Any) -> list[Any]:
 def concatenate(
     arrays: Iterable[Any], axis: int | None = 0, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
+    if axis is None and dtype is None:  # Python's numbers take the type of the arrays
+        arrays = list(arrays)
+        common = np.result_type(*(a if _is_number(a) else as_array(a).dtype for a in arrays))
+        arrays = [astype(as_array(a), common) if _is_number(a) else a for a in arrays]
     arrays = _parts(arrays, dtype, casting)
     if axis is None:
         arrays, axis = [a.reshape(-1) for a in arrays], 0
@@ -59,7 +67,7 @@ def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Any:
 
 @implements(np.append)
 def append(arr: Any, values: Any, axis: int | None = None) -> Any:
-    return concatenate([arr, values], axis)
+    return concatenate([as_array(arr), as_array(values)], axis)
 
 
 @implements(np.array_split)

@@ -155,3 +155,12 @@ def test_it_is_replayed_before_and_after_a_change(case):
 
     compiled = results(lambda step: mg.compile(step, strict=True), replayed)
     assert compiled == results(lambda step: step, lambda step, x: (step(x), step(x))[1])
+
+
+@pytest.mark.parametrize("number", [2, 0.1, np.float64(0.1)])
+@pytest.mark.parametrize("join", [lambda x, n: np.concatenate([x, n], None), np.append])
+def test_a_number_is_joined_in_the_type_that_numpy_gives(join, number):
+    x = np.ones(3, "f4")
+    compiled = mg.compile(lambda x, n: join(x, n), strict=True)
+    for found in join(mg.Tensor(x), number).data, *(compiled(x, number) for _ in range(3)):
+        np.testing.assert_array_equal(found, join(x, number), strict=True)
