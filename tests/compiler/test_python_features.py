@@ -157,6 +157,7 @@ def test_it_is_replayed_before_and_after_a_change(case):
     assert compiled == results(lambda step: step, lambda step, x: (step(x), step(x))[1])
 
 
+@pytest.mark.filterwarnings("ignore:np.append converted:FutureWarning")  # NumPy 2.6 plans a change
 @pytest.mark.parametrize("number", [2, 0.1, np.float64(0.1)])
 @pytest.mark.parametrize("join", [lambda x, n: np.concatenate([x, n], None), np.append])
 def test_a_number_is_joined_in_the_type_that_numpy_gives(join, number):
