@@ -10,12 +10,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import r2_score
 from sklearn.utils import check_consistent_length, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 from threadpoolctl import ThreadpoolController
 
 from minigrad import nn, optim
-from minigrad.engine.recording import no_grad
 from minigrad.estimators import cells, settings, solvers
+from minigrad.estimators.fitted import Fitted, FittedClassifier
 from minigrad.estimators.frames import as_frame, converted, find_columns, target_frame
 from minigrad.estimators.inputs import Flag, Inputs, OneHot, Scaled
 from minigrad.estimators.search import search, spread
@@ -37,10 +37,7 @@ _PLAIN_READING = "target_names", "by_name", "is_flat"
 _threads = ThreadpoolController()
 
 
-class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
-    _inputs: Inputs
-    _targets: Any
-
+class _BPEstimator(Fitted, Stored, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         hidden_layer_sizes: int | Sequence[int] | None = None,
@@ -155,29 +152,6 @@ class _BPEstimator(Stored, BaseEstimator):  # type: ignore[misc]
         history = solvers.descend(problem, alpha, iterations, optimizer, batch_size, rng)
         return network, history, solver, alpha
 
-    def encode(self, X: Any) -> np.ndarray:
-        """Return the inputs that `network_` gets for the rows of `X`; `input_names_` names them."""
-        check_is_fitted(self)
-        X, columns = converted(X), self._inputs.columns
-        table = as_frame(X)
-        if self._by_name and isinstance(X, pd.DataFrame):
-            table = table.iloc[:, find_columns(table, columns)]
-        else:
-            validate_data(self, table, reset=False, skip_check_array=True)
-        return self._inputs(table.set_axis(columns, axis=1))
-
-    def _outputs(self, X: Any) -> np.ndarray:
-        inputs = self.encode(X)
-        blocks = np.split(inputs, range(solvers.BLOCK, len(inputs), solvers.BLOCK))
-        with no_grad():
-            return np.concatenate([np.asarray(self.network_(block)) for block in blocks])
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the predicted numbers in their own units, or the likeliest labels."""
-        outputs = self._outputs(X)
-        predicted: np.ndarray = self._targets.decode(outputs)
-        return predicted.ravel() if self._is_flat else predicted
-
     def _answers(self, X: Any, y: Any, sample_weight: Any) -> pd.DataFrame:
         """Return the true targets of the rows of `X`, in the order of the predicted ones."""
         check_row_order(X=X, y=y, sample_weight=sample_weight)
@@ -230,7 +204,7 @@ class BPRegressor(RegressorMixin, _BPEstimator):  # type: ignore[misc]
         return float(r2_score(true, predicted, sample_weight=sample_weight))
 
 
-class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
+class BPClassifier(ClassifierMixin, FittedClassifier, _BPEstimator):  # type: ignore[misc]
     """A BP network that predicts one or more labels from a raw table.
 
     Settings left at None are chosen from the training rows. docs/tables.md describes them all.
@@ -266,16 +240,6 @@ class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
         )
         self.class_weight = class_weight
 
-    @property
-    def classes_(self) -> Any:
-        """The sorted labels; for several targets, a list with those of each."""
-        return _single(self._targets.classes)
-
-    def predict_proba(self, X: Any) -> Any:
-        """Return each class's probability; for several targets, a list with those of each."""
-        outputs = self._outputs(X)
-        return _single(self._targets.probabilities(outputs))
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose labels are all right, with `y` read as `fit` reads it."""
         guesses, answers = pd.DataFrame(self.predict(X)), self._answers(X, y, sample_weight)
@@ -293,7 +257,3 @@ class BPClassifier(ClassifierMixin, _BPEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def _single(items: list[Any]) -> Any:
-    return items[0] if len(items) == 1 else items
