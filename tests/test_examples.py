@@ -92,6 +92,14 @@ def test_penguins(example):
     assert example["r2"] > 0.8
 
 
+def test_forecast(example):
+    assert example["forecasts"].index.equals(example["passengers"]["1957":].index)
+    network, _, naive = example["scores"]["MAE"]
+    passengers = example["passengers"].to_numpy()
+    assert naive == pytest.approx(abs(passengers[96:] - passengers[84:-12]).mean())
+    assert network < naive
+
+
 def test_find_the_bug(example):
     right, *slips = example["verdicts"].values()
     assert right.checked == 12
