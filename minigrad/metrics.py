@@ -11,6 +11,7 @@ from minigrad.pairing import check_row_order
 __all__ = [
     "accuracy",
     "confusion_matrix",
+    "coverage",
     "mae",
     "mape",
     "mse",
@@ -63,6 +64,22 @@ def r2(y_true: Any, y_pred: Any) -> float:
     if not np.ptp(y, axis=0).all():
         raise ValueError("R² divides by the spread of the true values, and these are all equal")
     return float(np.mean(1 - np.mean((y - p) ** 2, axis=0) / np.var(y, axis=0)))
+
+
+def coverage(y_true: Any, interval: Any) -> float:
+    """Return the share of true values that lie in their row's interval, from low to high.
+
+    >>> coverage([1, 5], [[0, 2], [3, 4]])
+    0.5
+    """
+    check_row_order(y_true=y_true, interval=interval)
+    y, ends = _numbers("y_true", y_true), _numbers("interval", interval)
+    if ends.shape != (*y.shape, 2):
+        raise ValueError(f"interval must have the shape {(*y.shape, 2)}, not {ends.shape}")
+    low, high = ends[..., 0], ends[..., 1]
+    if len(bad := np.argwhere(low > high)):
+        raise ValueError(f"interval has its high end first in row {bad[0, 0]}")
+    return float(np.mean((low <= y) & (y <= high)))
 
 
 def accuracy(y_true: Any, y_pred: Any) -> float:

@@ -1,5 +1,6 @@
 """The usual plots of a trained model. Each draws on `ax`, or on a new figure, and returns it."""
 
+import re
 from itertools import product
 from typing import Any
 
@@ -13,7 +14,9 @@ with extra("plot", "matplotlib"):
     from matplotlib.axes import Axes
     from matplotlib.ticker import MaxNLocator
 
-__all__ = ["confusion_matrix", "loss_curve", "predicted_vs_true", "roc_curve"]
+    from minigrad.fonts import ChineseFigure, show_chinese
+
+__all__ = ["confusion_matrix", "loss_curve", "predicted_vs_true", "roc_curve", "show_chinese"]
 
 _GUIDE: dict[str, Any] = {"color": "0.5", "linestyle": "--", "linewidth": 1}
 _MOST_COUNTS = 20  # classes; a larger matrix has no room for its numbers
@@ -34,7 +37,7 @@ def loss_curve(history: Any, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel=history.unit, ylabel="loss", title="Loss")
     ax.legend()
-    return ax
+    return _finished(ax)
 
 
 def confusion_matrix(
@@ -58,7 +61,7 @@ def confusion_matrix(
             ax.text(j, i, str(counts[i, j]), ha="center", va="center", color=color)
     title = f"Confusion matrix, accuracy {counts.trace() / counts.sum():.3f}"
     ax.set(xlabel="predicted class", ylabel="true class", title=title)
-    return ax
+    return _finished(ax)
 
 
 def roc_curve(
@@ -76,28 +79,45 @@ def roc_curve(
     lines += ax.plot([0, 1], [0, 1], label="chance", **_GUIDE)
     ax.set(xlabel="false positive rate", ylabel="true positive rate", title="ROC", aspect="equal")
     ax.legend(lines, [*texts, "chance"], loc="lower right")
-    return ax
+    return _finished(ax)
 
 
-def predicted_vs_true(y_true: Any, y_pred: Any, ax: Axes | None = None) -> Axes:
-    """Plot each prediction against its true value, with the line on which they are equal."""
+def predicted_vs_true(
+    y_true: Any, y_pred: Any, ax: Axes | None = None, *, interval: Any = None
+) -> Axes:
+    """Plot each prediction against its true value, with the line on which they are equal.
+
+    `interval` has a low and a high end for each row of one target, as from `predict_interval`.
+    """
     y, p = (x.reshape(len(x), -1) for x in metrics.paired(y_true, y_pred))
+    names = getattr(y_true, "columns", [f"target {k}" for k in range(y.shape[1])])
+    labels = list(map(_as_text, names)) if y.shape[1] > 1 else ["samples"]
     ax = _axes(ax)
-    for k in range(y.shape[1]):
-        label = f"target {k}" if y.shape[1] > 1 else "samples"
+    shown: list[Any] = [
         ax.scatter(y[:, k], p[:, k], s=16, alpha=0.6, linewidths=0, label=label)
+        for k, label in enumerate(labels)
+    ]
+    if interval is not None:
+        label = f"intervals ({_as_text(f'{metrics.coverage(y_true, interval):.0%}')} cover)"
+        low, high = np.asarray(interval).T
+        shown += [ax.vlines(y[:, 0], low, high, color="0.8", lw=0.8, zorder=0, label=label)]
     ends = [min(y.min(), p.min()), max(y.max(), p.max())]
-    ax.plot(ends, ends, label="predicted = true", **_GUIDE)
+    shown += ax.plot(ends, ends, label="predicted = true", **_GUIDE)
     score = f", R² {metrics.r2(y, p):.3f}" if np.ptp(y, axis=0).all() else ""
     ax.set(
         xlabel="true", ylabel="predicted", title=f"Predicted against true{score}", aspect="equal"
     )
-    ax.legend(loc="upper left")
-    return ax
+    ax.legend(handles=shown, loc="upper left")
+    return _finished(ax)
 
 
 def _axes(ax: Axes | None) -> Axes:
-    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+    return pyplot.subplots(layout="constrained", FigureClass=ChineseFigure)[1] if ax is None else ax
+
+
+def _finished(ax: Axes) -> Axes:
+    show_chinese(ax.figure)
+    return ax
 
 
 def _names(labels: Any, names: Any) -> list[str]:
@@ -105,5 +125,13 @@ def _names(labels: Any, names: Any) -> list[str]:
         raise ValueError(
             f"there are {len(names)} names for {len(labels)} classes: pass labels= too"
         )
-    # Between two dollar signs, matplotlib would read a formula.
-    return [str(name).replace("$", r"\$") for name in (labels if names is None else names)]
+    return [_as_text(name) for name in (labels if names is None else names)]
+
+
+def _as_text(name: Any) -> str:
+    """Escape what matplotlib, or LaTeX if that sets the text, would read as a formula."""
+    if pyplot.rcParams["text.usetex"]:
+        return re.sub(
+            r"[$_%&#{}^~\\]", lambda sign: rf"{{\ttfamily\char{ord(sign[0])}}}", str(name)
+        )
+    return str(name).replace("$", r"\$") if pyplot.rcParams["text.parse_math"] else str(name)

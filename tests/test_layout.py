@@ -12,7 +12,7 @@ import minigrad
 
 ROOT = Path(minigrad.__file__).parent
 FLOORS = [
-    {"core", "limits", "migration", "alerts", "habits"},
+    {"core", "limits", "migration", "alerts", "habits", "fonts"},
     {"pairing"},
     {"rules", "files", "seeding", "extras", "metrics"},
     {"engine", "plots"},

@@ -133,3 +133,12 @@ def test_rows_and_columns_in_another_order_are_noticed():
         metrics.mae(y, y[["b", "a"]])
     with pytest.raises(ValueError, match="masked in row 1"):
         metrics.mae(np.ma.masked_equal([1, -999], -999), [1, 2])
+
+
+def test_coverage():
+    assert metrics.coverage([1, 2, 3, 4], [[1, 2], [1, 2], [1, 2], [5, 6]]) == 0.5
+    assert metrics.coverage([[1, 9]], [[[0, 2], [0, 2]]]) == 0.5
+    with pytest.raises(ValueError, match=r"shape \(3, 2\), not \(2, 3\)"):
+        metrics.coverage([1, 2, 3], [[0, 0, 0], [4, 4, 4]])
+    with pytest.raises(ValueError, match="high end first in row 1"):
+        metrics.coverage([1, 2], [[0, 2], [3, 1]])

@@ -1,10 +1,16 @@
 import io
+import shutil
+import subprocess
+from functools import cache
 
 import numpy as np
+import pandas as pd
+import pytest
 from matplotlib import pyplot
+from matplotlib.font_manager import fontManager
 
 import minigrad as mg
-from minigrad import plots
+from minigrad import fonts, plots
 
 
 def legend(ax):
@@ -30,3 +36,77 @@ def test_class_names_stay_text():
     for ax in plots.roc_curve(names, np.eye(3)), plots.confusion_matrix(names, names):
         ax.figure.savefig(io.BytesIO())
     assert len(legend(plots.roc_curve(names, np.eye(3)))) == 4
+
+
+def test_names_stay_text_in_latex():
+    with pyplot.rc_context({"text.usetex": True}):
+        (label,) = plots.confusion_matrix([0], [0], names=["a_b, 5%"]).get_yticklabels()
+    assert label.get_text() == r"a{\ttfamily\char95}b, 5{\ttfamily\char37}"
+
+
+def test_intervals_are_drawn_with_their_coverage():
+    ax = plots.predicted_vs_true([1, 5], [1, 4], interval=[[0, 2], [3, 4.5]])
+    assert legend(ax) == ["samples", "intervals (50% cover)", "predicted = true"]
+    assert ax.collections[1].get_segments()[1].tolist() == [[5, 3], [5, 4.5]]
+
+
+def test_several_targets_go_by_their_names():
+    y = pd.DataFrame({"_a": [1, 2], "b": [3, 5]})
+    assert legend(plots.predicted_vs_true(y, y))[:2] == ["_a", "b"]
+
+
+# A glyph that is missing gives a warning when the figure is saved, and warnings are errors here.
+needs_font = pytest.mark.skipif(
+    not shutil.which("fc-list") or not subprocess.check_output(["fc-list", ":lang=zh-cn"]),
+    reason="needs a Chinese font",
+)
+NAMES = ["优良", "温度 −5 ℃"]
+
+
+@needs_font
+@pytest.mark.parametrize("form", ["png", "svg", "pdf"])
+def test_chinese_shows_and_no_setting_changes(form, caplog):
+    before = pyplot.rcParams.copy()
+    figure, (a, b, c) = pyplot.subplots(1, 3)
+    plots.confusion_matrix(NAMES, NAMES, ax=a)
+    plots.roc_curve(NAMES, [0, 1], ax=b)
+    plots.predicted_vs_true([-1, 2], [-2, 1], c).set_title("预测", weight="bold")
+    figure.savefig(io.BytesIO(), format=form)
+    assert pyplot.rcParams.copy() == before
+    assert not caplog.records
+
+
+@needs_font
+def test_chinese_shows_in_what_is_added_later():
+    ax = plots.loss_curve(mg.History([3, 2], [4, 5]))
+    ax.legend(["训练", "验证"])
+    ax.figure.suptitle("损失")
+    ax.figure.savefig(io.BytesIO(), bbox_inches="tight")
+
+
+@needs_font
+def test_chinese_shows_in_a_figure_of_ones_own():
+    figure = pyplot.figure()
+    figure.suptitle("损失")
+    with pytest.warns(UserWarning, match="missing from"):
+        figure.savefig(io.BytesIO())
+    plots.show_chinese(figure)
+    figure.savefig(io.BytesIO())
+
+
+@needs_font
+def test_a_chosen_font_stays_first_and_may_lack_the_minus_sign():
+    with pyplot.rc_context({"font.family": "cmss10"}):
+        ax = plots.confusion_matrix(NAMES, NAMES)
+    ax.figure.savefig(io.BytesIO())
+    assert ax.get_yticklabels()[1].get_fontfamily()[0] == "cmss10"
+
+
+@needs_font
+def test_a_font_is_found_that_came_after_matplotlibs_list(monkeypatch):
+    own = [font for font in fontManager.ttflist if "mpl-data" in font.fname]
+    monkeypatch.setattr(fontManager, "ttflist", own)
+    monkeypatch.setattr(fonts, "_chinese_family", cache(fonts._chinese_family.__wrapped__))
+    ax = plots.confusion_matrix(NAMES, NAMES)
+    ax.figure.savefig(io.BytesIO())
+    assert "mpl-data" not in fontManager.findfont(ax.title.get_fontfamily()[-1])
