@@ -1,5 +1,6 @@
 """What a fitted estimator answers, in the table's own units."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,17 @@ class Fitted:
     _target_names: list[Any]
     _by_name: bool
     _is_flat: bool
+    # From the matrix of `Inputs` to that of `network_`, in ops that also take tensors.
+    _features: Callable[[Any], Any] | None = None
 
     def encode(self, X: Any) -> np.ndarray:
         """Return the inputs that `network_` gets for the rows of `X`; `input_names_` names them."""
+        return np.asarray(self._widened(self._read(X)))
+
+    def _widened(self, inputs: Any) -> Any:
+        return inputs if self._features is None else self._features(inputs)
+
+    def _read(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X, columns = converted(X), self._inputs.columns
         table = as_frame(X)
@@ -33,10 +42,10 @@ class Fitted:
         return self._inputs(table.set_axis(columns, axis=1))
 
     def _outputs(self, X: Any) -> np.ndarray:
-        inputs = self.encode(X)
+        inputs = self._read(X)
         blocks = np.split(inputs, range(solvers.BLOCK, len(inputs), solvers.BLOCK))
         with no_grad():
-            return np.concatenate([np.asarray(self.network_(block)) for block in blocks])
+            return np.concatenate([np.asarray(self.network_(self._widened(x))) for x in blocks])
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the predicted numbers in their own units, or the likeliest labels."""

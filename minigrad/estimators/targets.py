@@ -58,7 +58,7 @@ class Quantities:
 
     def loss(self, logits: Any, y: Any, sample_weight: Any = None) -> Any:
         """Return the mean over the rows of ½ Σ (y − out)²."""
-        return nn.mse_loss(logits, y) * (self.units / 2)
+        return nn.mse_loss(logits, y, sample_weight=sample_weight) * (self.units / 2)
 
     def decode(self, outputs: np.ndarray) -> Any:
         return outputs * self.deviation + self.mean
@@ -77,18 +77,28 @@ class Heads(Stored):
 
 @dataclass
 class Classes:
-    """Labels to predict. Two classes share one output unit, and more have one each."""
+    """Labels to predict. Two classes share one output unit, and more have one each.
+
+    One-hot columns stay targets of two classes each, whose units form one softmax.
+    """
 
     classes: list[np.ndarray]
     small_loss: float  # a tenth of the loss of the best constant
     kind: str = "classes"
+    is_one_hot: bool = False  # then the loss takes the number of the column that is set
 
     @classmethod
     def learn(cls, y: pd.DataFrame) -> tuple[Self, np.ndarray]:
         """Return the targets, and the rows of `y` as the loss takes them."""
-        classes, codes = zip(*(_classes(column) for _, column in y.items()), strict=True)
+        if is_one_hot := _is_one_hot(y):  # a column may be all 0, as in a fold without that class
+            classes: Any = [
+                np.array([0, 1], np.array(x).dtype) for x in y.head(1).astype(object).iloc[0]
+            ]
+            codes: Any = [y.to_numpy(float).argmax(axis=1)]
+        else:
+            classes, codes = zip(*(_classes(column) for _, column in y.items()), strict=True)
         small_loss = 0.1 * float(sum(entropy(np.bincount(column)) for column in codes))
-        return cls(list(classes), small_loss), np.column_stack(codes)
+        return cls(list(classes), small_loss, is_one_hot=is_one_hot), np.column_stack(codes)
 
     @cached_property
     def heads(self) -> list[slice]:
@@ -101,11 +111,11 @@ class Classes:
 
     @property
     def most_classes(self) -> int:
-        return max(map(len, self.classes))
+        return self.units if self.is_one_hot else max(map(len, self.classes))
 
     @property
     def activation(self) -> Any:
-        if len(self.heads) > 1:
+        if len(self.heads) > 1 and not self.is_one_hot:
             return Heads(self.heads)
         return "softmax" if self.units > 1 else "sigmoid"
 
@@ -119,12 +129,17 @@ class Classes:
                     f"with a dict for each, not {class_weight!r}"
                 )
             each = list(map(_by_class_number, each, self.classes))
+            if self.is_one_hot:
+                unset, set_ = np.array([[x[0], x[1]] for x in each]).T
+                each = [dict(enumerate(set_ / unset))]
             class_weight = each if len(each) > 1 else each[0]
         weights = compute_sample_weight(class_weight, codes)
         return np.asarray(weights / weights.mean())
 
     def loss(self, logits: Any, y: Any, sample_weight: Any = None) -> Any:
         """Return the mean over the rows of the targets' summed cross-entropies."""
+        if self.is_one_hot:
+            return nn.cross_entropy(logits, y[:, 0], sample_weight=sample_weight)
         losses = [
             (nn.cross_entropy if len(classes) > 2 else nn.binary_cross_entropy_with_logits)(
                 logits[:, units] if len(self.heads) > 1 else logits,
@@ -140,10 +155,19 @@ class Classes:
         return [np.array(p) if p.shape[1] > 1 else np.hstack([1 - p, p]) for p in parts]
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
+        if self.is_one_hot:
+            outputs = 1.0 * (outputs.argmax(axis=1)[:, None] == np.arange(self.units))
         pairs = zip(self.classes, self.probabilities(outputs), strict=True)
         columns = [classes[p.argmax(axis=1)] for classes, p in pairs]
         dtype = object if len({column.dtype.kind for column in columns}) > 1 else None
         return np.stack(columns, 1, dtype=dtype) if len(columns) > 1 else columns[0]
+
+
+def _is_one_hot(y: pd.DataFrame) -> bool:
+    if not (2 <= y.shape[1] <= MOST_CLASSES and y.isin([0, 1]).to_numpy().all()):
+        return False
+    is_set = y.to_numpy(float)
+    return bool((is_set.sum(axis=1) == 1).all() and is_set.any(axis=0).sum() > 1)
 
 
 def _classes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
