@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from minigrad.alerts import warn
+from minigrad.estimators.reading import categories, category, heading, number, numbers, spelling
+
+__all__ = ["categories", "heading", "numbers"]
 
 _CURRENCY = (
     r"[a-z]{3} |[a-z]{1,3}[$€£¥] ?|(rs|kr|fr|rp|rm)\.? ?|人民币|美元|usd|eur|gbp|jpy|cny|rmb|chf"
@@ -35,37 +38,7 @@ _BAND = re.compile(
     r"\D{0,4}\d[\d.,]*(?!e-)\D{0,6}(to|bis|[-–—−~〜至到]|\.\.) ?\W?\d[\d.,]*\D{0,10}"  # 18-25
     r"|[(\[]\S+, ?\S+[)\]]"  # as pd.cut writes it
 )
-# Only the full-width forms: NFKC would also turn 10² into 102.
-_PLAIN = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("−"): ord("-")}
-_TRUTH = {"true": 1.0, "false": 0.0}
 IF_CATEGORIES = 'If its values are categories, say so with .astype("category").'
-
-
-def spelling(cell: Any) -> str:
-    if isinstance(cell, float | np.floating) and float(cell).is_integer():
-        cell = int(cell)  # one missing cell turns a column of 1 and 2 into 1.0 and 2.0
-    return str(cell)
-
-
-def category(cell: Any) -> str:
-    """Return the one spelling of all cells that differ only in case, spacing or Unicode form."""
-    text = " ".join(unicodedata.normalize("NFKC", spelling(cell)).split()).casefold()
-    return "" if text == "nan" else text
-
-
-def heading(key: Any) -> str:
-    """Return the one spelling of all column names that differ only in case, width or spacing."""
-    return re.sub(r"[\s_\ufeff\u200b]", "", category(key))
-
-
-def categories(column: pd.Series, apart: Collection[str] = ()) -> np.ndarray:
-    """Return each cell's category, or its spelling if that category is in `apart`.
-
-    A missing cell's is the empty text.
-    """
-    (codes, distinct), apart = pd.factorize(column), set(apart)
-    names = [spelling(x) if (name := category(x)) in apart else name for x in distinct]
-    return np.asarray(np.array([*names, ""], object)[codes])
 
 
 def spelt_variously(
@@ -101,36 +74,6 @@ def spellings_kept_apart(column: pd.Series, name: str) -> list[str]:
     return []
 
 
-def numbers(column: pd.Series, name: str, advice: str = "") -> np.ndarray:
-    """Return the cells as floats, with NaN for the missing ones."""
-    if column.dtype.kind in "mM":
-        raise ValueError(f"{name} holds dates or times: turn them into real numbers")
-    if column.dtype.kind in "biuf":
-        values = column.to_numpy(np.float64, na_value=np.nan)
-    else:
-        codes, distinct = pd.factorize(column)
-        parsed = [*(_TRUTH.get(str(x).strip().lower(), _number(x)) for x in distinct), np.nan]
-        if None in parsed:
-            row = np.argmax(codes == parsed.index(None))
-            raise ValueError(
-                f"{name} holds numbers, but has {column.iloc[row]!r} in row {row}. Make each cell "
-                f"a number or empty, as with read_csv's na_values=, decimal= or thousands=.{advice}"
-            )
-        values = np.array(parsed)[codes]
-    if np.isinf(values).any():
-        raise ValueError(f"{name} has infinity in row {np.argmax(np.isinf(values))}")
-    return np.asarray(values)
-
-
-def _number(cell: Any) -> float | None:
-    if isinstance(cell, str):
-        cell = cell.strip().translate(_PLAIN).replace("_", "?") or "nan"
-    try:
-        return float(cell)
-    except ValueError:
-        return None
-
-
 def holds_categories(column: pd.Series, name: str) -> bool:
     """Decide from the training rows, and refuse a column that would be silently misread."""
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -142,10 +85,10 @@ def holds_categories(column: pd.Series, name: str) -> bool:
         return False
     if kind.startswith(("mixed", "unknown")):
         for cell in column.dropna():
-            _number(cell)  # raises for what is neither text nor a number
+            number(cell)  # raises for what is neither text nor a number
 
     counts = pd.Series(categories(column)).value_counts().drop("", errors="ignore")
-    is_number = np.array([_number(text) is not None for text in counts.index], bool)
+    is_number = np.array([number(text) is not None for text in counts.index], bool)
     if is_number.all():
         if code := next((text for text in counts.index if re.fullmatch(r"0\d+", text)), None):
             raise ValueError(f"{name} holds codes such as {code!r}: drop it. {IF_CATEGORIES}")

@@ -1,6 +1,6 @@
 """What a fitted estimator answers, in the table's own units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,16 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from minigrad import nn
-from minigrad.engine.recording import no_grad
-from minigrad.estimators import solvers
-from minigrad.estimators.frames import as_frame, converted, find_columns
-from minigrad.estimators.inputs import Inputs
+from minigrad.core.arrays import plain
+from minigrad.engine.tensor import Tensor
+from minigrad.estimators.frames import as_frame, converted, holds_stand_ins, loose_columns
+from minigrad.estimators.inputs import Inputs, Rows
+from minigrad.estimators.reading import OneHot, find_columns
+from minigrad.estimators.sensitivity import responses, spreads
+from minigrad.limits import require_room
+from minigrad.nn.layers import affine
+
+BLOCK = 2048  # rows at a time: memory stays small, and within the processor's cache
 
 
 class Fitted:
@@ -24,34 +30,94 @@ class Fitted:
     # From the matrix of `Inputs` to that of `network_`, in ops that also take tensors.
     _features: Callable[[Any], Any] | None = None
 
-    def encode(self, X: Any) -> np.ndarray:
+    def encode(self, X: Any) -> Any:
         """Return the inputs that `network_` gets for the rows of `X`; `input_names_` names them."""
-        return np.asarray(self._widened(self._read(X)))
+        rows = self._read(X)
+        rows.require_room(self.network_.sizes[0])
+        return np.concatenate([self._encoded(block) for block in _blocks(rows)])
 
-    def _widened(self, inputs: Any) -> Any:
-        return inputs if self._features is None else self._features(inputs)
+    def predict(self, X: Any) -> Any:
+        """Return the predicted numbers in their own units, or the likeliest labels.
 
-    def _read(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        X, columns = converted(X), self._inputs.columns
-        table = as_frame(X)
+        If `X` holds tensors, the numbers are a tensor too, with gradients in the table's units.
+        `X` may then be one tensor, a list of rows, or a dict of columns or of single cells.
+
+        >>> from minigrad import grad
+        >>> from minigrad.estimators import BPRegressor
+        >>> table = {"hours": [1, 2, 3, 4], "shift": ["day", "night", "night", "day"]}
+        >>> model = BPRegressor((), alpha=0).fit(table, [30, 55, 85, 120])
+        >>> print(grad(lambda h: model.predict({"hours": h, "shift": "day"})[0])(2.0).round(3))
+        30.0
+        """
+        outputs = self._outputs(X)
+        predicted = self._targets.decode(outputs)
+        return predicted.ravel() if self._is_flat else predicted
+
+    def sensitivity(self, X: Any) -> pd.DataFrame:
+        """Return d prediction / d column in the table's units, for each row of `X`.
+
+        A missing number has NaN. A category has no slope: it gets the row's prediction minus the
+        average of that over the column's categories, weighted as in training. To compare columns,
+        multiply each by its `attrs["spread"]`: a number's standard deviation, and otherwise 1.
+
+        A classifier's predictions are its probabilities; of two classes, the second one's.
+        With several outputs, the columns have two levels: the output, then the table's column.
+
+        >>> from minigrad.estimators import BPRegressor
+        >>> table = {"hours": [1, 2, 3, 4], "shift": ["day", "night", "night", "day"]}
+        >>> BPRegressor((), alpha=0).fit(table, [30, 55, 85, 120]).sensitivity(table).round(3)[:2]
+           hours  shift
+        0   30.0    2.5
+        1   30.0   -2.5
+        """
+        rows, keys = self._read(X := converted(X)), self._inputs.columns
+        outputs = self._targets.names(self._target_names)
+        shape = rows.count, len(outputs), len(keys)
+        require_room("the sensitivities", shape[0] * shape[1] * shape[2], "take fewer rows")
+        found = np.empty(shape)
+        for start, block in zip(range(0, rows.count, BLOCK), _blocks(rows), strict=True):
+            found[start : start + BLOCK] = responses(self._answer, self._inputs, block)
+        for encoder, values in zip(rows.encoders, rows.values, strict=True):
+            found[np.isnan(values), :, keys.index(encoder.key)] = np.nan
+        frame = pd.DataFrame(
+            found.reshape(rows.count, -1),
+            X.index if isinstance(X, pd.DataFrame) else None,
+            pd.MultiIndex.from_product([outputs, pd.Index(keys, tupleize_cols=False)]),
+            copy=False,
+        )
+        frame = frame if len(outputs) > 1 else frame.droplevel(0, axis=1)
+        text = [x.key for x in rows.encoders if isinstance(x, OneHot)]
+        frame.attrs = {"spread": spreads(self._inputs), "categorical": text, "outputs": outputs}
+        return frame
+
+    def _read(self, X: Any) -> Rows:
+        if not hasattr(self, "network_"):
+            check_is_fitted(self)
+        keys = self._inputs.columns
+        if holds_stand_ins(X):
+            return Rows(self._inputs, loose_columns(X, keys, self._by_name))
+        table = as_frame(X := converted(X))
         if self._by_name and isinstance(X, pd.DataFrame):
-            table = table.iloc[:, find_columns(table, columns)]
+            table = table.iloc[:, find_columns(table, keys)]
         else:
             validate_data(self, table, reset=False, skip_check_array=True)
-        return self._inputs(table.set_axis(columns, axis=1))
+        return Rows(self._inputs, [column for _, column in table.items()])
 
-    def _outputs(self, X: Any) -> np.ndarray:
-        inputs = self._read(X)
-        blocks = np.split(inputs, range(solvers.BLOCK, len(inputs), solvers.BLOCK))
-        with no_grad():
-            return np.concatenate([np.asarray(self.network_(self._widened(x))) for x in blocks])
+    def _outputs(self, X: Any) -> Any:
+        return np.concatenate([self._answer(block) for block in _blocks(self._read(X))])
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the predicted numbers in their own units, or the likeliest labels."""
-        outputs = self._outputs(X)
-        predicted: np.ndarray = self._targets.decode(outputs)
-        return predicted.ravel() if self._is_flat else predicted
+    def _encoded(self, unscaled: Any) -> Any:
+        inputs = self._inputs.scale(unscaled)
+        return inputs if self._features is None else self._features(inputs)
+
+    def _answer(self, unscaled: Any) -> Any:
+        """All of the arithmetic, up to numbers in their units or probabilities, one for a unit."""
+        x = self._encoded(unscaled)
+        x = x if (is_boxed := isinstance(x, Tensor)) else Tensor(x)
+        for layer, f in zip(self.network_.layers, self.network_.activations, strict=True):
+            bias = None if layer.bias is None else layer.bias.detach()
+            x = f(affine(x, layer.weight.detach(), bias))
+        return self._targets.in_units(x if is_boxed else plain(x))
 
 
 class FittedClassifier(Fitted):
@@ -61,9 +127,16 @@ class FittedClassifier(Fitted):
         return _single(self._targets.classes)
 
     def predict_proba(self, X: Any) -> Any:
-        """Return each class's probability; for several targets, a list with those of each."""
+        """Return each class's probability; for several targets, a list with those of each.
+
+        If `X` holds tensors, as `predict` takes them, so does the result.
+        """
         outputs = self._outputs(X)
         return _single(self._targets.probabilities(outputs))
+
+
+def _blocks(rows: Rows) -> Iterator[Any]:
+    return (rows[start : start + BLOCK] for start in range(0, rows.count, BLOCK))
 
 
 def _single(items: list[Any]) -> Any:

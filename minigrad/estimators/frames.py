@@ -1,7 +1,6 @@
 """Any kind of table as a pandas DataFrame, and its columns by name."""
 
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,18 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from minigrad.estimators.cells import heading
+from minigrad.core.primitive import StandIn
+from minigrad.estimators.reading import as_cells, columns_of, find_columns, is_cell, numbers
+
+__all__ = ["find_columns"]
 
 
 def converted(data: Any) -> Any:
     """Convert whatever NumPy would misread: to pandas if it has names or declared categories."""
     if isinstance(data, pd.DataFrame | pd.Series) or issparse(data):
         return data
+    if isinstance(data, Mapping) and all(map(is_cell, data.values())):  # one row
+        return pd.DataFrame([data])
     if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
         return pd.DataFrame(data)
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
@@ -54,20 +58,30 @@ def target_frame(y: Any) -> pd.DataFrame:
     return pd.DataFrame(y)
 
 
-def find_columns(table: pd.DataFrame, keys: Sequence[Any]) -> list[int]:
-    """Return where each column is: under its own name, or else under one spelling of it."""
-    places, wanted = {key: k for k, key in enumerate(table)}, set(keys)
-    others: dict[str, list[Any]] = {}
-    for key in places:
-        if key not in wanted:
-            others.setdefault(heading(key), []).append(key)
-    for key in keys:
-        if key not in places and (found := others.pop(heading(key), [])):
-            if len(found) > 1:
-                raise ValueError(f"the columns {found} could each be {key!r}: rename or drop one")
-            places[key] = places[found[0]]
-    if missing := [key for key in keys if key not in places]:
-        close = get_close_matches(heading(missing[0]), others, 1)
-        hint = f": is {others[close[0]][0]!r} meant for {missing[0]!r}?" if close else ""
-        raise ValueError(f"the table lacks the columns {missing}, which it had in training{hint}")
-    return [places[key] for key in keys]
+def holds_stand_ins(X: Any) -> bool:
+    """Tell whether a table is or holds a tensor, or a value that is being compiled."""
+    if issubclass(type(X), StandIn):
+        return True
+    items = X.values() if isinstance(X, Mapping) else X if isinstance(X, list | tuple) else ()
+    kinds = set(map(type, items)) - {float, int, str, bool, type(None)}
+    return bool(kinds) and any(map(holds_stand_ins, items))
+
+
+def loose_columns(X: Any, keys: Sequence[Any], by_name: bool) -> list[Any]:
+    """Return the columns of a table that holds stand-ins, each as one stand-in or one array."""
+    columns = list(map(_joined, columns_of(X, keys, by_name), keys))
+    if not len(columns[0]):
+        raise ValueError("the table is empty: it has no rows")
+    return columns
+
+
+def _joined(column: Any, key: Any) -> Any:
+    if not holds_stand_ins(column):
+        return as_cells(column, key)
+    if isinstance(column, list | tuple):
+        others = as_cells([0 if holds_stand_ins(x) else x for x in column], key)
+        cells = zip(column, numbers(others, f"column {key!r}"), strict=True)
+        column = np.stack([x if holds_stand_ins(x) else value for x, value in cells])
+    if column.ndim != 1:
+        raise ValueError(f"column {key!r} must have one cell a row, not the shape {column.shape}")
+    return column

@@ -1,120 +1,32 @@
 """From a table to a network's inputs, by what the training rows show."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
 
-from minigrad.alerts import warn
-from minigrad.estimators.cells import categories, numbers, spellings_kept_apart
+from minigrad.core.arrays import plain
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Primitive, StandIn
+from minigrad.estimators.cells import spellings_kept_apart
+from minigrad.estimators.reading import Flag, OneHot, Scaled, categories, unscaled
 from minigrad.limits import require_room
 
+__all__ = ["Flag", "Inputs", "OneHot", "Scaled"]
+
 MOST_CATEGORIES = 200  # of one column; the rarest beyond these share one input
-UNLIKELY = 1e-3  # new rows get a warning if the training rows give them less of a chance
 FAR = 20  # times the median deviation; a larger standard deviation comes from a few far values
-
-
-@dataclass
-class Scaled:
-    """A column of numbers as one input, with the mean 0 and the variance 1."""
-
-    key: Any
-    names: list[str]
-    blank: float  # the share of missing cells
-    median: float
-    unit: float  # the largest size; dividing by it keeps squares from overflowing
-    bulk: tuple[float, float] | None  # the middle and width beyond which arcsinh draws values in
-    usual: tuple[float, float]  # in that unit, the range outside which a value gets a warning
-    mean: float
-    deviation: float
-    kind: str = "scaled"
-
-    @classmethod
-    def learn(cls, key: Any, values: np.ndarray) -> Self | None:
-        is_blank, median = np.isnan(values), float(np.nanmedian(values))
-        unit = float(np.nanmax(abs(values))) or 1.0
-        x = np.where(is_blank, median, values) / unit
-        if x.std() <= len(x) * np.finfo(float).eps:
-            return None
-        bulk, usual = _extent(x)
-        x = _drawn_in(x, bulk)
-        blank, mean, deviation = float(is_blank.mean()), float(x.mean()), float(x.std())
-        return cls(key, [_name(key)], blank, median, unit, bulk, usual, mean, deviation)
-
-    def write(self, column: pd.Series, inputs: np.ndarray) -> None:
-        values = numbers(column, f"column {self.key!r}")
-        _warn_if_emptied(self.key, np.isnan(values), self.blank)
-        x = np.where(np.isnan(values), self.median, values) / self.unit
-        if len(far := np.flatnonzero((x < self.usual[0]) | (x > self.usual[1]))):
-            warn(
-                f"column {self.key!r} has {values[far[0]]:g} in row {far[0]}, far from all that "
-                f"training showed (its median was {self.median:g}). Predictions for such rows, "
-                f"{len(far)} here, are guesses: check for another unit or a code for missing.",
-                UserWarning,
-            )
-        inputs[:, 0] = (_drawn_in(x, self.bulk) - self.mean) / self.deviation
-
-
-@dataclass
-class Flag:
-    """An input that is 1 where a number is missing."""
-
-    key: Any
-    names: list[str]
-    kind: str = "flag"
-
-    def write(self, column: pd.Series, inputs: np.ndarray) -> None:
-        inputs[:, 0] = np.isnan(numbers(column, f"column {self.key!r}"))
-
-
-@dataclass
-class OneHot:
-    """A column of categories, as one input for each."""
-
-    key: Any
-    names: list[str]
-    blank: float
-    novel: float  # the chance of a category that training did not show
-    places: dict[str, int]  # each category's input
-    apart: list[str]  # as `cells.categories` takes it
-    kind: str = "one-hot"
-
-    @classmethod
-    def learn(cls, key: Any, column: pd.Series) -> Self | None:
-        apart = spellings_kept_apart(column, f"column {key!r}")
-        cells = categories(column, apart)
-        counts = pd.Series(cells).value_counts().sort_index()
-        if len(counts) < 2:
-            return None
-        has_rare = len(counts) > MOST_CATEGORIES
-        common = sorted(counts.nlargest(MOST_CATEGORIES - has_rare).index)
-        places = dict.fromkeys(counts.index, len(common)) | {x: k for k, x in enumerate(common)}
-        endings = [f"_{x}" if x else " is missing" for x in common] + [" is rare"] * has_rare
-        names = [_name(key) + ending for ending in endings]
-        novel = float(np.sum(counts == 1) + 1) / (len(cells) + 1)  # after Good and Turing
-        return cls(key, names, float(np.mean(cells == "")), novel, places, apart)
-
-    def write(self, column: pd.Series, inputs: np.ndarray) -> None:
-        cells = categories(column, self.apart)
-        _warn_if_emptied(self.key, cells == "", self.blank)
-        places = np.array([self.places.get(cell, -1) for cell in cells])
-        unseen = cells[(places < 0) & (cells != "")]
-        chance = bdtrc(len(unseen) - 1, len(cells), self.novel) if len(unseen) else 1
-        if chance < UNLIKELY or len(unseen) > max(4, np.sum(cells != "") / 2):
-            warn(
-                f"column {self.key!r} has categories that training did not show in {len(unseen)} "
-                f"rows, such as {unseen[0]!r}, and they set no input. It knows "
-                f"{list(self.places)[:5]}.",
-                UserWarning,
-            )
-        inputs[places >= 0, places[places >= 0]] = 1
+# Where this is false, a compiled step leaves the call to the engine, which can warn.
+_is_ordinary = Primitive(
+    lambda far, blank: not (far.any() or blank.all()), kind=Kind.CHECK, name="a column is ordinary"
+)
 
 
 @dataclass
 class Inputs:
-    """The encoders of a table's columns. A constant or empty column has none."""
+    """The encoders of a table's columns, numbers first. A constant or empty column has none."""
 
     columns: list[Any]
     encoders: list[Scaled | Flag | OneHot]
@@ -126,9 +38,9 @@ class Inputs:
         values = {key: x for key, x in values.items() if not np.isnan(x).all()}
         with_blanks = [key for key, x in values.items() if np.isnan(x).any()]
         encoders = [
-            *(Scaled.learn(key, x) for key, x in values.items()),
+            *(_scaled(key, x) for key, x in values.items()),
             *(Flag(key, [f"{_name(key)} is missing"]) for key in with_blanks),
-            *(OneHot.learn(key, table[key]) for key in text),
+            *(_one_hot(key, table[key]) for key in text),
         ]
         return cls(list(table), [encoder for encoder in encoders if encoder])
 
@@ -143,17 +55,79 @@ class Inputs:
         return np.repeat(np.arange(len(widths)), widths)
 
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
-        rows, width, start = len(table), len(self.sources), 0
+        rows = Rows(self, [table[key] for key in self.columns])
+        rows.require_room(len(self.sources))
+        return np.asarray(self.scale(rows[:]))
+
+    def scale(self, unscaled: Any) -> Any:
+        """Return the inputs, from those whose numbers are in the table's units."""
+        scaled = [x for x in self.encoders if isinstance(x, Scaled)]
+        if not scaled:
+            return unscaled
+        x = unscaled[:, : len(scaled)] / np.array([column.unit for column in scaled])
+        if any(has_tail := [column.bulk is not None for column in scaled]):
+            bulk = np.array([column.bulk or (0, 1) for column in scaled]).T
+            x = np.where(np.array(has_tail), _drawn_in(x, bulk), x)
+        mean, deviation = np.array([(column.mean, column.deviation) for column in scaled]).T
+        return np.concatenate([(x - mean) / deviation, unscaled[:, len(scaled) :]], 1)
+
+
+class Rows:
+    """A table that has been read and checked. A slice of it is a matrix of unscaled inputs."""
+
+    def __init__(self, inputs: Inputs, columns: Sequence[Any]) -> None:
+        by_key = dict(zip(inputs.columns, columns, strict=True))
+        self.encoders, self.count = inputs.encoders, len(columns[0])
+        self.values = [_read(encoder, by_key[encoder.key]) for encoder in self.encoders]
+
+    def __getitem__(self, rows: slice) -> Any:
+        return unscaled(self.encoders, self.values, rows, self.count)
+
+    def require_room(self, width: int) -> None:
         require_room(
-            f"{rows:,} rows of {width:,} inputs (one for each number and each category)",
-            rows * width,
+            f"{self.count:,} rows of {width:,} inputs (one for each number and each category)",
+            self.count * width,
             "take fewer rows at a time, or drop columns with many categories",
         )
-        inputs = np.zeros((rows, width))
-        for encoder in self.encoders:
-            encoder.write(table[encoder.key], inputs[:, start : start + len(encoder.names)])
-            start += len(encoder.names)
-        return inputs
+
+
+def _read(encoder: Scaled | Flag | OneHot, column: Any) -> Any:
+    if not issubclass(type(column), StandIn):
+        return encoder.read(column)
+    if isinstance(encoder, OneHot):
+        return encoder.read(np.asarray(plain(column)))
+    column = column.astype(np.float64)
+    if not _is_ordinary(encoder.is_far(values := plain(column)), np.isnan(values)):
+        encoder.read(values)
+    return column
+
+
+def _scaled(key: Any, values: np.ndarray) -> Scaled | None:
+    is_blank, median = np.isnan(values), float(np.nanmedian(values))
+    unit = float(np.nanmax(abs(values))) or 1.0
+    x = np.where(is_blank, median, values) / unit
+    if x.std() <= len(x) * np.finfo(float).eps:
+        return None
+    bulk, usual = _extent(x)
+    x = x if bulk is None else _drawn_in(x, bulk)
+    blank, mean, deviation = float(is_blank.mean()), float(x.mean()), float(x.std())
+    return Scaled(key, [_name(key)], blank, median, unit, bulk, usual, mean, deviation)
+
+
+def _one_hot(key: Any, column: pd.Series) -> OneHot | None:
+    apart = spellings_kept_apart(column, f"column {key!r}")
+    cells = categories(column, apart)
+    counts = pd.Series(cells).value_counts().sort_index()
+    if len(counts) < 2:
+        return None
+    has_rare = len(counts) > MOST_CATEGORIES
+    common = sorted(counts.nlargest(MOST_CATEGORIES - has_rare).index)
+    places = dict.fromkeys(counts.index, len(common)) | {x: k for k, x in enumerate(common)}
+    endings = [f"_{x}" if x else " is missing" for x in common] + [" is rare"] * has_rare
+    names = [_name(key) + ending for ending in endings]
+    novel = float(np.sum(counts == 1) + 1) / (len(cells) + 1)  # after Good and Turing
+    shares = np.bincount(list(places.values()), counts / len(cells)).tolist()
+    return OneHot(key, names, float(np.mean(cells == "")), novel, places, apart, shares=shares)
 
 
 def _extent(x: np.ndarray) -> tuple[tuple[float, float] | None, tuple[float, float]]:
@@ -167,17 +141,8 @@ def _extent(x: np.ndarray) -> tuple[tuple[float, float] | None, tuple[float, flo
     return bulk, (float(x.min() - margin), float(x.max() + margin))
 
 
-def _drawn_in(x: np.ndarray, bulk: tuple[float, float] | None) -> np.ndarray:
-    return x if bulk is None else np.arcsinh((x - bulk[0]) / bulk[1])
-
-
-def _warn_if_emptied(key: Any, is_blank: np.ndarray, usual_share: float) -> None:
-    if is_blank.all() and usual_share ** len(is_blank) < UNLIKELY:
-        warn(
-            f"column {key!r} is empty, though training had values in it: the predictions are "
-            "made without it",
-            UserWarning,
-        )
+def _drawn_in(x: Any, bulk: Any) -> Any:
+    return np.arcsinh((x - bulk[0]) / bulk[1])
 
 
 def _name(key: Any) -> str:

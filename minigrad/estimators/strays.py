@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from minigrad.alerts import warn
-from minigrad.estimators.cells import IF_CATEGORIES, categories, category, heading, numbers
+from minigrad.estimators.cells import IF_CATEGORIES
+from minigrad.estimators.reading import categories, category, heading, numbers
 
 _THING = (
     "row|line|record|rec|entry|serial|ser|s|sl|sr|seq|sequence|sample|specimen|subject|subj|patient"

@@ -16,7 +16,9 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from minigrad import nn
 from minigrad.alerts import warn
-from minigrad.estimators.cells import categories, category, numbers, spellings_kept_apart
+from minigrad.core.arrays import plain
+from minigrad.estimators.cells import spellings_kept_apart
+from minigrad.estimators.reading import categories, category, numbers
 from minigrad.migration.formats import Stored
 from minigrad.rules.activations import sigmoid, softmax
 
@@ -60,8 +62,15 @@ class Quantities:
         """Return the mean over the rows of ½ Σ (y − out)²."""
         return nn.mse_loss(logits, y, sample_weight=sample_weight) * (self.units / 2)
 
-    def decode(self, outputs: np.ndarray) -> Any:
+    def names(self, given: list[Any]) -> list[Any]:
+        """Return a name for each output unit."""
+        return _target_names(given, self.units)
+
+    def in_units(self, outputs: Any) -> Any:
         return outputs * self.deviation + self.mean
+
+    def decode(self, answers: Any) -> Any:
+        return answers
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,17 +159,35 @@ class Classes:
         ]
         return sum(losses[1:], losses[0])
 
-    def probabilities(self, outputs: np.ndarray) -> list[np.ndarray]:
-        parts = [outputs[:, units] for units in self.heads]
-        return [np.array(p) if p.shape[1] > 1 else np.hstack([1 - p, p]) for p in parts]
+    def names(self, given: list[Any]) -> list[Any]:
+        """Return a name for each output unit."""
+        targets = _target_names(given, len(self.classes))
+        labels = [(x[1:] if len(x) == 2 else x).tolist() for x in self.classes]
+        if self.is_one_hot or len(targets) == 1:
+            return targets if self.is_one_hot else list(labels[0])
+        return [f"{name}={x}" for name, own in zip(targets, labels, strict=True) for x in own]
 
-    def decode(self, outputs: np.ndarray) -> np.ndarray:
+    def in_units(self, outputs: Any) -> Any:
+        return outputs
+
+    def probabilities(self, outputs: Any) -> list[Any]:
+        parts = [outputs[:, units] for units in self.heads]
+        return [p.copy() if p.shape[1] > 1 else np.hstack([1 - p, p]) for p in parts]
+
+    def decode(self, outputs: Any) -> np.ndarray:
+        outputs = plain(outputs)  # labels have no slope
         if self.is_one_hot:
             outputs = 1.0 * (outputs.argmax(axis=1)[:, None] == np.arange(self.units))
         pairs = zip(self.classes, self.probabilities(outputs), strict=True)
         columns = [classes[p.argmax(axis=1)] for classes, p in pairs]
         dtype = object if len({column.dtype.kind for column in columns}) > 1 else None
         return np.stack(columns, 1, dtype=dtype) if len(columns) > 1 else columns[0]
+
+
+def _target_names(given: list[Any], count: int) -> list[Any]:
+    if given and given != list(range(count)):
+        return list(given)
+    return ["y"] if count == 1 else [f"y{k}" for k in range(count)]
 
 
 def _is_one_hot(y: pd.DataFrame) -> bool:
