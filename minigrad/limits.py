@@ -1,6 +1,7 @@
 """The size beyond which a result is refused, before any of it is made."""
 
 MOST_ENTRIES = 10**9
+MOST_LAYERS = 100_000
 
 
 def require_room(what: str, entries: int, advice: str = "check its sizes") -> None:

@@ -7,14 +7,14 @@ import numpy as np
 from minigrad.chain.steps import Step
 from minigrad.core.kinds import Kind
 from minigrad.engine.readings import caption
-from minigrad.rules.activations import layer_relu, relu, sigmoid, softmax_op, softplus
+from minigrad.rules.activations import layer_relu, leaky_relu, relu, sigmoid, softmax_op, softplus
 from minigrad.rules.arithmetic import add, multiply, subtract
 from minigrad.rules.elementary import tanh
 from minigrad.rules.products import matmul
 from minigrad.rules.shapes import raveled, reshaped
 
 conv = caption("conv")
-ACTIVATIONS = {sigmoid, tanh, relu, layer_relu, softplus, softmax_op}
+ACTIVATIONS = {sigmoid, tanh, relu, layer_relu, leaky_relu, caption("gelu"), softplus, softmax_op}
 PRODUCTS = {matmul, conv}
 ENTRYWISE = Kind.MAP, Kind.SELECT
 

@@ -17,11 +17,23 @@ def size(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
-    """Return a height and a width. One number stands for both."""
-    is_pair = isinstance(value, tuple | list) and len(value) == 2
-    height, width = value if is_pair else (value, value)
-    return size(name, height, least), size(name, width, least)
+def sizes(name: str, value: Any, count: int, least: int = 1) -> tuple[int, ...]:
+    """Return a size for each of `count` axes. One number stands for all."""
+    is_each = isinstance(value, tuple | list) and len(value) == count
+    return tuple(size(name, n, least) for n in (value if is_each else [value] * count))
+
+
+def finite(name: str, value: Any, above: float = -np.inf) -> float:
+    if not isinstance(value, Real) or not above < float(value) < np.inf:
+        limit = f" above {above}" * (above > -np.inf)
+        raise ValueError(f"{name} must be a finite number{limit}, not {value!r}")
+    return float(value)
+
+
+def one_of(name: str, value: str, *choices: str) -> str:
+    if value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+    return value
 
 
 def probability(name: str, value: Any) -> float:
@@ -41,6 +53,7 @@ def one_array(layer: Module, x: Any) -> Any:
     if type(x) is tuple and any(isinstance(part, Tensor) and part.ndim for part in x):
         raise TypeError(
             f"{heading(layer)} expects one array, but got a tuple of {len(x)}. "
-            "LSTMCell returns (h, c) and MultiheadAttention (output, weights): pass on the first."
+            "RNN, LSTM and GRU return (outputs, state), LSTMCell (h, c) and MultiheadAttention "
+            "(output, weights): pass on the first."
         )
     return x if type(x) is np.ndarray else as_array(x)

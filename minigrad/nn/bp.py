@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.tensor import Tensor
-from minigrad.limits import require_room
+from minigrad.limits import MOST_LAYERS, require_room
 from minigrad.nn.arguments import size
 from minigrad.nn.layers import Linear, ReLU, Sigmoid
 from minigrad.nn.module import Module, heading
@@ -21,7 +21,6 @@ from minigrad.rules.activations import layer_relu, relu, sigmoid, softmax, softp
 from minigrad.rules.elementary import tanh
 from minigrad.seeding import generator
 
-MOST_LAYERS = 100_000
 Activation = str | Callable[[Any], Any]
 
 

@@ -1,4 +1,4 @@
-"""Layers that slide a window over images of shape (N, C, H, W), or over one of (C, H, W)."""
+"""Layers that slide a window over signals (N, C, L) or images (N, C, H, W). N may be left out."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.engine.readings import read_as
 from minigrad.limits import require_room
-from minigrad.nn.arguments import misfit, pair, size
+from minigrad.nn.arguments import misfit, one_array, size, sizes
 from minigrad.nn.module import Module, Parameter
 from minigrad.rules.shapes import floats
 from minigrad.rules.windows import Pair, Windows, unfold
@@ -19,12 +19,14 @@ from minigrad.seeding import generator
 class _Sliding(Module):
     in_channels: int | None = None
     _fill = 0.0
+    _axes: tuple[str, ...] = "H", "W"
 
     def __init__(self, kernel_size: Any, stride: Any, padding: Any, dilation: Any) -> None:
-        self.kernel_size, self.stride = pair("kernel_size", kernel_size), pair("stride", stride)
-        self.dilation = pair("dilation", dilation)
-        self.padding = padding if padding in ("same", "valid") else pair("padding", padding, 0)
-        if padding == "same" and self.stride != (1, 1):
+        n = len(self._axes)
+        self.kernel_size = sizes("kernel_size", kernel_size, n)
+        self.stride, self.dilation = sizes("stride", stride, n), sizes("dilation", dilation, n)
+        self.padding = padding if padding in ("same", "valid") else sizes("padding", padding, n, 0)
+        if padding == "same" and max(self.stride) > 1:
             raise ValueError('padding="same" needs a stride of 1')
 
     def _combine(self, patches: Any) -> Any:
@@ -32,15 +34,21 @@ class _Sliding(Module):
         raise NotImplementedError
 
     def forward(self, x: Any) -> Any:
-        x = floats(x)
-        if x.ndim not in (3, 4) or self.in_channels not in (None, x.shape[-3]):
-            raise misfit(self, f"(N, {self.in_channels or 'C'}, H, W)", x)
-        windows = Windows(self.kernel_size, self.stride, self.dilation, self._margins())
-        if min(windows.counts(x.shape[-2:])) < 1:
-            raise misfit(self, "(N, C, H, W), with room for one window in H × W", x)
-        patches = unfold(x if x.ndim == 4 else x[None], windows=windows, fill=self._fill)
-        out = self._combine(patches)
-        return self._read(out.transpose(3, 0, 1, 2) if x.ndim == 4 else out[..., 0], x)
+        x, n = floats(one_array(self, x)), len(self._axes)
+        if x.ndim - n not in (1, 2) or self.in_channels not in (None, x.shape[-n - 1]):
+            raise misfit(self, f"(N, {self.in_channels or 'C'}, {', '.join(self._axes)})", x)
+        images = x if x.ndim == n + 2 else x[None]
+        settings: Any = self.kernel_size, self.stride, self.dilation, self._margins()
+        if n == 1:  # a signal is an image of one row
+            images = images[:, :, None]
+            settings = [(row, *x) for row, x in zip((1, 1, 1, (0, 0)), settings, strict=True)]
+        windows = Windows(*settings)
+        if min(windows.counts(images.shape[2:])) < 1:
+            room = f"with room for one window in {' × '.join(self._axes)}"
+            raise misfit(self, f"(N, C, {', '.join(self._axes)}), {room}", x)
+        out = self._combine(unfold(images, windows=windows, fill=self._fill))
+        out = out[:, 0] if n == 1 else out
+        return self._read(out.transpose(n + 1, *range(n + 1)) if x.ndim > n + 1 else out[..., 0], x)
 
     def _read(self, out: Any, x: Any) -> Any:
         """Let derivations and pictures show the layer as one op."""
@@ -49,7 +57,7 @@ class _Sliding(Module):
     def _options(self, **usual: Any) -> dict[str, Any]:
         """Return the settings that differ from the `usual` ones, as a user would write them."""
         pairs = {name: getattr(self, name) for name in usual}
-        short = {name: x[0] if x[0] == x[1] else x for name, x in pairs.items()}
+        short = {name: x[0] if len(set(x)) == 1 else x for name, x in pairs.items()}
         return {name: x for name, x in short.items() if x != usual[name]}
 
     def _margins(self) -> Any:
@@ -59,13 +67,7 @@ class _Sliding(Module):
         return tuple((n // 2, n - n // 2) if self.padding == "same" else (0, 0) for n in spans)
 
 
-class Conv2d(_Sliding):
-    """Multiplies each window by `weight`, of shape (out, in, height, width), and adds `bias`.
-
-    >>> Conv2d(1, 8, kernel_size=5, stride=2, padding=2)(np.ones((10, 1, 28, 28))).shape
-    (10, 8, 14, 14)
-    """
-
+class _Convolution(_Sliding):
     def __init__(
         self,
         in_channels: int,
@@ -82,9 +84,8 @@ class Conv2d(_Sliding):
         self.in_channels = size("in_channels", in_channels)
         self.out_channels = size("out_channels", out_channels)
         shape = self.out_channels, self.in_channels, *self.kernel_size
-        require_room(
-            f"Conv2d{shape[1], shape[0], kernel_size}", math.prod(shape) + shape[0] * bool(bias)
-        )
+        name = f"{type(self).__name__}{shape[1], shape[0], kernel_size}"
+        require_room(name, math.prod(shape) + shape[0] * bool(bias))
         draw, bound = generator(rng).uniform, np.prod(shape[1:]) ** -0.5
         self.weight = Parameter(draw(-bound, bound, shape), name="weight")
         self.bias = Parameter(draw(-bound, bound, out_channels), name="bias") if bias else None
@@ -100,13 +101,27 @@ class Conv2d(_Sliding):
         return read_as(out, "conv", x, *weights, **self._options(stride=1, padding=0, dilation=1))
 
 
+class Conv1d(_Convolution):
+    """Multiplies each window by `weight`, of shape (out, in, length), and adds `bias`."""
+
+    _axes = ("L",)
+
+
+class Conv2d(_Convolution):
+    """Multiplies each window by `weight`, of shape (out, in, height, width), and adds `bias`.
+
+    >>> Conv2d(1, 8, kernel_size=5, stride=2, padding=2)(np.ones((10, 1, 28, 28))).shape
+    (10, 8, 14, 14)
+    """
+
+
 class _Pooling(_Sliding):
     _name = ""
 
     def __init__(
         self, kernel_size: int | Pair, stride: int | Pair | None = None, padding: int | Pair = 0
     ) -> None:
-        margins = pair("padding", padding, 0)
+        margins = sizes("padding", padding, 2, 0)
         super().__init__(kernel_size, kernel_size if stride is None else stride, margins, 1)
         if any(2 * n > k for n, k in zip(margins, self.kernel_size, strict=True)):
             raise ValueError(f"padding={padding} is more than half of kernel_size={kernel_size}")

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
 
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain
+from minigrad.engine.readings import read_as
 from minigrad.engine.tensor import Tensor
 from minigrad.limits import require_room
-from minigrad.nn.arguments import misfit, one_array, probability, size
+from minigrad.nn.arguments import finite, misfit, one_array, one_of, probability, size
 from minigrad.nn.module import Module, Parameter, heading, note_change
-from minigrad.rules.activations import layer_relu, sigmoid, softmax
+from minigrad.rules.activations import layer_relu, leaky_relu, sigmoid, softmax
 from minigrad.rules.elementary import tanh
 from minigrad.rules.layers import linear
+from minigrad.rules.normal import normal_cdf
 from minigrad.rules.products import matmul
 from minigrad.rules.shapes import floats
 from minigrad.seeding import generator
@@ -79,6 +81,34 @@ class ReLU(Module):
         return layer_relu(x)
 
 
+class LeakyReLU(Module):
+    """x where it is positive, and `negative_slope`·x elsewhere."""
+
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        self.negative_slope = finite("negative_slope", negative_slope)
+
+    def forward(self, x: Any) -> Any:
+        return leaky_relu(floats(one_array(self, x)), slope=self.negative_slope)
+
+
+class GELU(Module):
+    """x·Φ(x), with the normal distribution function Φ, or its `approximate="tanh"` form.
+
+    >>> GELU()([-1.0, 1.0]).round(4)
+    array([-0.1587,  0.8413])
+    """
+
+    def __init__(self, approximate: str = "none") -> None:
+        self.approximate = one_of("approximate", approximate, "none", "tanh")
+
+    def forward(self, x: Any) -> Any:
+        x = floats(one_array(self, x))
+        if self.approximate == "none":
+            return read_as(x * normal_cdf(x), "gelu", x)
+        inner = math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x**2)
+        return read_as(x * (0.5 + 0.5 * tanh(inner)), "gelu", x)
+
+
 class Softmax(Module):
     """exp(x) scaled to sum to 1 along the axis `dim`."""
 
@@ -117,10 +147,14 @@ class Dropout(Module):
 
     def forward(self, x: Any) -> Any:
         x = floats(one_array(self, x))
-        if not self.training or not self.p:
-            return x
-        is_kept = generator(self.rng).random(x.shape, np.float32) >= self.p
-        return np.where(is_kept, x / ((1 - self.p) or 1), 0)
+        return dropped(x, self.p, self.rng) if self.training else x
+
+
+def dropped(x: Any, p: float, rng: np.random.Generator | None) -> Any:
+    if not p:
+        return x
+    is_kept = generator(rng).random(x.shape, np.float32) >= p
+    return np.where(is_kept, x / ((1 - p) or 1), 0)
 
 
 class Embedding(Module):
@@ -195,7 +229,63 @@ class LayerNorm(Module):
         return x if self.bias is None else x + self.bias
 
 
-class Sequential(Module):
+class _Listed(Module):
+    layers: list[Any]
+
+    def _checked(self, layers: Iterable[Any]) -> list[Any]:
+        for i, layer in enumerate(layers := list(layers)):
+            if isinstance(layer, type):
+                raise TypeError(f"layer {i} is a class: write {layer.__name__}(), with brackets")
+            if not callable(layer):
+                raise TypeError(
+                    f"layer {i} is a {type(layer).__name__}, which cannot be called. "
+                    "Pass the layers one by one, as in Sequential(*layers), or use a ModuleList."
+                )
+        return layers
+
+    def members_by_path_step(self) -> Mapping[str, Any]:
+        # PyTorch's paths: "0.weight", not "layers.0.weight".
+        others = {key: x for key, x in super().members_by_path_step().items() if key != "layers"}
+        return {str(i): layer for i, layer in enumerate(self.layers)} | others
+
+    def insert(self, index: int, layer: Callable[[Any], Any]) -> Self:
+        """Put `layer` before the one at `index`. Returns the module."""
+        self.layers.insert(index, *self._checked([layer]))
+        note_change(self, None, str(index))
+        return self
+
+    def append(self, layer: Callable[[Any], Any]) -> Self:
+        """Add `layer` at the end. Returns the module."""
+        return self.insert(len(self), layer)
+
+    def extend(self, layers: Iterable[Callable[[Any], Any]]) -> Self:
+        """Add each of `layers` at the end. Returns the module."""
+        for layer in self._checked(layers):
+            self.append(layer)
+        return self
+
+    __iadd__ = extend
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            return self.layers[index]
+        part = Sequential() if isinstance(self, Sequential) else ModuleList()
+        part.layers = self.layers[index]
+        return part
+
+    def __setitem__(self, index: int, layer: Callable[[Any], Any]) -> None:
+        if isinstance(index, int):
+            note_change(self, self.layers[index], str(index % len(self.layers)))
+        [self.layers[index]] = self._checked([layer])
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+
+class Sequential(_Listed):
     """Modules or functions, each applied to the result of the one before.
 
     >>> list(Sequential(Linear(4, 5), ReLU(), Linear(5, 3, bias=False)).state_dict())
@@ -203,36 +293,16 @@ class Sequential(Module):
     """
 
     def __init__(self, *layers: Callable[[Any], Any]) -> None:
-        for i, layer in enumerate(layers):
-            if isinstance(layer, type):
-                raise TypeError(f"layer {i} is a class: write {layer.__name__}(), with brackets")
-            if not callable(layer):
-                raise TypeError(
-                    f"layer {i} is a {type(layer).__name__}, which cannot be called. "
-                    "Pass the layers one by one, as in Sequential(*layers)."
-                )
-        self.layers = list(layers)
+        self.layers = self._checked(layers)
 
     def forward(self, x: Any) -> Any:
         for layer in self.layers:
             x = layer(x)
         return x
 
-    def members_by_path_step(self) -> Mapping[str, Any]:
-        # PyTorch's paths: "0.weight", not "layers.0.weight".
-        others = {key: x for key, x in super().members_by_path_step().items() if key != "layers"}
-        return {str(i): layer for i, layer in enumerate(self.layers)} | others
 
-    def __getitem__(self, index: int | slice) -> Any:
-        return Sequential(*self.layers[index]) if isinstance(index, slice) else self.layers[index]
+class ModuleList(_Listed):
+    """A list of modules, for a `forward` of your own to call."""
 
-    def __setitem__(self, index: int, layer: Callable[[Any], Any]) -> None:
-        if isinstance(index, int):
-            note_change(self, self.layers[index], str(index % len(self.layers)))
-        self.layers[index] = Sequential(layer)[0]  # checked like any other
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.layers)
-
-    def __len__(self) -> int:
-        return len(self.layers)
+    def __init__(self, modules: Iterable[Callable[[Any], Any]] | None = None) -> None:
+        self.layers = self._checked(() if modules is None else modules)

@@ -11,9 +11,10 @@ from minigrad.engine.readings import read_as
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
 from minigrad.engine.walks import maker_of
+from minigrad.nn.arguments import finite
 from minigrad.rules.activations import log_softmax, sigmoid, softmax_op, softplus
 from minigrad.rules.joining import stack
-from minigrad.rules.layers import mean_cross_entropy
+from minigrad.rules.layers import huber, mean_cross_entropy
 
 
 def squared_error(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor:
@@ -37,7 +38,33 @@ def mse_loss(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor:
     o, d = _paired("mse_loss", out, target)
     if sample_weight is None:
         return _sum_of_squares(out, o, d) / math.prod(o.shape)
-    return _weighted_mean("mse_loss", (o - d) ** 2, _by_row("mse_loss", sample_weight, o))
+    return _mean("mse_loss", (o - d) ** 2, sample_weight)
+
+
+def l1_loss(out: Any, target: Any, *, sample_weight: Any = None) -> Tensor:
+    """Return the mean of |target − out| over all entries. Each row counts by its weight.
+
+    >>> l1_loss([1.0, -3.0], [0.0, 0.0]).item()
+    2.0
+    """
+    o, d = _paired("l1_loss", out, target)
+    return _mean("l1_loss", abs(o - d), sample_weight)
+
+
+def huber_loss(out: Any, target: Any, *, delta: float = 1.0, sample_weight: Any = None) -> Tensor:
+    """Return the mean of ½r² for errors r within ±delta, and of delta·(|r| − ½delta) beyond.
+
+    >>> huber_loss([1.0, -3.0], [0.0, 0.0]).item()
+    1.5
+    """
+    o, d = _paired("huber_loss", out, target)
+    return _mean("huber_loss", huber(o - d, delta=finite("delta", delta, 0)), sample_weight)
+
+
+def _mean(loss: str, errors: Tensor, sample_weight: Any) -> Tensor:
+    if sample_weight is None:
+        return errors.mean()
+    return _weighted_mean(loss, errors, _by_row(loss, sample_weight, errors))
 
 
 def _sum_of_squares(given: Any, out: Tensor, target: Tensor) -> Tensor:

@@ -55,6 +55,21 @@ relu = Primitive(
 layer_relu = Primitive(relu.forward, _flat_at_zero, kind=Kind.SELECT, fused=True, name="relu")
 
 
+def _leak(y: Any, x: Any, slope: float) -> Any:
+    """Scale `y` by `slope` where `x` is not positive. `np.where` takes several times as long."""
+    is_on = x > 0
+    return y * (is_on + ~is_on * y.dtype.type(slope))
+
+
+leaky_relu = Primitive(
+    lambda x, slope: _leak(x, x, slope),
+    lambda g, out, x, slope: _leak(g, x, slope),
+    kind=Kind.SELECT,
+    fused=True,
+    name="leaky_relu",
+)
+
+
 def _shifted(x: Any, axis: Axis) -> Any:
     x = _floats(x)
     return x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)

@@ -1,4 +1,4 @@
-"""The two steps that every classifier takes, each fused into one op for speed.
+"""Steps that most networks take, each fused into one op for speed.
 
 On small arrays a NumPy call costs more than its arithmetic, and `dot` is the cheapest call: a
 third of `sum`, and half of `@`.
@@ -55,6 +55,16 @@ linear = Primitive(
     _linear_bias,
     kind=Kind.MATMUL,
     fused=True,
+)
+
+
+def _huber(r: Any, delta: float) -> Any:
+    slope = np.clip(r, -delta, delta)
+    return slope * (r - slope / 2)
+
+
+huber = Primitive(
+    _huber, lambda g, out, r, delta: g * np.clip(r, -delta, delta), kind=Kind.MAP, fused=True
 )
 
 # softmax(x), for a caller that has its logarithm already. It differentiates like any softmax.

@@ -9,7 +9,8 @@ from minigrad.state.code import mentions
 from minigrad.state.contents import ATOMS, Holder
 from minigrad.state.values import Values, settings_of
 
-_FREE = "p", "rng", "bias"  # dropout is a choice of training, and a bias shows in the weights
+# Dropout and momentum are choices of training, and a bias shows in the weights.
+_FREE = "p", "dropout", "momentum", "rng", "bias"
 
 
 def architecture(values: Values) -> dict[str, str]:

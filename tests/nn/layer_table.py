@@ -37,6 +37,41 @@ def convolution(draw, name):
     return settings, [draw(draws.arrays((*batch(draw), settings["in_channels"], 5, 4)))], {}
 
 
+@layer("Conv1d")
+def convolution_of_signals(draw, name):
+    padding = draw(st.sampled_from([0, 1, (2,), "same", "valid"]))
+    settings = {
+        "in_channels": draw(st.integers(1, 2)),
+        "out_channels": 2,
+        "kernel_size": draw(SMALL | st.tuples(SMALL)),
+        "stride": 1 if padding == "same" else draw(SMALL),
+        "padding": padding,
+        "dilation": draw(st.integers(1, 2)),
+        "bias": draw(st.booleans()),
+    }
+    return settings, [draw(draws.arrays((*batch(draw), settings["in_channels"], 6)))], {}
+
+
+@layer("BatchNorm1d", "BatchNorm2d")
+def batch_norm(draw, name):
+    shapes = [(3, 2), (1, 2, 3), (2, 2, 2)] if name == "BatchNorm1d" else [(2, 2, 1, 2)]
+    settings = {"num_features": 2, "eps": 0.01, "momentum": draw(st.sampled_from([0.1, None]))}
+    settings |= {"affine": draw(st.booleans()), "track_running_stats": draw(st.booleans())}
+    return settings, [draw(draws.arrays(draw(st.sampled_from(shapes))))], {}
+
+
+@layer("GELU")
+def gelu(draw, name):
+    settings = {"approximate": draw(st.sampled_from(["none", "tanh"]))}
+    return settings, [draw(draws.arrays((*batch(draw), 3)))], {}
+
+
+@layer("LeakyReLU")
+def leaky_relu(draw, name):
+    settings = {"negative_slope": draw(st.sampled_from([0.01, 0, -0.5, 2]))}
+    return settings, [draw(draws.arrays((*batch(draw), 3)))], {}
+
+
 @layer("MaxPool2d", "AvgPool2d")
 def pooling(draw, name):
     kernel = draw(PAIRS)
@@ -83,13 +118,27 @@ def layer_norm(draw, name):
     return {"normalized_shape": shape, **flags}, [draw(draws.arrays((*batch(draw), *shape)))], {}
 
 
-@layer("RNNCell", "LSTMCell")
+@layer("RNNCell", "LSTMCell", "GRUCell")
 def cell(draw, name):
     settings, rows = {"input_size": 3, "hidden_size": 2, "bias": draw(st.booleans())}, batch(draw)
     x, h, c = draw(draws.operands([(*rows, 3), (*rows, 2), (*rows, 2)]))
     if name == "RNNCell":
         settings["nonlinearity"] = draw(st.sampled_from(["tanh", "relu"]))
-    return settings, [x, draw(st.sampled_from([None, h if name == "RNNCell" else (h, c)]))], {}
+    return settings, [x, draw(st.sampled_from([None, (h, c) if name == "LSTMCell" else h]))], {}
+
+
+@layer("RNN", "LSTM", "GRU")
+def sequence(draw, name):
+    settings = {"input_size": 2, "hidden_size": draw(st.integers(1, 2))}
+    settings |= {key: draw(st.booleans()) for key in ("bias", "batch_first", "bidirectional")}
+    settings |= draw(st.sampled_from([{}, {"num_layers": 2}, {"num_layers": 2, "dropout": 1.0}]))
+    if name == "RNN" and "dropout" not in settings:  # zeros would lie on relu's kink
+        settings["nonlinearity"] = draw(st.sampled_from(["tanh", "relu"]))
+    rows, times = batch(draw), draw(SMALL)
+    shape = (*rows, times, 2) if settings["batch_first"] else (times, *rows, 2)
+    cells = settings.get("num_layers", 1) * (1 + settings["bidirectional"])
+    x, h, c = draw(draws.operands([shape, *[(cells, *rows, settings["hidden_size"])] * 2]))
+    return settings, [x, draw(st.sampled_from([None, (h, c) if name == "LSTM" else h]))], {}
 
 
 @layer("MultiheadAttention")

@@ -11,8 +11,10 @@ from tests.nn.layer_table import LAYERS, build
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_gradients_to_second_order(name):
+    is_sequence = name in ("RNN", "LSTM", "GRU")  # many weights, and their cells go to the second
+
     @given(LAYERS[name])
-    @settings(max_examples=settings().max_examples // 6)
+    @settings(max_examples=settings().max_examples // (20 if is_sequence else 6))
     def passes(case):
         options, args, call = case
         options.pop("padding_idx", None)  # that row is frozen on purpose
@@ -20,7 +22,7 @@ def test_gradients_to_second_order(name):
         def loss(layer, *args):
             return sum(np.sin(y * probe(y.shape, 0)).sum() for y in leaves(layer(*args, **call)))
 
-        mg.gradcheck(loss, build(mg, name, options), *args, order=2)
+        mg.gradcheck(loss, build(mg, name, options), *args, order=1 if is_sequence else 2)
 
     passes()
 
@@ -32,7 +34,7 @@ def test_float32_stays_float32(name):
         options, args, call = case
         args = [np.float32(x) if np.asarray(x).dtype.kind == "f" else x for x in args]
         args = [
-            tuple(x) if name == "LSTMCell" and k and x is not None else x
+            tuple(x) if name.startswith("LSTM") and k and x is not None else x
             for k, x in enumerate(args)
         ]
         outs = build(mg, name, options).astype(np.float32)(*args, **call)
