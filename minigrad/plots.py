@@ -16,10 +16,19 @@ with extra("plot", "matplotlib"):
 
     from minigrad.fonts import ChineseFigure, show_chinese
 
-__all__ = ["confusion_matrix", "loss_curve", "predicted_vs_true", "roc_curve", "show_chinese"]
+__all__ = [
+    "confusion_matrix",
+    "loss_curve",
+    "predicted_vs_true",
+    "roc_curve",
+    "sensitivity",
+    "show_chinese",
+]
 
 _GUIDE: dict[str, Any] = {"color": "0.5", "linestyle": "--", "linewidth": 1}
 _MOST_COUNTS = 20  # classes; a larger matrix has no room for its numbers
+_MOST_BARS = 20
+_DIRECTIONS = {"more raises it": "tab:orange", "more lowers it": "tab:blue", "category": "0.7"}
 
 
 def loss_curve(history: Any, ax: Axes | None = None) -> Axes:
@@ -98,17 +107,64 @@ def predicted_vs_true(
         for k, label in enumerate(labels)
     ]
     if interval is not None:
-        label = f"intervals ({_as_text(f'{metrics.coverage(y_true, interval):.0%}')} cover)"
+        label = _as_text(f"intervals, covering {metrics.coverage(y_true, interval):.1%}")
         low, high = np.asarray(interval).T
         shown += [ax.vlines(y[:, 0], low, high, color="0.8", lw=0.8, zorder=0, label=label)]
     ends = [min(y.min(), p.min()), max(y.max(), p.max())]
     shown += ax.plot(ends, ends, label="predicted = true", **_GUIDE)
     score = f", R² {metrics.r2(y, p):.3f}" if np.ptp(y, axis=0).all() else ""
-    ax.set(
-        xlabel="true", ylabel="predicted", title=f"Predicted against true{score}", aspect="equal"
-    )
+    name = getattr(y_true, "name", None)
+    name = f" {_as_text(name)}" if isinstance(name, str) else ""
+    ax.set(xlabel=f"true{name}", ylabel=f"predicted{name}", aspect="equal")
+    ax.set_title(f"Predicted against true{score}")
     ax.legend(handles=shown, loc="upper left")
     return _finished(ax)
+
+
+def sensitivity(slopes: Any, ax: Axes | None = None) -> Axes:
+    """Plot which inputs matter, from an estimator's `sensitivity(X)`, the largest first.
+
+    A bar's length is the root mean square of slope × the input's standard deviation, which is in
+    the prediction's units for every input. Its colours divide it as rising and falling slopes do.
+    """
+    bars = _bars(slopes).sort_values("size", ascending=False, kind="stable")[:_MOST_BARS]
+    is_new, ax, places = ax is None, _axes(ax), range(len(bars))
+    ends = np.zeros(len(bars))
+    for label, color in _DIRECTIONS.items():
+        widths = bars[label].to_numpy()
+        drawn = ax.barh(places, widths, 0.7, ends, color=color, label=label if widths.any() else "")
+        ends = ends + widths
+    ax.bar_label(drawn, [f"{float(f'{size:.3g}'):g}" for size in ends], padding=3)
+    ax.set_yticks(places, [_as_text(" ".join(str(name).split())) for name in bars.index])
+    ax.set(xlim=(0, 1.2 * ends.max() or 1), ylim=(len(bars) - 0.4, -0.6))
+    outputs, inputs = slopes.attrs["outputs"], len(slopes.columns)
+    subject = f" for predicting {_as_text(outputs[0])}" if len(outputs) == 1 else ""
+    ax.set_title(f"Which inputs matter{subject}")
+    ax.set_ylabel(f"top {len(bars)} of {inputs} inputs" if len(bars) < inputs else "")
+    ax.set_xlabel("change in prediction per standard deviation of input (RMS)")
+    if ends.any():
+        ax.legend(loc="best")
+    _finished(ax)
+    if is_new:  # with room for every name
+        width = max(name.get_window_extent().width for name in ax.get_yticklabels()) / ax.figure.dpi
+        pyplot.gcf().set_size_inches(5.5 + width, 1.8 + 0.25 * len(bars))
+    return ax
+
+
+def _bars(slopes: Any) -> Any:
+    """Return a frame with each input's size, and its part in each of the directions."""
+    if "spread" not in getattr(slopes, "attrs", ()):
+        raise TypeError("plots.sensitivity takes the frame that model.sensitivity(X) returns")
+    if slopes.columns.nlevels > 1:
+        outputs = slopes.attrs["outputs"]
+        raise ValueError(f"plot one of the outputs {outputs}, as with slopes[{outputs[0]!r}]")
+    effects = slopes * [slopes.attrs["spread"][name] for name in slopes]
+    size = np.sqrt((effects**2).mean()).fillna(0)
+    rising = (effects.clip(lower=0).sum() / effects.abs().sum()).fillna(0)
+    is_number = ~slopes.columns.isin(slopes.attrs["categorical"])
+    shares = rising * is_number, (1 - rising) * is_number, ~is_number
+    parts = {label: size * share for label, share in zip(_DIRECTIONS, shares, strict=True)}
+    return size.to_frame("size").assign(**parts)
 
 
 def _axes(ax: Axes | None) -> Axes:

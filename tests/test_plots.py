@@ -11,6 +11,7 @@ from matplotlib.font_manager import fontManager
 
 import minigrad as mg
 from minigrad import fonts, plots
+from minigrad.estimators import BPRegressor
 
 
 def legend(ax):
@@ -46,13 +47,14 @@ def test_names_stay_text_in_latex():
 
 def test_intervals_are_drawn_with_their_coverage():
     ax = plots.predicted_vs_true([1, 5], [1, 4], interval=[[0, 2], [3, 4.5]])
-    assert legend(ax) == ["samples", "intervals (50% cover)", "predicted = true"]
+    assert legend(ax) == ["samples", "intervals, covering 50.0%", "predicted = true"]
     assert ax.collections[1].get_segments()[1].tolist() == [[5, 3], [5, 4.5]]
 
 
-def test_several_targets_go_by_their_names():
+def test_targets_go_by_their_names():
     y = pd.DataFrame({"_a": [1, 2], "b": [3, 5]})
     assert legend(plots.predicted_vs_true(y, y))[:2] == ["_a", "b"]
+    assert plots.predicted_vs_true(y.b, y.b).get_xlabel() == "true b"
 
 
 # A glyph that is missing gives a warning when the figure is saved, and warnings are errors here.
@@ -110,3 +112,52 @@ def test_a_font_is_found_that_came_after_matplotlibs_list(monkeypatch):
     ax = plots.confusion_matrix(NAMES, NAMES)
     ax.figure.savefig(io.BytesIO())
     assert "mpl-data" not in fontManager.findfont(ax.title.get_fontfamily()[-1])
+
+
+def slopes_of(columns, spread, categorical=()):
+    frame = pd.DataFrame(columns)
+    frame.attrs = {"spread": dict(zip(frame, spread, strict=True)), "categorical": categorical}
+    frame.attrs["outputs"] = ["y"]
+    return frame
+
+
+def bars(ax):
+    """For each input from the top, the lengths that are rising, falling and a category's."""
+    lengths = np.transpose([part.datavalues for part in ax.containers]).tolist()
+    return dict(zip([x.get_text() for x in ax.get_yticklabels()], lengths, strict=True))
+
+
+def test_sensitivity_ranks_inputs_and_shows_their_direction():
+    columns = {"none": np.nan, "peak": [1, 1, 1, -1], "kind": [3, -3] * 2, "$": [-5, np.nan] * 2}
+    ax = plots.sensitivity(slopes_of(columns, [1, 8, 1, 0.1], ["kind"]))
+    expected = {"peak": [6, 2, 0], "kind": [0, 0, 3], r"\$": [0, 0.5, 0], "none": [0, 0, 0]}
+    assert [*bars(ax).items()] == [*expected.items()]
+    assert ax.yaxis_inverted()
+    assert [text.get_text() for text in ax.texts] == ["8", "3", "0.5", "0"]
+    assert legend(ax) == ["more raises it", "more lowers it", "category"]
+
+
+def test_sensitivity_is_the_same_in_any_unit():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["a", "b"])
+    y = X.a - 3 * X.b
+    for table in X, X * [1e-3, 1e3]:
+        found = bars(plots.sensitivity(BPRegressor((), alpha=0).fit(table, y).sensitivity(table)))
+        assert found["a"] == pytest.approx([np.std(X.a), 0, 0], rel=1e-3)
+        assert found["b"] == pytest.approx([0, 3 * np.std(X.b), 0], rel=1e-3)
+
+
+@pytest.mark.parametrize(("inputs", "note"), [(20, ""), (21, "top 20 of 21 inputs")])
+def test_sensitivity_says_if_it_leaves_inputs_out(inputs, note):
+    ax = plots.sensitivity(slopes_of(np.ones((2, inputs)), range(inputs)))
+    assert list(bars(ax)) == [str(inputs - 1 - k) for k in range(20)]
+    assert ax.get_ylabel() == note
+
+
+def test_sensitivity_needs_the_slopes_of_one_output():
+    X = pd.DataFrame({"x": [1, 2, 3, 5]})
+    slopes = BPRegressor((), alpha=0).fit(X, {"up": X.x, "down": -X.x}).sensitivity(X)
+    with pytest.raises(ValueError, match=r"as with slopes\['up'\]"):
+        plots.sensitivity(slopes)
+    assert legend(plots.sensitivity(slopes["down"])) == ["more lowers it"]
+    with pytest.raises(TypeError, match=r"model.sensitivity\(X\)"):
+        plots.sensitivity(X)
