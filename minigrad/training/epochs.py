@@ -13,7 +13,7 @@ from minigrad.compiler.loops import repeat
 from minigrad.core.arrays import array
 from minigrad.core.primitive import interpreter
 from minigrad.engine.recording import Recording
-from minigrad.training.samples import Samples
+from minigrad.training.samples import Samples, cut
 from minigrad.training.trainer import Trainer
 
 # In updates, of which measuring the loss counts as four. No choice depends on a clock.
@@ -35,7 +35,8 @@ class Epochs:
         may_stop: bool,
     ) -> None:
         self.trainer, self.parts, self.rows = trainer, parts, rows
-        self.batches = math.ceil(len(parts[0]) / rows)
+        whole, rest = cut(len(parts[0]), rows, trainer.fewest_rows)
+        self.batches = whole + bool(rest)
         self._rng = rng if self.batches > 1 else None
         self._mean_weight = None if parts[0].weights is None else parts[0].weights.mean()
         self._step: Any = trainer.step
@@ -78,7 +79,7 @@ class Epochs:
         order = self._rng.permutation(len(train)) if self._rng else None
         trainer.set_mode(True)
         with np.errstate(all="ignore"), Recording(True):
-            for batch in train.batches(self.rows, order):
+            for batch in train.batches(self.rows, order, trainer.fewest_rows):
                 is_first = trainer.is_unchecked  # it gives the optimizer's state its form
                 (trainer.step if is_first else self._step)(*batch.columns, self._mean_weight)
                 if bar is not None:
@@ -103,7 +104,7 @@ class Epochs:
             order = given
             if order is None:
                 order = self._rng.permutation(len(train)) if self._rng else array(range(len(train)))
-            whole, rest = divmod(len(order), rows)
+            whole, rest = cut(len(order), rows, trainer.fewest_rows)
             trainer.set_mode(True)
             with np.errstate(all="ignore"), Recording(True):
                 if self.batches == 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -32,9 +33,10 @@ class Samples:
     def columns(self) -> tuple[Any, Any, Any]:
         return self.X, self.y, self.weights
 
-    def batches(self, size: int, order: Any = None) -> Iterator["Samples"]:
-        for start in range(0, len(self), size):
-            rows = slice(start, start + size)
+    def batches(self, size: int, order: Any = None, fewest: int = 1) -> Iterator["Samples"]:
+        whole, rest = cut(len(self), size, fewest)
+        for start, stop in pairwise([*range(0, whole * size + 1, size), *[len(self)] * bool(rest)]):
+            rows = slice(start, stop)
             yield self[rows if order is None else order[rows]]
 
     def split(self, fraction: float, rng: np.random.Generator) -> tuple["Samples", "Samples"]:
@@ -63,6 +65,15 @@ class Samples:
         keys = (hash((x.tobytes(), y.tobytes())) for x, y in zip(self.X, self.y, strict=True))
         first = np.array([seen.setdefault(key, i) for i, key in enumerate(keys)])
         return first if len(seen) >= _FEWEST_DISTINCT else np.arange(len(self))
+
+
+def cut(rows: int, size: int, fewest: int) -> tuple[int, int]:
+    """Return how many batches have the `size`, and the size of a last one that has not.
+
+    Rows that are left over join the batch before, if they are under the `fewest`.
+    """
+    whole, rest = divmod(rows, size)
+    return (whole - 1, rest + size) if whole and 0 < rest < fewest else (whole, rest)
 
 
 def parts(

@@ -18,10 +18,11 @@ from minigrad.engine.tensor import Tensor, backward
 from minigrad.engine.walks import history
 from minigrad.nn.losses import squared_error
 from minigrad.nn.module import Module, trainees
+from minigrad.nn.normalization import BatchNorm1d, BatchNorm2d
 from minigrad.optim import Optimizer, clip_grad_norm_
 from minigrad.state.coverage import follow_modules
 from minigrad.state.values import Values, Write, write_all
-from minigrad.training.samples import Samples
+from minigrad.training.samples import Samples, cut
 
 CHUNK = 512  # rows that are measured at a time, unless a batch has more
 
@@ -49,10 +50,12 @@ class Trainer:
         self.loss, self.optimizer, self.clip_norm = loss, optimizer, clip_norm
         self.model, self.modules = model, model.modules()
         self.params, self.trainees = params, trainees(model)
+        self.fewest_rows = 1 + any(isinstance(x, BatchNorm1d | BatchNorm2d) for x in self.modules)
         self.values = Values(model, with_buffers=True)
-        # Unless the user's code assigns to attributes, the same objects hold the values throughout.
+        # Unless code assigns to attributes or buffers, the same objects hold the values throughout.
         code = self.values.contents
-        self.may_rebind = bool(code.writes or (has_callback and (code.reads or self.values.own)))
+        by_callback = has_callback and (code.reads or self.values.own)
+        self.may_rebind = bool(code.writes or code.buffers() or by_callback)
         self.is_unchecked, self.start = True, tick()
         self.forward: Callable[[Any], Any] = model
         with suppress(ValueError):  # not every callable has a signature
@@ -105,7 +108,7 @@ class Trainer:
         return losses.astype(float)
 
     def _outputs(self, X: Any, size: int) -> Any:
-        whole, rest = divmod(len(X), size)
+        whole, rest = cut(len(X), size, self.fewest_rows)
         if whole < 2:
             return self.forward(X)
         chunks = X[: whole * size].reshape(whole, size, *X.shape[1:])

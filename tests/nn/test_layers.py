@@ -1,20 +1,22 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from scipy.special import ndtr
 
 import minigrad as mg
 from minigrad import nn, optim
 from minigrad.engine.trees import leaves
+from minigrad.rules.normal import BLOCK, FEW
 from tests.checks import probe
 from tests.nn.layer_table import LAYERS, build
 
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_gradients_to_second_order(name):
-    is_sequence = name in ("RNN", "LSTM", "GRU")  # many weights, and their cells go to the second
+    order = 1 if name in ("RNN", "LSTM", "GRU") else 2  # many weights, and the steps of the cells
 
     @given(LAYERS[name])
-    @settings(max_examples=settings().max_examples // (20 if is_sequence else 6))
+    @settings(max_examples=settings().max_examples // 6)
     def passes(case):
         options, args, call = case
         options.pop("padding_idx", None)  # that row is frozen on purpose
@@ -22,7 +24,7 @@ def test_gradients_to_second_order(name):
         def loss(layer, *args):
             return sum(np.sin(y * probe(y.shape, 0)).sum() for y in leaves(layer(*args, **call)))
 
-        mg.gradcheck(loss, build(mg, name, options), *args, order=1 if is_sequence else 2)
+        mg.gradcheck(loss, build(mg, name, options), *args, order=order)
 
     passes()
 
@@ -67,6 +69,29 @@ def test_a_causal_output_does_not_depend_on_the_future():
     attend = nn.MultiheadAttention(2, 1)
     slopes = mg.jacobian(lambda x: attend(x, x, x, is_causal=True)[0])(probe((3, 2), 0)).data
     assert np.array_equal(slopes.any(axis=(1, 3)), np.tri(3))
+
+
+def test_a_sequence_layer_drops_only_between_layers_and_only_in_training():
+    x, plain, dropping = (
+        probe((5, 3, 2), 0),
+        nn.GRU(2, 4, 2, rng=0),
+        nn.GRU(2, 4, 2, dropout=0.5, rng=0),
+    )
+    (out, last), (expected_out, expected_last) = dropping(x), plain(x)
+    assert np.array_equal(last[0].data, expected_last[0].data)
+    assert out.data.all()
+    assert not np.allclose(out.data, expected_out.data)
+    assert np.array_equal(dropping.eval()(x)[0].data, expected_out.data)
+    with pytest.warns(RuntimeWarning, match="num_layers=1 it does nothing"):
+        nn.GRU(2, 4, dropout=0.5)
+
+
+@pytest.mark.parametrize("count", [FEW, FEW + 1, BLOCK, BLOCK + 1])
+@pytest.mark.parametrize(("dtype", "far", "rtol"), [(float, 37, 1e-12), (np.float32, 12, 2e-5)])
+def test_gelu_keeps_its_digits_far_into_the_tail(count, dtype, far, rtol):
+    x = np.linspace(-far, far, count, dtype=dtype)
+    exact = x * ndtr(x.astype(float))
+    np.testing.assert_allclose(nn.GELU()(x), exact.astype(dtype), rtol, strict=True)
 
 
 def test_ties_in_a_pool_share_evenly():
@@ -123,6 +148,22 @@ X = np.ones((2, 3, 4))
         (lambda: nn.MultiheadAttention(4, 3), "evenly"),
         (lambda: nn.Conv2d(1, 1, 3, stride=0), "stride"),
         (lambda: nn.Dropout(1.5), "probability"),
+        (lambda: nn.Conv1d(2, 8, 2)(X), r"Conv1d\(2, 8, .*\(N, 2, L\), but got \(2, 3, 4\)"),
+        (lambda: nn.Conv1d(3, 8, 5)(X), "Conv1d.*room for one window in L"),
+        (lambda: nn.Conv1d(3, 8, (2, 2)), "kernel_size"),
+        (lambda: nn.BatchNorm1d(4)(X), r"\(N, 4\) or \(N, 4, L\), but got \(2, 3, 4\)"),
+        (lambda: nn.BatchNorm2d(3)(X), r"BatchNorm2d\(3\).*\(N, 3, H, W\)"),
+        (lambda: nn.BatchNorm1d(4)(X[0, :1]), r"more than one value per channel.*\.eval\(\)"),
+        (lambda: nn.BatchNorm1d(4, eps=-1), "eps must be a finite number above 0"),
+        (lambda: nn.GRU(3, 2)(X), r"GRU\(3, 2\).*\(L, N, 3\) or \(L, 3\)"),
+        (lambda: nn.RNN(4, 2, batch_first=True)(X[:, :0]), r"\(N, L, 4\).*L ≥ 1"),
+        (lambda: nn.GRU(4, 4)(X, X[0]), r"state of shape \(1, 3, 4\), but got \(3, 4\)"),
+        (lambda: nn.LSTM(4, 4, 2)(X, X), r"LSTM.*pair \(h, c\)"),
+        (lambda: nn.LSTM(1, 1, 10**8), "limit is 100,000"),
+        (lambda: nn.GRU(1, 10**4, 2, bidirectional=True), "2,400,300,000 entries"),
+        (lambda: nn.GELU("erf"), "'none' or 'tanh', not 'erf'"),
+        (lambda: nn.LeakyReLU(np.nan), "negative_slope"),
+        (lambda: nn.huber_loss(X, X, delta=0), "delta must be a finite number above 0"),
     ],
 )
 def test_an_error_names_the_layer_what_it_expected_and_what_it_got(call, message):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, huber
 
 import minigrad as mg
 from minigrad import nn
@@ -10,6 +10,8 @@ bce = nn.binary_cross_entropy_with_logits
 FORMULAS = {
     nn.squared_error: lambda o, d: ((d - o) ** 2).sum() / 2,
     nn.mse_loss: lambda o, d: ((d - o) ** 2).mean(),
+    nn.l1_loss: lambda o, d: abs(d - o).mean(),
+    nn.huber_loss: lambda o, d: huber(1, d - o).mean(),
     bce: lambda z, d: -(d * np.log(expit(z)) + (1 - d) * np.log(1 - expit(z))).mean(),
 }
 
@@ -96,6 +98,8 @@ def test_squashed_outputs_are_recognised_after_they_are_moved(tracked):
     [
         (nn.squared_error, np.eye(3)),
         (nn.mse_loss, np.eye(3)),
+        (nn.l1_loss, np.eye(3)),
+        (nn.huber_loss, np.eye(3)),
         (nn.binary_cross_entropy_with_logits, np.eye(3)),
         (nn.cross_entropy, np.array([2, 0, 1])),
     ],
@@ -135,6 +139,8 @@ def test_a_series_of_class_weights_is_read_by_its_index():
     [
         (nn.squared_error, [[0, 1], [np.nan, 0]]),
         (nn.mse_loss, [[0, 1], [np.nan, 0]]),
+        (nn.l1_loss, [[0, 1], [np.nan, 0]]),
+        (nn.huber_loss, [[0, 1], [np.nan, 0]]),
         (nn.cross_entropy, [0, 1]),
         (nn.binary_cross_entropy_with_logits, [[0, 1], [0, 1]]),
     ],

@@ -42,6 +42,45 @@ def test_outputs_gradients_and_weights_both_ways(name):
     passes()
 
 
+@pytest.mark.parametrize("name", ["BatchNorm1d", "BatchNorm2d"])
+def test_running_statistics_and_eval_mode(name):
+    @given(LAYERS[name])
+    def passes(case):
+        settings, [x], _ = case
+        ours, theirs = getattr(mg.nn, name)(**settings), build(torch, name, settings)
+        for k, is_training in enumerate([True, True, False, True, False], 1):
+            found = run(ours.train(is_training), mg.Tensor, [k * x + k], {})
+            expected = run(theirs.train(is_training), torch.tensor, [k * x + k], {})
+            found += ours.state_dict().values()
+            expected += [value.numpy() for value in theirs.state_dict().values()]
+            for a, b in zip(found, expected, strict=True):
+                np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-11, strict=True)
+
+    passes()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("l1_loss", {}), ("huber_loss", {}), ("huber_loss", {"delta": 0.25})]
+)
+def test_losses(name, options):
+    found, args = [], [np.array([-3, -1, -0.25, 0, 0.1, 0.5, 1, 2]), np.zeros(8)]
+    for functions, tensor in (mg.nn, mg.Tensor), (torch.nn.functional, torch.tensor):
+        out, target = (tensor(x, requires_grad=True) for x in args)
+        (loss := getattr(functions, name)(out, target, **options)).backward()
+        found.append([loss.item(), *out.grad.tolist(), *target.grad.tolist()])
+    np.testing.assert_allclose(*found, rtol=1e-12)
+
+
+def test_a_module_list_has_the_same_keys():
+    def keys(nn):
+        layers = nn.ModuleList(nn.Linear(1, 1) for _ in range(2))
+        layers += [nn.GRU(1, 1)]
+        layers.append(nn.BatchNorm1d(1)).extend([nn.ReLU()]).insert(1, nn.Conv1d(1, 1, 1))
+        return list(layers.state_dict()), list(layers[2:].state_dict()), len(layers)
+
+    assert keys(mg.nn) == keys(torch.nn)
+
+
 @pytest.mark.parametrize(
     ("name", "options"),
     [("SGD", {"momentum": 0.9, "nesterov": True}), ("Adam", {}), ("AdamW", {})],
