@@ -67,7 +67,6 @@ SLIPS = [
     ("model.to('cpu')", AttributeError, "model.astype"),
     ("mg.tensor([1.0])", AttributeError, "mg.Tensor"),
     ("nn.CrossEntropyLoss()", AttributeError, "nn.cross_entropy"),
-    ("mg.optim.lr_scheduler.StepLR", AttributeError, "optimizer.lr"),
     ("mg.Value(2.0)", AttributeError, "mg.scalar"),
 ]
 

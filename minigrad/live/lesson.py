@@ -23,6 +23,7 @@ class Lesson:
     weights: list[Tensor]
     squash: Callable[[Any], Any] | None  # what turns logits into the output that is shown
     layers: list[dict[str, Any]] = field(default_factory=list)
+    rate_ratios: list[float] = field(default_factory=list)  # of further groups, to the page's rate
 
     def graph(self, x: Any) -> tuple[Tensor, Tensor, list[Tensor]]:
         """Return the input, the output and the weights. Frozen layers are in the graph too."""
@@ -63,6 +64,8 @@ class Lesson:
             mine = [self.weights[i] for i in layer["parameters"]]
             pulled = _pulled(z, seed[: z.size].reshape(z.shape).astype(z.dtype), mine)
             own.update(zip(layer["parameters"], pulled, strict=True))
+        for group, ratio in zip(self.optimizer.param_groups[1:], self.rate_ratios, strict=True):
+            group.lr = ratio * self.optimizer.lr
         self.optimizer.step()
         results = [error, *shown, *map(own.get, range(len(self.weights)))]
         return [x.plain() if isinstance(x, Tensor) else _or_empty(x) for x in results]

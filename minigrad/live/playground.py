@@ -82,8 +82,11 @@ def playground(
     if not squash and trainer.forward is not model:  # the user's own loss takes logits
         squash = getattr(model, "activations", [None])[-1]
     lesson = Lesson(trainer.forward, loss, optimizer, trainer.modules, weights, squash)
+    if len(optimizer.param_groups) > 1 and not optimizer.lr:
+        raise ValueError("the playground sets all rates by that of the first group, which is 0")
+    lesson.rate_ratios = [group.lr / optimizer.lr for group in optimizer.param_groups[1:]]
     state = [(Place(p.node, "value"), p.plain()) for p in weights]
-    state += [(Place(optimizer, *Optimizer.scheduled), optimizer.lr)]
+    state += [(Place(optimizer.param_groups[0], "lr"), optimizer.lr)]
     state += [(Place(module, "training"), True) for module in trainer.trainees]
     try:
         rows.X = _as_taken(lesson, rows, dtype)

@@ -7,8 +7,12 @@ from typing import Any, ClassVar
 
 from minigrad.migration.unversioned import STATES
 
-FORMAT = 2
+FORMAT = 3
 _VERSION = "minigrad format"  # no attribute has such a name
+_SETTINGS = {
+    "minigrad.optim.SGD": ("momentum", "weight_decay", "nesterov"),
+    "minigrad.optim.Adam": ("betas", "eps", "weight_decay"),
+}
 
 
 def publish(package: str, objects: Iterable[Any]) -> None:
@@ -25,16 +29,28 @@ def stamped(state: dict[str, Any]) -> dict[str, Any]:
 
 def opened(cls: type, state: Any) -> dict[str, Any]:
     """Return, in today's format, the state that a `__setstate__` of `cls` was given."""
+    names = [f"{base.__module__}.{base.__name__}" for base in cls.__mro__]
     if not isinstance(state, dict) or _VERSION not in state:
-        for base in cls.__mro__:
-            if upgrade := STATES.get(f"{base.__module__}.{base.__name__}"):
+        for name in names:
+            if upgrade := STATES.get(name):
                 state = resolve_name(upgrade)(state)
-    elif state[_VERSION] != FORMAT:
+    elif state[_VERSION] > FORMAT:
         raise ValueError(
             f"this {cls.__name__} was pickled in format {state[_VERSION]}, and this minigrad reads "
             f"up to {FORMAT}: load it with a newer minigrad"
         )
+    if "minigrad.optim.Optimizer" in names and "param_groups" not in state:
+        state = _with_one_group(names, state)
     return {key: x for key, x in state.items() if key != _VERSION}
+
+
+def _with_one_group(names: list[str], state: dict[str, Any]) -> dict[str, Any]:
+    """Before format 3, an optimizer's settings were its own attributes."""
+    keys = ["lr", *(key for name in names for key in _SETTINGS.get(name, ()))]
+    settings = {key: state[key] for key in keys}
+    rest = {key: x for key, x in state.items() if key not in settings}
+    groups = [{"params": state["params"], **settings}]
+    return rest | {"group defaults": settings, "param_groups": groups}
 
 
 class Stored:

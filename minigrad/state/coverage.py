@@ -12,7 +12,7 @@ from minigrad.core.primitive import interpreter
 from minigrad.engine.graph import tick
 from minigrad.engine.tensor import Tensor
 from minigrad.state.contents import Contents, Holder
-from minigrad.state.values import write_all
+from minigrad.state.values import Write, write_all
 
 # When any module last got a layer or a parameter.
 CHANGES = SimpleNamespace(latest=0)
@@ -93,14 +93,19 @@ def _adopt(optimizer: Any, heirs: dict[int, Tensor]) -> None:
     for _, module in _homes(heirs):
         held = {p.node.order for p in Contents(module).weights().values()}
         gone -= held if held & staying else set()
+    old = dict(zip(optimizer.params, optimizer.state, strict=True))
     states: dict[Tensor, Any] = {}
-    for p, state in zip(optimizer.params, optimizer.state, strict=True):
-        if p.node.order not in gone:
-            states[p] = state
-        if p.node.order in heirs:
-            states[heirs[p.node.order]] = {}
+    writes: list[Write] = []
+    for group in optimizer.param_groups:
+        start = len(states)
+        for p in group.params:
+            if p.node.order not in gone:
+                states[p] = old[p]
+            if p.node.order in heirs:
+                states[heirs[p.node.order]] = {}
+        writes.append(partial(setattr, group, "params", tuple(states)[start:]))
     new = {"params": tuple(states), "state": list(states.values())}
-    write_all([partial(vars(optimizer).update, new), partial(note_optimizer, optimizer)])
+    write_all([*writes, partial(vars(optimizer).update, new), partial(note_optimizer, optimizer)])
 
 
 def _heirs(record: _Record, home: _Record, module: Holder) -> dict[int, Tensor]:

@@ -18,13 +18,15 @@ from minigrad.core.arrays import plain
 from minigrad.files import write_atomically
 from minigrad.nn.module import Module
 from minigrad.optim import Optimizer
+from minigrad.optim.lr_scheduler import LRScheduler, require_schedule_of
+from minigrad.optim.settings import checked
 from minigrad.state.architecture import architecture, check_architecture
 from minigrad.state.contents import is_weight
 from minigrad.state.coverage import follow_modules
 from minigrad.state.loading import writes_for
 from minigrad.state.values import Values, Write, write_all
 
-VERSION = 2
+VERSION = 3
 _MOST_STATES = 16  # arrays that an optimizer may keep for one parameter
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, OSError),
@@ -34,8 +36,13 @@ Path = str | os.PathLike[str]
 Entries = dict[str, Any]
 
 
-def save(path: Path, model: Module, optimizer: Optimizer | None = None) -> None:
-    """Write the model's state, and the optimizer's. If that fails, the old file stays."""
+def save(
+    path: Path,
+    model: Module,
+    optimizer: Optimizer | None = None,
+    scheduler: LRScheduler | None = None,
+) -> None:
+    """Write the state of all that is given. If that fails, the old file stays."""
     values, state = _values(model), model.state_dict()
     entries: Entries = {f"model/{name}": value for name, value in state.items()}
 
@@ -51,19 +58,29 @@ def save(path: Path, model: Module, optimizer: Optimizer | None = None) -> None:
     entries["notes"] = np.frombuffer(json.dumps(notes, default=stored_apart).encode(), np.uint8)
     if optimizer is not None:
         entries |= _optimizer_entries(model, optimizer)
+    if scheduler is not None:
+        require_schedule_of(optimizer, scheduler)
+        entries |= {f"scheduler/{name}": np.array(x) for name, x in scheduler.state_dict().items()}
     content = io.BytesIO()
     np.savez(content, format_version=VERSION, entry_count=len(entries) + 2, **entries)
     write_atomically(path, content.getvalue())
 
 
 def load(
-    path: Path, model: Module, optimizer: Optimizer | None = None, *, strict: bool = True
+    path: Path,
+    model: Module,
+    optimizer: Optimizer | None = None,
+    scheduler: LRScheduler | None = None,
+    *,
+    strict: bool = True,
 ) -> None:
     """Read what `save` wrote into a model that is built alike. An error changes nothing.
 
     With `strict=False`, only the names and shapes of the weights must be alike.
     """
     values = _values(model)
+    if scheduler is not None:
+        require_schedule_of(optimizer, scheduler)
     # Entries may outgrow a file that was compressed afterwards, as far as the model needs them.
     room = 8 * (1 + _MOST_STATES) * sum(np.size(plain(x.value)) for x in values.keyed.values())
     with open(path, "rb") as file:
@@ -82,6 +99,10 @@ def load(
             writes += _optimizer_writes(entries, model, optimizer)
             if notes and (others := sorted({*notes["frozen"]} ^ {*_frozen(model)})):
                 warn(f"{others[:9]} are frozen in only one of this model and the saved one")
+        if scheduler is not None:
+            if not (schedule := _under(entries, "scheduler/")):
+                raise ValueError("it was saved without a scheduler")
+            writes += scheduler.writes_for({name: x.tolist() for name, x in schedule.items()})
         writes += values.writes(notes.get("values"))
     except (ValueError, TypeError) as error:
         raise ValueError(f"cannot load {path}: {error}") from None
@@ -130,7 +151,7 @@ def _notes(entries: Entries) -> dict[str, Any]:
     def with_array(item: dict[str, Any]) -> Any:
         return entries[item["$entry"]] if isinstance(item.get("$entry"), str) else item
 
-    if (version := _numbers(entries, "format_version", ())) not in (1, VERSION):
+    if (version := _numbers(entries, "format_version", ())) not in range(1, VERSION + 1):
         raise ValueError(
             f"it has format version {version}, and this minigrad reads up to {VERSION}"
         )
@@ -156,7 +177,15 @@ def _model_state(entries: Entries, values: Values) -> Entries:
 def _optimizer_entries(model: Module, optimizer: Optimizer) -> Entries:
     entries = {"optimizer/class": np.array(type(optimizer).__name__)}
     entries |= {f"optimizer/settings/{k}": np.array(x) for k, x in _settings(optimizer).items()}
-    for (name, p), state in zip(_trained(model, optimizer).items(), optimizer.state, strict=True):
+    params = _trained(model, optimizer)
+    for n, (group, paths) in enumerate(
+        zip(optimizer.param_groups, _grouped(params, optimizer), strict=True)
+    ):
+        entries |= {
+            f"optimizer/groups/{n}/{key}": np.array(x)
+            for key, x in {**group, "params": paths}.items()
+        }
+    for (name, p), state in zip(params.items(), optimizer.state, strict=True):
         for key, value in state.items():
             value = entries[f"optimizer/state/{name}/{key}"] = np.asarray(value)
             is_plain = value.dtype.kind in "biuf" and value.shape in ((), p.shape)
@@ -175,10 +204,9 @@ def _optimizer_writes(entries: Entries, model: Module, optimizer: Optimizer) -> 
         raise ValueError(f"it holds the state of {kind:.80}, not of {type(optimizer).__name__}")
     settings: dict[str, Any] = {}
     for name, now in _settings(optimizer).items():
-        if (entry := f"optimizer/settings/{name}") in entries or name == "lr":
+        if (entry := f"optimizer/settings/{name}") in entries:
             value = _numbers(entries, entry, np.shape(now)).tolist()
             settings[name] = tuple(value) if np.ndim(now) else value
-    object.__new__(type(optimizer)).lr = settings["lr"]  # refuses a bad rate, and changes nothing
 
     params = _trained(model, optimizer)
     states: dict[str, Entries] = {name: {} for name in params}
@@ -189,12 +217,37 @@ def _optimizer_writes(entries: Entries, model: Module, optimizer: Optimizer) -> 
         x = _numbers(entries, f"optimizer/state/{entry}", params[name].shape, ())
         states[name][key] = x.astype(params[name].dtype) if x.ndim and x.dtype.kind == "f" else x
     settings["state"] = list(states.values())
-    return [partial(setattr, optimizer, name, x) for name, x in settings.items()]
+    writes: list[Write] = [partial(setattr, optimizer, name, x) for name, x in settings.items()]
+    return writes + _group_writes(entries, _grouped(params, optimizer), optimizer)
+
+
+def _group_writes(entries: Entries, paths: list[list[str]], optimizer: Optimizer) -> list[Write]:
+    saved = [
+        x.tolist()
+        for name, x in _under(entries, "optimizer/groups/").items()
+        if name.endswith("/params")
+    ]
+    if (count := len(saved) or 1) != len(paths):
+        raise ValueError(f"it has {count} groups of parameters, and this optimizer {len(paths)}")
+    writes: list[Write] = []
+    for n, group in enumerate(optimizer.param_groups):
+        if count > 1 and (odd := sorted({*saved[n]} ^ {*paths[n]})):
+            raise ValueError(f"{odd[:9]} are in group {n} of only one of the two optimizers")
+        folder = f"optimizer/groups/{n}" if saved else "optimizer/settings"  # before version 3
+        for key in group.keys() - {"params"}:
+            value = _numbers(entries, f"{folder}/{key}", np.shape(group[key]))
+            writes.append(partial(setattr, group, key, checked(key, value)))
+    return writes
+
+
+def _grouped(params: dict[str, Any], optimizer: Optimizer) -> list[list[str]]:
+    paths = {p: path for path, p in params.items()}
+    return [[paths[p] for p in group.params] for group in optimizer.param_groups]
 
 
 def _settings(optimizer: Optimizer) -> dict[str, Any]:
-    """Return the learning rate, and each public attribute that is a number or a tuple of them."""
-    return {"lr": optimizer.lr} | {
+    """Return each public attribute that is a number or a tuple of them."""
+    return {
         name: value
         for name, value in vars(optimizer).items()
         if not name.startswith("_")

@@ -90,7 +90,7 @@ class Epochs:
                     if (result := self._natively(1, -math.inf, -math.inf, rest)) is not None:
                         return self._losses(result, bar, 1)
                     trainer.set_mode(True)
-        return [[loss] for loss in trainer.measure(self.rows, *self.parts).tolist()]
+        return [[loss] for loss in trainer.end_epoch(self.rows, *self.parts).tolist()]
 
     def _many(self, count: int, goal: float, best: float, given: Any) -> Any:
         """Return the losses of up to `count` epochs, and their number. It only runs natively."""
@@ -114,7 +114,7 @@ class Epochs:
                     repeat(lambda k: step(train[batches[k]]), whole)
                     if rest:
                         step(train[order[-rest:]])
-            losses = trainer.measure(rows, *self.parts)
+            losses = trainer.end_epoch(rows, *self.parts)
             return losses, (losses[0] <= goal) | (losses[-1] < best)
 
         return repeat(epoch, count, MOST_AT_ONCE) if interpreter() else None

@@ -12,6 +12,7 @@ from minigrad.alerts import warn
 from minigrad.nn.arguments import size
 from minigrad.nn.module import Module
 from minigrad.optim import Optimizer
+from minigrad.optim.lr_scheduler import LRScheduler
 from minigrad.seeding import generator
 from minigrad.training.epochs import Epochs
 from minigrad.training.history import History
@@ -28,6 +29,7 @@ def fit(
     loss: Callable[..., Any],
     optimizer: Optimizer,
     epochs: int,
+    scheduler: LRScheduler | None = None,
     batch_size: int | None = None,
     shuffle: bool = True,
     rng: np.random.Generator | int | None = None,
@@ -44,7 +46,8 @@ def fit(
 
     `batch_size=None` updates once an epoch. `validation` is a fraction or a pair (X, y).
     Training stops early when the loss reaches `goal`, when the validation loss has not improved
-    for `patience` epochs, or when `callback(epoch, history)` returns True.
+    for `patience` epochs, or when `callback(epoch, history)` returns True. A `scheduler` steps
+    after each epoch.
 
     >>> from minigrad import nn, optim
     >>> line = nn.Linear(1, 1)
@@ -58,7 +61,8 @@ def fit(
             size(name, count)
     if patience and validation is None:
         raise ValueError("patience watches the validation loss: pass validation=0.2, or (X, y)")
-    trainer, rng = Trainer(model, loss, optimizer, clip_norm, bool(callback)), generator(rng)
+    trainer = Trainer(model, loss, optimizer, clip_norm, bool(callback), scheduler)
+    rng = generator(rng)
     dtype = np.result_type(*(p.dtype for p in optimizer.params))
     train, *held_out = parts(X, y, sample_weight, validation, class_weight, dtype, rng)
     rows = batch_size or len(train)
@@ -71,6 +75,7 @@ def fit(
     except FloatingPointError as error:
         raise ValueError(f"{error} before any training: check the weights and data") from None
     history, fault, best_loss, best_epoch = History(), None, first[-1], 0
+    first_rate = max(group.lr for group in optimizer.param_groups)
     with progress_bar(epochs * runner.batches, progress) as bar:
         try:
             while history.reason == "running":
@@ -107,6 +112,7 @@ def fit(
         finally:
             trainer.set_mode(False)
             optimizer.zero_grad()
+            rate = max(group.lr for group in optimizer.param_groups)
             if patience and history.reason not in ("goal", "running"):
                 restore_best()
                 history.best_epoch = best_epoch
@@ -115,12 +121,12 @@ def fit(
     if fault:
         warn(
             f"training diverged in epoch {history.epochs + 1} at the learning rate "
-            f"{optimizer.lr:g} ({fault}). The model keeps its "
+            f"{rate:g} ({fault}). The model keeps its "
             f"{'best' if patience else 'last finite'} weights. Lower the rate, or scale the data."
         )
     elif history.loss and not patience and history.loss[-1] > 100 * first[0] + 100 > 100:
         warn(
             f"the loss has grown from {first[0]:.3g} to {history.loss[-1]:.3g} by epoch "
-            f"{history.epochs}: the learning rate {optimizer.lr:g} is too high"
+            f"{history.epochs}: the learning rate {max(rate, first_rate):g} is too high"
         )
     return history

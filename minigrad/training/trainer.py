@@ -20,6 +20,7 @@ from minigrad.nn.losses import squared_error
 from minigrad.nn.module import Module, trainees
 from minigrad.nn.normalization import BatchNorm1d, BatchNorm2d
 from minigrad.optim import Optimizer, clip_grad_norm_
+from minigrad.optim.lr_scheduler import ReduceLROnPlateau, require_schedule_of
 from minigrad.state.coverage import follow_modules
 from minigrad.state.values import Values, Write, write_all
 from minigrad.training.samples import Samples, cut
@@ -35,6 +36,7 @@ class Trainer:
         optimizer: Optimizer,
         clip_norm: float | None,
         has_callback: bool = False,
+        scheduler: Any = None,
     ) -> None:
         if not isinstance(model, Module) or not isinstance(optimizer, Optimizer):
             raise TypeError(
@@ -43,11 +45,16 @@ class Trainer:
             )
         if not callable(loss):
             raise TypeError(f"loss must be a function such as nn.mse_loss, not {loss!r}")
+        if scheduler is not None:
+            require_schedule_of(optimizer, scheduler)
+        if isinstance(scheduler, ReduceLROnPlateau) and scheduler.mode != "min":
+            raise ValueError('fit gives ReduceLROnPlateau a loss, so its mode must be "min"')
         params = model.parameters()
         follow_modules(optimizer)
         if not any(p.requires_grad for p in {*params} & {*optimizer.params}):
             raise ValueError("the optimizer holds no trainable parameter of this model")
         self.loss, self.optimizer, self.clip_norm = loss, optimizer, clip_norm
+        self.scheduler = scheduler
         self.model, self.modules = model, model.modules()
         self.params, self.trainees = params, trainees(model)
         self.fewest_rows = 1 + any(isinstance(x, BatchNorm1d | BatchNorm2d) for x in self.modules)
@@ -96,6 +103,15 @@ class Trainer:
                 "and which are neither trained nor saved. Keep them in attributes, or freeze them"
             )
 
+    def end_epoch(self, batch_size: int, *parts: Samples) -> Any:
+        """Return each part's loss, and step the schedule."""
+        losses = self.measure(batch_size, *parts)
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self.scheduler.step(losses[-1])
+        elif self.scheduler is not None:
+            self.scheduler.step()
+        return losses
+
     def measure(self, batch_size: int, *parts: Samples) -> Any:
         """Return each part's loss in eval mode, with no more memory than a few batches take."""
         self.set_mode(False)
@@ -126,12 +142,13 @@ class Trainer:
         return all(np.isfinite(p.plain()).all() for p in self.optimizer.params)
 
     def snapshot(self, is_best: bool) -> Callable[[], None]:
-        """Return a function that takes the model and the optimizer back to this moment."""
+        """Return a function that takes the model, the optimizer and the schedule back to now."""
         optimizer = self.optimizer
         weights = {p: p.plain() for p in (*self.params, *optimizer.params)}
         copies = [{key: copy.copy(x) for key, x in state.items()} for state in optimizer.state]
         states = dict(zip(optimizer.params, copies, strict=True))
         values = (Values(self.model, True) if self.may_rebind else self.values).copy(is_best)
+        schedule = [] if self.scheduler is None else self.scheduler.writes_for()
 
         def restore() -> None:
             state = [states.get(p, {}) for p in optimizer.params]
@@ -139,7 +156,7 @@ class Trainer:
             try:
                 writes += Values(self.model, with_buffers=True).writes(values, is_undo=True)
             finally:  # a warning may have been turned into an error
-                write_all([*writes, partial(setattr, optimizer, "state", state)])
+                write_all([*writes, *schedule, partial(setattr, optimizer, "state", state)])
 
         return restore
 
