@@ -1,5 +1,6 @@
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -64,6 +65,21 @@ def test_a_change_by_hand_before_the_step_keeps_the_gradient():
         (lambda w: optim.SGD([w], -0.1), "lr .*-0.1"),
         (lambda w: optim.SGD([w], np.nan), "lr .*nan"),
         (lambda w: optim.SGD([w], 0.1, momentum="0.9"), "momentum"),
+        (lambda w: optim.SGD([w], 0.1, nesterov=True), "needs a momentum"),
+        (lambda w: optim.RMSprop([w], alpha=1), "alpha .*below 1"),
+        (lambda w: optim.RMSprop([w], centered="no"), "centered must be False or True"),
+        (lambda w: optim.Adam({"params": [w]}), "list of dicts"),
+        (lambda w: optim.Adam([{"params": []}]), "empty"),
+        (lambda w: optim.Adam([{"lr": 0.1}]), "a group is a dict"),
+        (lambda w: optim.Adam([{"params": [w]}, w]), "a group is a dict"),
+        (lambda w: optim.Adam([{"params": [w], "momentum": 0.9}]), "no key 'momentum'.*betas"),
+        (lambda w: optim.Adam([{"params": [w], "betas": (0.9, 1)}]), "betas"),
+        (lambda w: optim.Adam([{"params": [w]}, {"params": w}]), "in two groups"),
+        (lambda w: optim.Adam([w]).add_param_group({"params": [w]}), "in two groups"),
+        (lambda w: optim.Adam([w]).param_groups[0].update(rate=1), "no key 'rate'"),
+        (lambda w: optim.Adam([w]).param_groups[0].update(lr=-1), "lr .*-1"),
+        (lambda w: optim.Adam([w]).param_groups[0].update(params=[]), "add_param_group"),
+        (lambda w: optim.Adam([w]).param_groups[0].pop("lr"), "cannot do without"),
     ],
 )
 def test_bad_input_names_its_cause(build, cause):
@@ -146,6 +162,9 @@ def test_a_copied_optimizer_trains_the_copied_weights(clone):
     assert (w.item(), twin.item()) == (1.5, 0.75)
 
 
+FORGETFUL = partial(optim.RMSprop, alpha=0)  # its steps are as long as Adam's first
+
+
 def with_gradient(grad, dtype=np.float64):
     w = nn.Parameter(np.ones(len(grad)), dtype=dtype)
     w.grad = grad
@@ -169,11 +188,11 @@ def test_a_gradient_without_a_length_is_not_scaled(bad):
 
 
 @pytest.mark.parametrize("wrap", [lambda step: step, mg.compile])
-@pytest.mark.parametrize("kind", [optim.Adam, optim.AdamW])
+@pytest.mark.parametrize("kind", [optim.Adam, optim.AdamW, FORGETFUL])
 @pytest.mark.parametrize(
     ("dtype", "largest", "huge"), [("f4", 1e19, 1e20), ("f4", 1e19, np.inf), ("f8", 1e154, 1e160)]
 )
-def test_adam_refuses_a_gradient_that_would_stop_it(kind, dtype, largest, huge, wrap):
+def test_a_gradient_that_would_stop_training_is_refused(kind, dtype, largest, huge, wrap):
     w = with_gradient([largest], dtype)
     (step := wrap(kind([w], 0.25, weight_decay=0).step))()
     w.grad = [huge]
@@ -184,8 +203,80 @@ def test_adam_refuses_a_gradient_that_would_stop_it(kind, dtype, largest, huge, 
     assert w.item() == pytest.approx(0.5)
 
 
-@pytest.mark.parametrize("kind", [optim.Adam, optim.AdamW])
+@pytest.mark.parametrize("kind", [optim.Adam, optim.AdamW, FORGETFUL])
 @pytest.mark.parametrize(("dtype", "eps"), [("f8", 0), ("f4", 0), ("f4", 1e-50)])
-def test_adam_without_eps_leaves_a_weight_without_gradient_alone(kind, dtype, eps):
+def test_without_eps_a_weight_without_gradient_stays(kind, dtype, eps):
     kind([w := with_gradient([0, 3], dtype)], 0.25, eps=eps, weight_decay=0).step()
     assert w.tolist() == pytest.approx([1, 0.75])
+
+
+def test_a_centred_variance_that_rounds_below_0_is_0():
+    w = with_gradient(grad := np.linspace(1, 2, 50), "f4")
+    optimizer = optim.RMSprop([w], 1e-9, alpha=0.3, centered=True)
+    for _ in range(30):
+        w.grad = grad
+        optimizer.step()
+    assert (w.data < 1).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "second"),
+    [
+        ("SGD", {"momentum": 0.9, "nesterov": True}, {"weight_decay": 0.1}),
+        ("Adam", {"betas": (0.5, 0.8)}, {"eps": 0.1, "weight_decay": 0.1}),
+        ("AdamW", {"weight_decay": 0}, {}),
+        ("RMSprop", {}, {"alpha": 0.8, "eps": 0.1, "weight_decay": 0.1}),
+        ("RMSprop", {"centered": True}, {"centered": True, "momentum": 0.7}),
+    ],
+)
+def test_groups_train_as_in_pytorch(kind, first, second):
+    torch = pytest.importorskip("torch")
+
+    def train(tensor, library, sin):
+        a, b, c = (tensor(np.array([0.7, -2.0]) * k, requires_grad=True) for k in (1, 2, 3))
+        groups = [{"params": [a], "lr": 0.2, **first}, {"params": b, **second}]
+        optimizer = getattr(library, kind)(groups, **{"lr": 0.1} if kind == "SGD" else {})
+        for i in range(9):
+            optimizer.zero_grad()
+            sin(a * b + c).sum().backward()
+            optimizer.step()
+            optimizer.param_groups[1]["lr"] *= 0.9
+            if i == 3:
+                optimizer.add_param_group({"params": [c]})
+        return [x.tolist() for x in (a, b, c)]
+
+    expected = train(torch.tensor, torch.optim, torch.sin)
+    np.testing.assert_allclose(train(mg.Tensor, optim, np.sin), expected, rtol=1e-12)
+
+
+class Plain(optim.Optimizer):
+    def change(self, value, grad, state):
+        return -self.lr * grad
+
+
+def test_a_users_optimizer_reads_the_rate_of_each_group():
+    a, b = with_gradient([1.0]), with_gradient([1.0])
+    optimizer = Plain([{"params": [a]}, {"params": []}, {"params": [b], "lr": 0.5}], 0.25)
+    optimizer.step()
+    assert (a.item(), b.item(), optimizer.lr) == (0.75, 0.5, 0.25)
+
+
+def test_lr_sets_all_groups_unless_they_differ():
+    sgd = optim.SGD([{"params": mg.scalar(1.0)}, {"params": mg.scalar(1.0), "momentum": 0.5}], 1)
+    sgd.lr /= 2
+    assert [group["lr"] for group in sgd.param_groups] == [0.5, 0.5]
+    sgd.param_groups[0]["lr"] = 2
+    with pytest.raises(ValueError, match="groups differ in their lr"):
+        sgd.lr /= 2
+    assert (sgd.lr, sgd.param_groups[1]["lr"]) == (2, 0.5)
+
+
+def test_a_replaced_layer_stays_in_its_group():
+    net = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1))
+    groups = [{"params": net[0].parameters()}, {"params": net[1].parameters(), "lr": 0}]
+    sgd = optim.SGD(groups, 1)
+    net[0].bias, net[1].bias = nn.Parameter([0.0]), nn.Parameter([0.0])
+    net([1.0]).backward()
+    sgd.step()
+    assert (net[0].bias.item(), net[1].bias.item()) == (-net[1].weight.item(), 0)
+    assert [group["params"] for group in sgd.param_groups] == [(*x.parameters(),) for x in net]

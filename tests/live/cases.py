@@ -121,3 +121,12 @@ def huber(out, target):
 @case
 def own(rng):
     return Centred(rng), rng.normal(size=(5, 2)), rng.random(5), huber, Fading
+
+
+@case
+def groups(rng):
+    def rmsprop(params):
+        first = {"params": params[:2], "centered": True, "momentum": 0.5}
+        return optim.RMSprop([first, {"params": params[2:], "lr": 0.003}], eps=1e-3)
+
+    return nn.BPNetwork([2, 3, 1], rng=rng), *XOR, nn.mse_loss, rmsprop

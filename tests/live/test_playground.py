@@ -90,6 +90,14 @@ def test_a_step_that_would_change_later_is_refused():
         made(nn.Linear(2, 1), optimizer=Hoarder)
 
 
+def test_a_first_group_without_a_rate_is_refused():
+    def sgd(params, lr):
+        return optim.SGD([{"params": params[0], "lr": 0}, {"params": params[1]}], lr)
+
+    with pytest.raises(ValueError, match="first group, which is 0"):
+        made(nn.Linear(2, 1), optimizer=sgd)
+
+
 class Keeper(nn.Module):
     def __init__(self, is_recurrent):
         self.line, self.last, self.is_recurrent = nn.Linear(2, 1), 0.0, is_recurrent

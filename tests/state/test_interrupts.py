@@ -29,7 +29,7 @@ def build(kind, seed=0):
 
 def everything(model, optimizer):
     values = [*model.parameters(), model.mean, *(x for s in optimizer.state for x in s.values())]
-    return [x.tolist() for x in values], optimizer.lr
+    return [x.tolist() for x in values], optimizer.lr, [x["lr"] for x in optimizer.param_groups]
 
 
 def is_interrupted(action, at, files):
@@ -69,9 +69,25 @@ def assert_all_or_nothing(kind, action, files):
     assert outcomes == {False, True}
 
 
-@pytest.mark.parametrize("kind", [lambda p, lr: optim.SGD(p, lr, 0.9), optim.AdamW, InPlace])
+def in_groups(params, lr):
+    return optim.RMSprop([{"params": params[0]}, {"params": params[1], "lr": lr / 3}], lr)
+
+
+@pytest.mark.parametrize(
+    "kind", [lambda p, lr: optim.SGD(p, lr, 0.9), optim.AdamW, InPlace, in_groups]
+)
 def test_a_step(kind):
-    assert_all_or_nothing(kind, lambda _, optimizer: optimizer.step(), ("optim.py", "leaf.py"))
+    assert_all_or_nothing(kind, lambda _, optimizer: optimizer.step(), ("optimizers.py", "leaf.py"))
+
+
+def test_a_step_of_a_schedule():
+    outcomes = set()
+    for at in count():
+        schedule = optim.lr_scheduler.StepLR(build(in_groups)[1], 1, 0)
+        if not is_interrupted(schedule.step, at, ("lr_scheduler.py", "values.py")):
+            break
+        outcomes.add((schedule.last_epoch, *schedule.get_last_lr()))
+    assert outcomes == {(0, 0.1, 0.1 / 3), (1, 0, 0)}
 
 
 def test_loading_a_state():
@@ -82,5 +98,5 @@ def test_loading_a_state():
 
 
 def test_loading_a_checkpoint(tmp_path):
-    mg.save(path := tmp_path / "m.npz", *build(optim.Adam, 1))
-    assert_all_or_nothing(optim.Adam, lambda *pair: mg.load(path, *pair), "optim.py")
+    mg.save(path := tmp_path / "m.npz", *build(in_groups, 1))
+    assert_all_or_nothing(in_groups, lambda *pair: mg.load(path, *pair), "leaf.py")

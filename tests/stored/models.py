@@ -112,6 +112,29 @@ def in_training(name):
     return model, optimizer
 
 
+SCHEDULES = {
+    "step": lambda optimizer: optim.lr_scheduler.StepLR(optimizer, 2, 0.5),
+    "cosine": lambda optimizer: optim.lr_scheduler.CosineAnnealingLR(optimizer, 4, 1e-3),
+    "plateau": lambda optimizer: optim.lr_scheduler.ReduceLROnPlateau(
+        optimizer, patience=1, threshold=0.5, min_lr=[0, 0.01]
+    ),
+}
+
+
+def scheduled(name):
+    model = nn.Linear(4, 1)
+    groups = [{"params": model.weight, "centered": True}, {"params": model.bias, "lr": 0.05}]
+    optimizer = optim.RMSprop(groups, momentum=0.5)
+    return model, optimizer, SCHEDULES[name](optimizer)
+
+
+def follow(model, optimizer, scheduler):
+    """Train for three epochs, and return the weights and rates."""
+    x = rows(9, 4)
+    mg.fit(model, x, x[:, 0], loss=nn.mse_loss, optimizer=optimizer, scheduler=scheduler, epochs=3)
+    return [*(p.tolist() for p in model.parameters()), scheduler.get_last_lr()]
+
+
 def history():
     model, x = nn.Linear(4, 1), rows(9, 4)
     options = {"loss": nn.mse_loss, "epochs": 3, "validation": 0.3, "patience": 2}

@@ -26,7 +26,7 @@ HERE = Path(__file__).parent
 FILES = "tensors", "modules", "training", "history", "compiled"
 
 
-@pytest.fixture(params=["unversioned", "format-2"])
+@pytest.fixture(params=["unversioned", "format-2", "format-3"])
 def folder(request):
     return HERE / request.param
 
@@ -88,6 +88,25 @@ def test_pinned_optimizers_go_on_where_they_were(folder, clone):
         assert_close(models.train(model, optimizer, models.rows(3, 4)), weights[name], model)
 
 
+@pytest.mark.parametrize("clone", CLONES)
+def test_pinned_groups_and_schedules_go_on_where_they_were(clone):
+    folder = HERE / "format-3"
+    for name, pickled in clone(load(folder, "scheduled")).items():
+        loaded, wanted = models.scheduled(name), expected(folder, "scheduled")[name]
+        mg.load(folder / f"scheduled-{name}.npz", *loaded)
+        for run in pickled, loaded:
+            assert_close(models.follow(*run), wanted, run[0])
+
+
+def test_an_old_optimizer_takes_a_group_and_a_schedule(folder):
+    _, adam = load(folder, "training")["Adam"]
+    adam.add_param_group({"params": mg.scalar(1.0), "lr": 1})
+    optim.lr_scheduler.StepLR(adam, 1, 0.5).step()
+    assert [(x["lr"], x["betas"]) for x in adam.param_groups] == [
+        (lr, (0.8, 0.9)) for lr in (0.005, 0.5)
+    ]
+
+
 def test_pinned_history_and_compiled_step(folder):
     assert asdict(load(folder, "history")) == expected(folder, "history")
     assert load(folder, "compiled")(2.0) == 8
@@ -108,8 +127,8 @@ def test_a_pickle_has_a_version_and_only_public_names(folder, name):
 
 
 def test_every_public_name_is_pickled_as_such():
-    for package in mg, nn, optim:
-        for name in set(package.__all__) - {"metrics", "nn", "optim"}:
+    for package in mg, nn, optim, optim.lr_scheduler:
+        for name in set(package.__all__) - {"metrics", "nn", "optim", "lr_scheduler"}:
             content = pickle.dumps(getattr(package, name), 0)
             assert content.startswith(f"c{package.__name__}\n{name}\n".encode())
 

@@ -19,10 +19,15 @@ def main(folder):
     mg.seed(0)
     tensors, modules, history = models.tensors(), models.modules(), models.history()
     pairs = {name: models.in_training(name) for name in models.OPTIMIZERS}
+    runs = {name: models.scheduled(name) for name in models.SCHEDULES}
+    for name, run in runs.items():
+        models.follow(*run)
+        mg.save(folder / f"scheduled-{name}.npz", *run)
     for name, x, protocol in [
         ("tensors", tensors, 0),
         ("modules", modules, 4),
         ("training", pairs, 5),
+        ("scheduled", runs, 4),
         ("history", history, 2),
         ("compiled", mg.compile(models.cube), 4),
     ]:
@@ -38,6 +43,7 @@ def main(folder):
         expected["weights"][name] = models.train(model, optim.SGD(model.parameters(), 0.1), *args)
     for name, pair in pairs.items():
         expected["trained on"][name] = models.train(*pair, models.rows(3, 4))
+    expected["scheduled"] = {name: models.follow(*run) for name, run in runs.items()}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
 

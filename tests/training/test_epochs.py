@@ -12,6 +12,7 @@ import minigrad as mg
 from minigrad import nn, optim
 from minigrad.compiler.native import translation
 from minigrad.training import epochs, trainer
+from tests.stored.models import SCHEDULES, scheduled
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(70, 3))
@@ -85,6 +86,18 @@ def test_a_callback_sets_the_rate(native_epochs):
 
     both_ways(train)
     assert sum(native_epochs) >= 39
+
+
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_groups_and_schedules_give_the_same_rates(name, native_epochs):
+    def train():
+        net, optimizer, scheduler = scheduled(name)
+        options = {"loss": nn.mse_loss, "y": X[:, 0], "validation": 0.2, "scheduler": scheduler}
+        results = fitted(net, lambda _: optimizer, X[:, [0, 1, 2, 2]], epochs=21, **options)
+        return *results, np.log(scheduler.get_last_lr()), scheduler.last_epoch
+
+    both_ways(train)
+    assert max(native_epochs) > 1
 
 
 class Centred(nn.Module):
