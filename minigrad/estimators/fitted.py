@@ -1,5 +1,6 @@
 """What a fitted estimator answers, in the table's own units."""
 
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,12 +9,18 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from minigrad import nn
+from minigrad.chain.derivation import Derivation
 from minigrad.core.arrays import plain
 from minigrad.engine.tensor import Tensor
-from minigrad.estimators.frames import as_frame, converted, holds_stand_ins, loose_columns
+from minigrad.estimators import standalone
+from minigrad.estimators.export import module_text, recorded
+from minigrad.estimators.formula import MOST_WEIGHTS, written_out
+from minigrad.estimators.frames import as_frame, converted, is_loose, loose_columns
 from minigrad.estimators.inputs import Inputs, Rows
-from minigrad.estimators.reading import OneHot, find_columns
-from minigrad.estimators.sensitivity import responses, spreads
+from minigrad.estimators.reading import OneHot, Scaled, find_columns
+from minigrad.estimators.sensitivity import responses
+from minigrad.estimators.targets import Classes
+from minigrad.files import write_atomically
 from minigrad.limits import require_room
 from minigrad.nn.layers import affine
 
@@ -70,15 +77,16 @@ class Fitted:
         0   30.0    2.5
         1   30.0   -2.5
         """
-        rows, keys = self._read(X := converted(X)), self._inputs.columns
-        outputs = self._targets.names(self._target_names)
+        X = X if is_loose(X) else converted(X)
+        rows, keys = self._read(X), self._inputs.columns
+        outputs = _output_names(self._targets.meanings(self._target_names))
         shape = rows.count, len(outputs), len(keys)
         require_room("the sensitivities", shape[0] * shape[1] * shape[2], "take fewer rows")
         found = np.empty(shape)
         for start, block in zip(range(0, rows.count, BLOCK), _blocks(rows), strict=True):
-            found[start : start + BLOCK] = responses(self._answer, self._inputs, block)
+            found[start : start + BLOCK] = responses(self._answer, self._inputs, plain(block))
         for encoder, values in zip(rows.encoders, rows.values, strict=True):
-            found[np.isnan(values), :, keys.index(encoder.key)] = np.nan
+            found[np.isnan(plain(values)), :, keys.index(encoder.key)] = np.nan
         frame = pd.DataFrame(
             found.reshape(rows.count, -1),
             X.index if isinstance(X, pd.DataFrame) else None,
@@ -87,14 +95,78 @@ class Fitted:
         )
         frame = frame if len(outputs) > 1 else frame.droplevel(0, axis=1)
         text = [x.key for x in rows.encoders if isinstance(x, OneHot)]
-        frame.attrs = {"spread": spreads(self._inputs), "categorical": text, "outputs": outputs}
+        spread = {x.key: x.spread for x in rows.encoders if isinstance(x, Scaled)}
+        spread = dict.fromkeys(keys, 1.0) | spread
+        frame.attrs = {"spread": spread, "categorical": text, "outputs": outputs}
         return frame
+
+    def formula(self, digits: int | None = None) -> Derivation:
+        """Return the model as equations, from the table's columns to the outputs in their units.
+
+        `str()` gives text, `.to_latex()` gives LaTeX, and a notebook typesets it. Unless `digits`
+        is given, the numbers have as many as reproduce the predictions to about 10⁻⁵ of their
+        range. A model of more than 500 weights is refused.
+
+        >>> from minigrad.estimators import BPRegressor
+        >>> model = BPRegressor((), alpha=0).fit({"hours": [1, 1, 5, 5]}, [30, 40, 150, 160])
+        >>> print(model.formula(digits=3))
+        z1 = (hours − 3)/2
+        <BLANKLINE>
+        y = 60·z1 + 95
+        """
+        check_is_fitted(self)
+        if digits is not None and (isinstance(digits, bool) or digits not in range(1, 16)):
+            raise ValueError(f"digits must be None, or a whole number from 1 to 15, not {digits!r}")
+        if (weights := sum(p.size for p in self.network_.parameters())) > MOST_WEIGHTS:
+            inputs, outputs = len(self._inputs.sources), self._targets.units
+            most = (MOST_WEIGHTS - outputs) // (inputs + 1 + outputs)
+            raise ValueError(
+                f"the model is too large for a formula: its layers {list(self.network_.sizes)} "
+                f"have {weights:,} weights, and the limit is {MOST_WEIGHTS}. Fit one with "
+                + (
+                    f"hidden_layer_sizes={min(most, 5)}"
+                    if most > 0
+                    else "fewer columns and hidden_layer_sizes=()"
+                )
+                + ", or keep this one with export()"
+            )
+        rows, meanings = self._inputs.examples(200), self._targets.meanings(self._target_names)
+        program = recorded(lambda x: [self._answer(x)], rows[:1])
+        trial, are_chances = (rows, self._answer(rows)), isinstance(self._targets, Classes)
+        return written_out(program, self._inputs, meanings, are_chances, trial, digits)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a Python module whose `predict(table)` needs NumPy alone.
+
+        It takes the raw table, as a dict of columns, a list of rows or of row dicts, a DataFrame
+        or an array, and reads it as the estimator does, with the same errors and warnings.
+        A classifier's module also has `predict_proba`. After an error, an older file stays.
+        """
+        check_is_fitted(self)
+        if not os.fspath(path).endswith(".py"):
+            raise ValueError(f"export writes a Python module, so the name must end in .py: {path}")
+        targets, is_labels = self._targets, isinstance(self._targets, Classes)
+
+        def outputs(unscaled: Any) -> Any:
+            answers = self._answer(unscaled)
+            return self._targets.probabilities(answers) if is_labels else [answers]
+
+        fields = {
+            "columns": self._inputs.columns,
+            "by_name": self._by_name,
+            "is_flat": self._is_flat,
+            "encoders": self._inputs.encoders,
+            "classes": targets.classes if is_labels else [],
+            "is_one_hot": is_labels and targets.is_one_hot,
+        }
+        program = recorded(outputs, self._inputs.examples(standalone.BLOCK))
+        write_atomically(path, module_text(program, fields).encode())
 
     def _read(self, X: Any) -> Rows:
         if not hasattr(self, "network_"):
             check_is_fitted(self)
         keys = self._inputs.columns
-        if holds_stand_ins(X):
+        if is_loose(X):
             return Rows(self._inputs, loose_columns(X, keys, self._by_name))
         table = as_frame(X := converted(X))
         if self._by_name and isinstance(X, pd.DataFrame):
@@ -137,6 +209,13 @@ class FittedClassifier(Fitted):
 
 def _blocks(rows: Rows) -> Iterator[Any]:
     return (rows[start : start + BLOCK] for start in range(0, rows.count, BLOCK))
+
+
+def _output_names(meanings: list[tuple[Any, Any]]) -> list[Any]:
+    targets, labels = map(list, zip(*meanings, strict=True))
+    if labels[0] is None:
+        return targets
+    return labels if len(set(targets)) == 1 else [f"{target}={x}" for target, x in meanings]
 
 
 def _single(items: list[Any]) -> Any:

@@ -18,8 +18,6 @@ def converted(data: Any) -> Any:
     """Convert whatever NumPy would misread: to pandas if it has names or declared categories."""
     if isinstance(data, pd.DataFrame | pd.Series) or issparse(data):
         return data
-    if isinstance(data, Mapping) and all(map(is_cell, data.values())):  # one row
-        return pd.DataFrame([data])
     if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
         return pd.DataFrame(data)
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
@@ -58,30 +56,36 @@ def target_frame(y: Any) -> pd.DataFrame:
     return pd.DataFrame(y)
 
 
-def holds_stand_ins(X: Any) -> bool:
+def is_loose(X: Any) -> bool:
+    """Tell whether pandas could not take a table: it holds tensors, or one row's bare cells."""
+    if isinstance(X, Mapping) and all(map(is_cell, X.values())):
+        return True
+    return (isinstance(X, list | tuple) and any(isinstance(x, str) for x in X)) or _holds_stand_ins(
+        X
+    )
+
+
+def _holds_stand_ins(X: Any) -> bool:
     """Tell whether a table is or holds a tensor, or a value that is being compiled."""
     if issubclass(type(X), StandIn):
         return True
     items = X.values() if isinstance(X, Mapping) else X if isinstance(X, list | tuple) else ()
     kinds = set(map(type, items)) - {float, int, str, bool, type(None)}
-    return bool(kinds) and any(map(holds_stand_ins, items))
+    return bool(kinds) and any(map(_holds_stand_ins, items))
 
 
 def loose_columns(X: Any, keys: Sequence[Any], by_name: bool) -> list[Any]:
-    """Return the columns of a table that holds stand-ins, each as one stand-in or one array."""
-    columns = list(map(_joined, columns_of(X, keys, by_name), keys))
-    if not len(columns[0]):
-        raise ValueError("the table is empty: it has no rows")
-    return columns
+    """Return the columns of a loose table, each as one stand-in or one array."""
+    return list(map(_joined, columns_of(X, keys, by_name), keys))
 
 
 def _joined(column: Any, key: Any) -> Any:
-    if not holds_stand_ins(column):
+    if not _holds_stand_ins(column):
         return as_cells(column, key)
     if isinstance(column, list | tuple):
-        others = as_cells([0 if holds_stand_ins(x) else x for x in column], key)
+        others = as_cells([0 if _holds_stand_ins(x) else x for x in column], key)
         cells = zip(column, numbers(others, f"column {key!r}"), strict=True)
-        column = np.stack([x if holds_stand_ins(x) else value for x, value in cells])
+        column = np.stack([x if _holds_stand_ins(x) else value for x, value in cells])
     if column.ndim != 1:
         raise ValueError(f"column {key!r} must have one cell a row, not the shape {column.shape}")
     return column

@@ -11,7 +11,7 @@ from minigrad.core.arrays import plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, StandIn
 from minigrad.estimators.cells import spellings_kept_apart
-from minigrad.estimators.reading import Flag, OneHot, Scaled, categories, unscaled
+from minigrad.estimators.reading import Flag, OneHot, Scaled, categories, spelling, unscaled
 from minigrad.limits import require_room
 
 __all__ = ["Flag", "Inputs", "OneHot", "Scaled"]
@@ -57,7 +57,18 @@ class Inputs:
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
         rows = Rows(self, [table[key] for key in self.columns])
         rows.require_room(len(self.sources))
-        return np.asarray(self.scale(rows[:]))
+        return np.ascontiguousarray(self.scale(rows[:]))
+
+    def examples(self, count: int) -> np.ndarray:
+        """Return made-up rows of unscaled inputs, about as far apart as those of training."""
+        rng = np.random.default_rng(0)
+        values = [
+            x.median + x.spread * rng.normal(size=count)
+            if isinstance(x, Scaled)
+            else rng.choice([0, np.nan] if isinstance(x, Flag) else len(x.names), count)
+            for x in self.encoders
+        ]
+        return np.asarray(unscaled(self.encoders, values, slice(None), count))
 
     def scale(self, unscaled: Any) -> Any:
         """Return the inputs, from those whose numbers are in the table's units."""
@@ -127,7 +138,10 @@ def _one_hot(key: Any, column: pd.Series) -> OneHot | None:
     names = [_name(key) + ending for ending in endings]
     novel = float(np.sum(counts == 1) + 1) / (len(cells) + 1)  # after Good and Turing
     shares = np.bincount(list(places.values()), counts / len(cells)).tolist()
-    return OneHot(key, names, float(np.mean(cells == "")), novel, places, apart, shares=shares)
+    distinct, blank = column.drop_duplicates().iloc[::-1], float(np.mean(cells == ""))
+    first = dict(zip(categories(distinct, apart), distinct, strict=True))
+    spellings = [spelling(first[x]).strip() for x in common]
+    return OneHot(key, names, blank, novel, places, apart, shares=shares, spellings=spellings)
 
 
 def _extent(x: np.ndarray) -> tuple[tuple[float, float] | None, tuple[float, float]]:

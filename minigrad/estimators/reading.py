@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -33,6 +34,11 @@ class Scaled:
     deviation: float
     kind: str = "scaled"
 
+    @property
+    def spread(self) -> float:
+        """The change of a typical cell that moves the scaled input by 1."""
+        return float(self.unit * self.deviation * (self.bulk[1] if self.bulk else 1))
+
     def read(self, column: Any) -> Any:
         values = numbers(column, f"column {self.key!r}")
         _warn_if_emptied(self.key, np.isnan(values), self.blank)
@@ -46,10 +52,11 @@ class Scaled:
         return values
 
     def is_far(self, values: Any) -> Any:
-        return (values / self.unit < self.usual[0]) | (values / self.unit > self.usual[1])
+        x = values / self.unit
+        return (x < self.usual[0]) | (x > self.usual[1])
 
     def inputs(self, values: Any) -> Any:
-        return np.where(np.isnan(values), self.median, values)[:, None]
+        return np.where(np.isnan(values), self.median, values)[None]
 
 
 @dataclass
@@ -67,7 +74,7 @@ class Flag:
         return np.isinf(values)
 
     def inputs(self, values: Any) -> Any:
-        return np.isnan(values)[:, None]
+        return np.isnan(values)[None]
 
 
 @dataclass
@@ -81,7 +88,9 @@ class OneHot:
     places: dict[str, int]  # each category's input
     apart: list[str]  # as `categories` takes it
     kind: str = "one-hot"
-    shares: list[float] | None = None  # of the training rows, by input; older files lack them
+    # By input; older files lack them.
+    shares: list[float] | None = None  # of the training rows
+    spellings: list[str] | None = None  # as the table first had them
 
     def read(self, column: Any) -> Any:
         cells = categories(column, self.apart)
@@ -99,13 +108,15 @@ class OneHot:
         return places
 
     def inputs(self, places: Any) -> Any:
-        return places[:, None] == np.arange(len(self.names))
+        return places == np.arange(len(self.names))[:, None]
 
 
 def unscaled(encoders: Sequence[Any], values: Sequence[Any], rows: slice, count: int) -> Any:
     """Return the inputs of some of `count` rows, from the values that each encoder has read."""
+    if not encoders:
+        return np.zeros((len(range(count)[rows]), 1))
     parts = [encoder.inputs(x[rows]) for encoder, x in zip(encoders, values, strict=True)]
-    return 1.0 * np.concatenate(parts, 1) if parts else np.zeros((len(range(count)[rows]), 1))
+    return np.concatenate(parts).astype(float, copy=False).T  # joining rows is the quicker way
 
 
 def _chance_of_at_least(count: int, trials: int, chance: float) -> float:
@@ -170,7 +181,8 @@ def numbers(column: Any, name: str, advice: str = "") -> np.ndarray:
     if column.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or times: turn them into real numbers")
     if column.dtype.kind in "biuf":
-        values = np.asarray(column.astype(np.float64))
+        is_nullable = not isinstance(column.dtype, np.dtype)
+        values = np.asarray(column.astype(float) if is_nullable else column, float)
     else:
         codes, distinct = _distinct(column)
         parsed = [*(_TRUTH.get(str(x).strip().lower(), number(x)) for x in distinct), np.nan]
@@ -227,12 +239,14 @@ def columns_of(table: Any, keys: Sequence[Any], by_name: bool) -> list[Any]:
         names = list(table.column_names if "arrow" in type(table).__module__ else table.columns)
     if names is None:
         columns = _unnamed_columns(table)
-    elif twice := [key for k, key in enumerate(names) if names.index(key) < k]:
+    elif twice := [key for key, count in Counter(names).items() if count > 1]:
         raise ValueError(f"the table has two columns named {twice[0]!r}")
     else:
         columns = [
             table[names[k]] for k in (find_columns(names, keys) if by_name else range(len(names)))
         ]
+    if not columns or not all(is_cell(x) or len(x) for x in columns):
+        raise ValueError("the table is empty, or one of its columns is")
     if len(columns) != len(keys):
         raise ValueError(f"the table has {len(columns)} columns, but had {len(keys)} in training")
     labels = [list(x.keys()) for x in columns if isinstance(table, Mapping) and hasattr(x, "keys")]
@@ -271,8 +285,10 @@ def is_cell(x: Any) -> bool:
     return isinstance(x, str) or not hasattr(x, "__len__") or getattr(x, "shape", None) == ()
 
 
-def as_cells(column: Any, key: Any) -> np.ndarray:
+def as_cells(column: Any, key: Any) -> Any:
     """Return a column as an array, in which numbers beside text stay numbers."""
+    if hasattr(column, "factorize"):
+        return column
     if np.ma.is_masked(column):
         column = column.tolist()
     cells = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)

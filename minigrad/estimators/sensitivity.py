@@ -27,12 +27,3 @@ def responses(model: Callable[[Any], Any], inputs: Inputs, unscaled: np.ndarray)
                 changed[:, own] = category
                 found[..., places[encoder.key]] += share * (outputs - model(changed))
     return found
-
-
-def spreads(inputs: Inputs) -> dict[Any, float]:
-    """Return for each column the factor that puts its sensitivity in the outputs' units."""
-    return dict.fromkeys(inputs.columns, 1.0) | {
-        x.key: float(x.unit * x.deviation * (x.bulk[1] if x.bulk else 1))
-        for x in inputs.encoders
-        if isinstance(x, Scaled)
-    }

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any, Self
@@ -19,6 +18,7 @@ from minigrad.alerts import warn
 from minigrad.core.arrays import plain
 from minigrad.estimators.cells import spellings_kept_apart
 from minigrad.estimators.reading import categories, category, numbers
+from minigrad.estimators.standalone import likeliest
 from minigrad.migration.formats import Stored
 from minigrad.rules.activations import sigmoid, softmax
 
@@ -62,9 +62,8 @@ class Quantities:
         """Return the mean over the rows of ½ Σ (y − out)²."""
         return nn.mse_loss(logits, y, sample_weight=sample_weight) * (self.units / 2)
 
-    def names(self, given: list[Any]) -> list[Any]:
-        """Return a name for each output unit."""
-        return _target_names(given, self.units)
+    def meanings(self, given: list[Any]) -> list[tuple[Any, Any]]:
+        return [(target, None) for target in _target_names(given, self.units)]
 
     def in_units(self, outputs: Any) -> Any:
         return outputs * self.deviation + self.mean
@@ -109,10 +108,9 @@ class Classes:
         small_loss = 0.1 * float(sum(entropy(np.bincount(column)) for column in codes))
         return cls(list(classes), small_loss, is_one_hot=is_one_hot), np.column_stack(codes)
 
-    @cached_property
-    def heads(self) -> list[slice]:
+    def __post_init__(self) -> None:
         sizes = [1 if len(classes) == 2 else len(classes) for classes in self.classes]
-        return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+        self.heads = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
     @property
     def units(self) -> int:
@@ -159,13 +157,14 @@ class Classes:
         ]
         return sum(losses[1:], losses[0])
 
-    def names(self, given: list[Any]) -> list[Any]:
-        """Return a name for each output unit."""
+    def meanings(self, given: list[Any]) -> list[tuple[Any, Any]]:
+        """Return each output unit's target, and its label if that says more."""
         targets = _target_names(given, len(self.classes))
-        labels = [(x[1:] if len(x) == 2 else x).tolist() for x in self.classes]
-        if self.is_one_hot or len(targets) == 1:
-            return targets if self.is_one_hot else list(labels[0])
-        return [f"{name}={x}" for name, own in zip(targets, labels, strict=True) for x in own]
+        return [
+            (target, None if self.is_one_hot else label)
+            for target, classes in zip(targets, self.classes, strict=True)
+            for label in (classes[1:] if len(classes) == 2 else classes).tolist()
+        ]
 
     def in_units(self, outputs: Any) -> Any:
         return outputs
@@ -175,13 +174,7 @@ class Classes:
         return [p.copy() if p.shape[1] > 1 else np.hstack([1 - p, p]) for p in parts]
 
     def decode(self, outputs: Any) -> np.ndarray:
-        outputs = plain(outputs)  # labels have no slope
-        if self.is_one_hot:
-            outputs = 1.0 * (outputs.argmax(axis=1)[:, None] == np.arange(self.units))
-        pairs = zip(self.classes, self.probabilities(outputs), strict=True)
-        columns = [classes[p.argmax(axis=1)] for classes, p in pairs]
-        dtype = object if len({column.dtype.kind for column in columns}) > 1 else None
-        return np.stack(columns, 1, dtype=dtype) if len(columns) > 1 else columns[0]
+        return likeliest(self.classes, self.probabilities(plain(outputs)), self.is_one_hot)
 
 
 def _target_names(given: list[Any], count: int) -> list[Any]:

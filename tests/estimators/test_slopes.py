@@ -97,6 +97,17 @@ def test_tensors_beside_text(form):
     np.testing.assert_allclose(np.r_[f(x)], np.r_[expected], rtol=1e-10)
 
 
+@pytest.mark.parametrize("form", ["cells", "records", "a row"])
+def test_the_same_forms_take_plain_numbers(form):
+    model, x = model_of("number"), np.array([380, 0.004])
+    tensors = FORMS[form](mg.Tensor(x, requires_grad=True))
+    assert np.array_equal(model.predict(FORMS[form](x)), model.predict(tensors).data)
+    with mg.no_grad():
+        expected = model.sensitivity(FORMS[form](x))
+    assert expected["heat"][0] > 0
+    assert model.sensitivity(tensors).equals(expected)
+
+
 def test_scipy_finds_the_best_inputs():
     def loss(x):
         return -model_of("number").predict({"heat": x[0], "kind": "B", "dose": 0.005, "year": 0})[0]

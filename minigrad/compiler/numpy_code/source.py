@@ -46,7 +46,7 @@ class Source:
     """`text` defines a function from the program's inputs to a tuple of its outputs."""
 
     def __init__(self, title: str, program: Program) -> None:
-        self._namespace: dict[str, Any] = {}
+        self.namespace: dict[str, Any] = {}
         self._taken, self._objects = Counter[str](), dict[Any, str]()
         self._texts: dict[Var, str] = {}
         self._spare: list[str] = []
@@ -57,8 +57,8 @@ class Source:
         self.text = "\n".join([*self._legend(), head, *body, results, ""])
 
     def function(self) -> Any:
-        exec(compile(self.text, "<compiled step>", "exec"), self._namespace)
-        return self._namespace[self._name]
+        exec(compile(self.text, "<compiled step>", "exec"), self.namespace)
+        return self.namespace[self._name]
 
     def _statements(self, program: Program) -> list[str]:
         nested, time = _nesting(program)
@@ -189,7 +189,7 @@ class Source:
         if which not in self._objects:
             title = _title(x) if not title or hasattr(x, "__self__") else title
             name = self._objects[which] = self._identifier(title, getattr(builtins, title, 0) is x)
-            self._namespace[name] = x
+            self.namespace[name] = x
         return self._objects[which]
 
     def _identifier(self, text: str, is_builtin: bool = False) -> str:
@@ -210,7 +210,7 @@ class Source:
     def _legend(self) -> list[str]:
         """Say what the constants are."""
         lines = []
-        for name, x in self._namespace.items():
+        for name, x in self.namespace.items():
             if isinstance(x, (np.ndarray, np.generic)) and x.dtype.kind in "biuf":
                 values = np.array2string(np.asarray(x), threshold=8, edgeitems=2, precision=6)
                 lines.append(f"# {name}: {x.dtype} {' '.join(values.split())}")
