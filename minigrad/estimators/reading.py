@@ -294,4 +294,4 @@ def as_cells(column: Any, key: Any) -> Any:
     cells = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
     if cells.ndim != 1:
         raise ValueError(f"column {key!r} must have one cell a row, not the shape {cells.shape}")
-    return cells.astype(object) if cells.dtype.kind == "U" else cells
+    return cells.astype({"U": object, "f": float}.get(cells.dtype.kind, cells.dtype), copy=False)

@@ -330,6 +330,14 @@ def test_an_exported_module_refuses_what_is_no_table(table, message, module):
         module["predict"](table)
 
 
+def test_float32_categories_are_found_without_pandas(tmp_path):
+    doses = np.float32([0.1, 0.2] * 10)
+    model = BPRegressor((), alpha=0).fit({"dose": pd.Categorical(doses)}, doses > 0.15)
+    assert_same(
+        exported(model, tmp_path)["predict"]({"dose": doses}), model.predict({"dose": doses})
+    )
+
+
 def test_the_default_model_is_exported_at_a_modest_size(tmp_path):
     model = BPRegressor(random_state=0).fit(TABLE, Y + rng.normal(size=130))
     assert_same(exported(model, tmp_path)["predict"](TABLE), model.predict(TABLE))
