@@ -10,12 +10,14 @@ from minigrad.engine.readings import caption
 from minigrad.rules.activations import layer_relu, leaky_relu, relu, sigmoid, softmax_op, softplus
 from minigrad.rules.arithmetic import add, multiply, subtract
 from minigrad.rules.elementary import tanh
+from minigrad.rules.normal import gelu, gelu_tanh
 from minigrad.rules.products import matmul
 from minigrad.rules.shapes import raveled, reshaped
 
 conv = caption("conv")
-ACTIVATIONS = {sigmoid, tanh, relu, layer_relu, leaky_relu, caption("gelu"), softplus, softmax_op}
+ACTIVATIONS = {sigmoid, tanh, relu, layer_relu, leaky_relu, gelu, gelu_tanh, softplus, softmax_op}
 PRODUCTS = {matmul, conv}
+PRODUCTS |= {caption(name + part) for name in ("rnn", "lstm", "gru") for part in ("", "_h", "_c")}
 ENTRYWISE = Kind.MAP, Kind.SELECT
 
 

@@ -74,7 +74,7 @@ class Names:
     def _letter(self, step: Step) -> str:
         users = {user.op for user in step.users}
         if step.is_weight:
-            is_bias = step.shape and users <= {add, caption("conv")}
+            is_bias = step.shape and all(x.op is add or _is_shift(step, x) for x in step.users)
             return "b" if is_bias and len(step.shape) < 4 else "W" if step.shape[1:] else "w"
         if not step.tracked:
             if step.value.dtype == bool:
@@ -189,3 +189,7 @@ class Speller:
 
 def _is_short(term: Term) -> bool:
     return term.size <= _SHORT and not term.contains("dots")
+
+
+def _is_shift(weight: Step, layer: Step) -> bool:
+    return layer.op in (caption("conv"), caption("batchnorm")) and layer.parents[2:] == [weight]

@@ -233,7 +233,10 @@ def share_formula(step: Step, i: int, g: Term, out: Term, args: Sequence[Term]) 
     if op is conv and is_exact:
         filters = call("corr", args[0], g, *options, shape=shape)
         images = call("convᵀ", g, args[1], *options, shape=shape)
-        return (images, filters, total(g, (*range(len(g.shape) - 3), *range(len(g.shape))[-2:])))[i]
+        channels = len(g.shape) - len(args[1].shape) + 1
+        return (images, filters, total(g, tuple(k for k in range(len(g.shape)) if k != channels)))[
+            i
+        ]
     if op is products.matmul and is_exact and (share := _product_share(i, g, *args)):
         return _summed_to(Symbol(share, np.empty(share.shape or shape)), shape)
 

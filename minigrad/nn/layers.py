@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain
-from minigrad.engine.readings import read_as
 from minigrad.engine.tensor import Tensor
 from minigrad.limits import require_room
 from minigrad.nn.arguments import finite, misfit, one_array, one_of, probability, size
@@ -17,7 +16,7 @@ from minigrad.nn.module import Module, Parameter, heading, note_change
 from minigrad.rules.activations import layer_relu, leaky_relu, sigmoid, softmax
 from minigrad.rules.elementary import tanh
 from minigrad.rules.layers import linear
-from minigrad.rules.normal import normal_cdf
+from minigrad.rules.normal import gelu, gelu_tanh
 from minigrad.rules.products import matmul
 from minigrad.rules.shapes import floats
 from minigrad.seeding import generator
@@ -103,10 +102,7 @@ class GELU(Module):
 
     def forward(self, x: Any) -> Any:
         x = floats(one_array(self, x))
-        if self.approximate == "none":
-            return read_as(x * normal_cdf(x), "gelu", x)
-        inner = math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x**2)
-        return read_as(x * (0.5 + 0.5 * tanh(inner)), "gelu", x)
+        return gelu(x) if self.approximate == "none" else gelu_tanh(x)
 
 
 class Softmax(Module):

@@ -6,6 +6,7 @@ import numpy as np
 
 from minigrad.core.arrays import plain
 from minigrad.engine.readings import read_as
+from minigrad.engine.tensor import Tensor
 from minigrad.limits import require_room
 from minigrad.nn.arguments import finite, misfit, one_array, probability, size
 from minigrad.nn.module import Module, Parameter, heading
@@ -39,14 +40,18 @@ class _BatchNorm(Module):
 
     def forward(self, x: Any) -> Any:
         x, n = floats(one_array(self, x)), self.num_features
-        if x.shape[1:2] != (n,) or x.ndim - 2 not in map(len, self._shapes):
+        x = x if isinstance(x, Tensor) else Tensor(x)  # whose float32 sums do not drift
+        uses_batch = self.training or self.running_mean is None
+        is_one_sample = not uses_batch and x.ndim == 1 + len(self._shapes[0])
+        sample = x.shape if is_one_sample else x.shape[1:]
+        if sample[:1] != (n,) or len(sample) - 1 not in map(len, self._shapes):
             shapes = (f"({', '.join(['N', str(n), *rest])})" for rest in self._shapes)
             raise misfit(self, " or ".join(shapes), x)
 
         def by_channel(values: Any) -> Any:
-            return values if x.ndim == 2 else values.reshape(n, *[1] * (x.ndim - 2))
+            return values.reshape(n, *[1] * (len(sample) - 1)) if sample[1:] else values
 
-        if self.training or self.running_mean is None:
+        if uses_batch:
             axes, count = (0, *range(2, x.ndim)), x.size // n
             if count < 2:
                 raise ValueError(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from minigrad.alerts import warn
 from minigrad.core.arrays import as_array
+from minigrad.engine.readings import read_as
 from minigrad.limits import MOST_LAYERS, require_room
 from minigrad.nn.arguments import misfit, one_array, one_of, probability, size
 from minigrad.nn.layers import affine, dropped
@@ -21,6 +23,7 @@ _WEIGHTS = "weight_ih", "weight_hh", "bias_ih", "bias_hh"
 
 
 class _Recurrent(Module):
+    _name: str
     _gates, _parts = 1, 1  # of the weights' rows, and of the state
 
     def _step(self, from_x: Any, from_h: Any, *state: Any) -> State:
@@ -55,12 +58,13 @@ class _Recurrent(Module):
                 raise misfit(self, shape, part, "a state")
         return state
 
-    def _split(self, net: Any) -> list[Any]:
+    def _split(self, net: Any, order: Sequence[int] = (0, 1, 2)) -> list[Any]:
         n = self.hidden_size
-        return [net[..., k * n : (k + 1) * n] for k in range(self._gates)]
+        return [net[..., k * n : (k + 1) * n] for k in order]
 
 
 class _Plain(_Recurrent):
+    _name = "rnn"
     nonlinearity: str
 
     def _step(self, from_x: Any, from_h: Any, *state: Any) -> State:
@@ -69,16 +73,17 @@ class _Plain(_Recurrent):
 
 
 class _LongShortTerm(_Recurrent):
-    _gates, _parts = 4, 2
+    _name, _gates, _parts = "lstm", 4, 2
 
     def _step(self, from_x: Any, from_h: Any, *state: Any) -> State:
-        i, f, g, o = self._split(from_x + from_h)
+        # Native code lays the gates' gradient out like that of the last slice, and g's is best.
+        i, f, o, g = self._split(from_x + from_h, (0, 1, 3, 2))
         c = f.sigmoid() * state[1] + i.sigmoid() * g.tanh()
         return o.sigmoid() * c.tanh(), c
 
 
 class _Gated(_Recurrent):
-    _gates = 3
+    _name, _gates = "gru", 3
 
     def _step(self, from_x: Any, from_h: Any, *state: Any) -> State:
         (x_r, x_z, x_n), (h_r, h_z, h_n) = self._split(from_x), self._split(from_h)
@@ -177,7 +182,7 @@ class _Sequence(_Recurrent):
         if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not x.shape[time]:
             axes, n = "N, L" if self.batch_first else "L, N", self.input_size
             raise misfit(self, f"({axes}, {n}) or (L, {n}), for L ≥ 1 time steps,", x)
-        x = x.swapaxes(0, 1) if time else x
+        given, x = x, x.swapaxes(0, 1) if time else x
         shape = len(layers) * len(layers[0]), *x.shape[1:-1], self.hidden_size
         start, ends = self._start(hx, shape, self.weight_hh_l0.dtype), list[State]()
         for layer in layers:
@@ -188,11 +193,21 @@ class _Sequence(_Recurrent):
                 outputs.append(output)
                 ends.append(end)
             x = np.concatenate(outputs, -1) if self.bidirectional else outputs[0]
-        last = tuple(np.stack(parts) for parts in zip(*ends, strict=True))
-        return x.swapaxes(0, 1) if time else x, last if self._parts > 1 else last[0]
+        results = x.swapaxes(0, 1) if time else x, *map(np.stack, zip(*ends, strict=True))
+        # Derivations and pictures show each result as one op.
+        weights = [w for layer in layers for suffix in layer for w in self._weights(suffix)]
+        inputs = [x for x in (given, *weights, *(() if hx is None else start)) if x is not None]
+        out, *last = (
+            read_as(result, self._name + part, *inputs)
+            for result, part in zip(results, ("", "_h", "_c"), strict=False)
+        )
+        return out, tuple(last) if self._parts > 1 else last[0]
+
+    def _weights(self, suffix: str) -> list[Any]:
+        return [getattr(self, name + suffix) for name in _WEIGHTS]
 
     def _run(self, x: Any, suffix: str, state: State) -> tuple[Any, State]:
-        weight_ih, weight_hh, bias_ih, bias_hh = (getattr(self, name + suffix) for name in _WEIGHTS)
+        weight_ih, weight_hh, bias_ih, bias_hh = self._weights(suffix)
         direction, outputs = -1 if suffix.endswith("_reverse") else 1, []
         from_x = affine(x, weight_ih, bias_ih)  # one product for all the times
         for t in range(len(x))[::direction]:

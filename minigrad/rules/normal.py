@@ -1,11 +1,11 @@
-"""Φ, the normal distribution function, from NumPy alone, which has no erf.
+"""GELU, and the normal distribution function Φ that it needs. NumPy has no erf.
 
 With z = |x|/√2, the tail is erfc(z)/2 = exp(−z²)·p(t)/(z + 3), where p is so smooth in
 t = (z − 3)/(z + 3) that a polynomial gives nearly all its digits, however small the tail is.
 """
 
 import math
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive
 
 _FARTHEST = 28.0  # a z whose tail is 0
+_LINEAR = math.sqrt(2 / math.pi)
+_CUBIC = 0.044715 * _LINEAR
 FEW, BLOCK = 512, 16384  # entries: `math.erfc` is quicker on few, and a block stays in the cache
 
 
@@ -48,10 +50,25 @@ def _normal_cdf(x: Any) -> Any:
     return np.concatenate(blocks).reshape(x.shape)
 
 
-normal_cdf = Primitive(
-    _normal_cdf,
-    lambda g, out, x: g * (np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)),
-    kind=Kind.MAP,
-    fused=True,
-    name="Φ",
-)
+def _density(x: Any) -> Any:
+    return np.exp(-0.5 * x**2) / math.sqrt(2 * math.pi)
+
+
+def _gelu_rule(g: Any, out: Any, x: Any) -> Any:
+    can_divide = type(x) is np.ndarray and (abs(x) > 1e-30).all()  # to get Φ back cheaply
+    return g * ((out / x if can_divide else normal_cdf(x)) + x * _density(x))
+
+
+def _nearly_cdf(x: Any) -> Any:
+    return 0.5 + 0.5 * np.tanh(x * (_LINEAR + _CUBIC * x**2))
+
+
+def _gelu_tanh_rule(g: Any, out: Any, x: Any) -> Any:
+    p = _nearly_cdf(x)
+    return g * (p + p * (1 - p) * x * (2 * _LINEAR + 6 * _CUBIC * x**2))
+
+
+_entrywise = partial(Primitive, kind=Kind.MAP, fused=True)
+normal_cdf = _entrywise(_normal_cdf, lambda g, out, x: g * _density(x), name="Φ")
+gelu = _entrywise(lambda x: x * _normal_cdf(x), _gelu_rule, name="gelu")
+gelu_tanh = _entrywise(lambda x: x * _nearly_cdf(x), _gelu_tanh_rule, name="gelu_tanh")

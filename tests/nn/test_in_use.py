@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -128,3 +129,20 @@ def test_an_optimizer_hears_of_an_appended_layer():
     nn.Sequential(*layers)([1.0]).sum().backward()
     with pytest.warns(RuntimeWarning, match=r"1\.weight"):
         sgd.step()
+
+
+def test_derivations_show_each_layer_as_one_op():
+    x = probe((4, 2, 3), 0)
+    signals, sequences = (str(mg.explain(model(name)(x).sum())) for name in list(BODIES)[1:])
+    assert re.search(r"= batchnorm\(z1, w, b\d?\)", signals)
+    assert "= gru(x, …" in sequences
+    assert "= Σ(δ, axis=(0, 2))" in str(mg.explain((nn.Conv1d(2, 1, 2)(x) ** 2).sum()))
+
+
+@pytest.mark.parametrize("sample", [None, np.ones((1, 2)), np.ones(2)])
+def test_a_diagram_of_batch_norm_takes_one_sample_and_moves_no_statistics(sample):
+    net = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3), nn.GELU())
+    source = mg.draw(net, x=sample).graph.source
+    assert "BatchNorm1d" in source
+    assert "gelu" in source
+    assert net[1].num_batches_tracked == 0

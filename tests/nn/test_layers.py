@@ -94,6 +94,17 @@ def test_gelu_keeps_its_digits_far_into_the_tail(count, dtype, far, rtol):
     np.testing.assert_allclose(nn.GELU()(x), exact.astype(dtype), rtol, strict=True)
 
 
+def test_gelus_slope_at_and_next_to_zero():
+    for x in 0, 5e-324, 1e-29:
+        assert mg.grad(lambda x: nn.GELU()(x).sum())(np.full(2, float(x))).tolist() == [0.5, 0.5]
+
+
+def test_batch_norm_of_a_long_float32_batch_does_not_drift():
+    norm = nn.BatchNorm1d(2, momentum=1).astype(np.float32)
+    norm(np.full((10**6, 2), 1.1, np.float32))
+    np.testing.assert_allclose(norm.running_mean, 1.1, 1e-5)
+
+
 def test_ties_in_a_pool_share_evenly():
     assert mg.grad(lambda x: nn.MaxPool2d(2)(x).sum())(np.ones((1, 2, 2))).tolist() == [
         [[0.25] * 2] * 2

@@ -8,7 +8,7 @@ import scipy.special
 import minigrad as mg
 from minigrad.rules.activations import leaky_relu
 from minigrad.rules.layers import huber
-from minigrad.rules.normal import normal_cdf
+from minigrad.rules.normal import gelu, gelu_tanh, normal_cdf
 from tests.op_table.rows import POSITIVE, entrywise, flat, forms, method, reduction, together
 
 for op in (
@@ -25,7 +25,8 @@ for op in (
 for op in np.tan, np.arcsin, np.arccos, np.arctanh:
     entrywise(op.__name__, op, low=-0.9, high=0.9)
 entrywise("polygamma", mg.grad(lambda x: scipy.special.psi(x).sum()), **POSITIVE)
-entrywise("normal_cdf", normal_cdf)
+for op in normal_cdf, gelu, gelu_tanh:
+    entrywise(op.name, op)
 entrywise("leaky_relu", lambda x: leaky_relu(x, slope=0.1))
 entrywise("huber", lambda x: huber(x, delta=0.77))
 entrywise("arccosh", np.arccosh, low=1.2, high=4)

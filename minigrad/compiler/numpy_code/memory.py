@@ -14,6 +14,8 @@ LARGE = 4096  # entries; below this, a new array costs next to nothing
 def can_overwrite(op: Var) -> bool:
     if op.primitive is assigned:
         return not op.params["route"] and bool(op.shape)
+    if op.primitive.function is np.sign:  # NumPy's is ten times slower in place
+        return False
     is_large = math.prod(op.shape) >= LARGE and type(op.primitive.function) is np.ufunc
     return is_large and op.primitive.kind in (Kind.MAP, Kind.SELECT) and not op.params
 
