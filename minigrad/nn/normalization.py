@@ -6,11 +6,10 @@ import numpy as np
 
 from minigrad.core.arrays import plain
 from minigrad.engine.readings import read_as
-from minigrad.engine.tensor import Tensor
 from minigrad.limits import require_room
 from minigrad.nn.arguments import finite, misfit, one_array, probability, size
 from minigrad.nn.module import Module, Parameter, heading
-from minigrad.rules.shapes import floats
+from minigrad.rules.shapes import floats, steady_sum
 
 
 class _BatchNorm(Module):
@@ -40,7 +39,6 @@ class _BatchNorm(Module):
 
     def forward(self, x: Any) -> Any:
         x, n = floats(one_array(self, x)), self.num_features
-        x = x if isinstance(x, Tensor) else Tensor(x)  # whose float32 sums do not drift
         uses_batch = self.training or self.running_mean is None
         is_one_sample = not uses_batch and x.ndim == 1 + len(self._shapes[0])
         sample = x.shape if is_one_sample else x.shape[1:]
@@ -60,8 +58,8 @@ class _BatchNorm(Module):
                     + ", or call .eval() to predict"
                     * (self.running_mean is not None)
                 )
-            centred = x - by_channel(mean := x.mean(axes))
-            variance = (centred**2).mean(axes)
+            centred = x - by_channel(mean := steady_sum(x, axes) / count)
+            variance = steady_sum(centred**2, axes) / count
             if self.training and self.track_running_stats:
                 self._track(plain(mean), plain(variance) * (count / (count - 1)))
         else:

@@ -99,9 +99,10 @@ def test_gelus_slope_at_and_next_to_zero():
         assert mg.grad(lambda x: nn.GELU()(x).sum())(np.full(2, float(x))).tolist() == [0.5, 0.5]
 
 
-def test_batch_norm_of_a_long_float32_batch_does_not_drift():
+@pytest.mark.parametrize("kind", [np.array, nn.Parameter])
+def test_batch_norm_of_a_long_float32_batch_does_not_drift(kind):
     norm = nn.BatchNorm1d(2, momentum=1).astype(np.float32)
-    norm(np.full((10**6, 2), 1.1, np.float32))
+    norm(kind(np.full((10**6, 2), 1.1, np.float32)))
     np.testing.assert_allclose(norm.running_mean, 1.1, 1e-5)
 
 
