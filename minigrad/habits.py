@@ -104,7 +104,6 @@ HABITS = {
         "init": "assign to a weight's data, as in `model.weight.data[...] = 0.1`",
         "utils": "write `mg.optim.clip_grad_norm_(model.parameters(), 1.0)` to clip gradients",
     },
-    "minigrad.optim": {"lr_scheduler": "assign to the rate, as in `optimizer.lr *= 0.9`"},
 }
 ADVICE = {
     owner: {name: text.format(name) for names, text in rows.items() for name in names.split()}

@@ -4,9 +4,10 @@ from minigrad.extras import extra
 from minigrad.migration.formats import publish
 
 with extra("sklearn", "scikit-learn pandas"):
+    from minigrad.estimators.members import ReluAndTanh
     from minigrad.estimators.models import BPClassifier, BPRegressor
     from minigrad.estimators.targets import Heads
 
-__all__ = ["BPClassifier", "BPRegressor", "Heads"]
+__all__ = ["BPClassifier", "BPRegressor", "Heads", "ReluAndTanh"]
 
-publish(__name__, [BPClassifier, BPRegressor, Heads])
+publish(__name__, [BPClassifier, BPRegressor, Heads, ReluAndTanh])

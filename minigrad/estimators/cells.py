@@ -11,8 +11,6 @@ import pandas as pd
 from minigrad.alerts import warn
 from minigrad.estimators.reading import categories, category, heading, number, numbers, spelling
 
-__all__ = ["categories", "heading", "numbers"]
-
 _CURRENCY = (
     r"[a-z]{3} |[a-z]{1,3}[$€£¥] ?|(rs|kr|fr|rp|rm)\.? ?|人民币|美元|usd|eur|gbp|jpy|cny|rmb|chf"
     "|cad|aud|nzd|hkd|twd|sgd|krw|inr|idr|myr|thb|php|vnd|rub|pln|czk|huf|sek|nok|dkk|brl|mxn|zar"

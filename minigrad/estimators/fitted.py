@@ -1,7 +1,7 @@
 """What a fitted estimator answers, in the table's own units."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from minigrad.core.arrays import plain
 from minigrad.engine.tensor import Tensor
 from minigrad.estimators import standalone
 from minigrad.estimators.export import module_text, recorded
+from minigrad.estimators.features import Features
 from minigrad.estimators.formula import MOST_WEIGHTS, written_out
 from minigrad.estimators.frames import as_frame, converted, is_loose, loose_columns
 from minigrad.estimators.inputs import Inputs, Rows
+from minigrad.estimators.intervals import Residuals
 from minigrad.estimators.reading import OneHot, Scaled, find_columns
 from minigrad.estimators.sensitivity import responses
 from minigrad.estimators.targets import Classes
@@ -34,8 +36,8 @@ class Fitted:
     _target_names: list[Any]
     _by_name: bool
     _is_flat: bool
-    # From the matrix of `Inputs` to that of `network_`, in ops that also take tensors.
-    _features: Callable[[Any], Any] | None = None
+    _features: Features | None = None  # from the matrix of `Inputs` to that of `network_`
+    _residuals: Residuals | None = None
 
     def encode(self, X: Any) -> Any:
         """Return the inputs that `network_` gets for the rows of `X`; `input_names_` names them."""
@@ -190,6 +192,24 @@ class Fitted:
             bias = None if layer.bias is None else layer.bias.detach()
             x = f(affine(x, layer.weight.detach(), bias))
         return self._targets.in_units(x if is_boxed else plain(x))
+
+
+class FittedRegressor(Fitted):
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
+        """Return each row's low and high end of a band that holds this share of new rows' targets.
+
+        Its width comes from the errors on rows that were held out in training, and is the same
+        for all rows. The shape is (rows, 2), or (rows, targets, 2) for several targets.
+        """
+        predicted = self._outputs(X)
+        if self._residuals is None:
+            raise ValueError(
+                "this model has no held-out errors to make intervals from, as it has fewer than 8 "
+                "rows or was stored without them: fit it again"
+            )
+        reach = self._residuals.reach(coverage)
+        band = np.stack([predicted - reach, predicted + reach], -1)
+        return band[:, 0] if len(reach) == 1 else band
 
 
 class FittedClassifier(Fitted):

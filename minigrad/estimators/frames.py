@@ -9,9 +9,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from minigrad.core.primitive import StandIn
-from minigrad.estimators.reading import as_cells, columns_of, find_columns, is_cell, numbers
-
-__all__ = ["find_columns"]
+from minigrad.estimators.reading import as_cells, columns_of, is_cell, numbers
 
 
 def converted(data: Any) -> Any:

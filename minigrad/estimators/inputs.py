@@ -14,8 +14,6 @@ from minigrad.estimators.cells import spellings_kept_apart
 from minigrad.estimators.reading import Flag, OneHot, Scaled, categories, spelling, unscaled
 from minigrad.limits import require_room
 
-__all__ = ["Flag", "Inputs", "OneHot", "Scaled"]
-
 MOST_CATEGORIES = 200  # of one column; the rarest beyond these share one input
 FAR = 20  # times the median deviation; a larger standard deviation comes from a few far values
 # Where this is false, a compiled step leaves the call to the engine, which can warn.
@@ -116,7 +114,7 @@ def _read(encoder: Scaled | Flag | OneHot, column: Any) -> Any:
 def _scaled(key: Any, values: np.ndarray) -> Scaled | None:
     is_blank, median = np.isnan(values), float(np.nanmedian(values))
     unit = float(np.nanmax(abs(values))) or 1.0
-    x = np.where(is_blank, median, values) / unit
+    x = np.sort(np.where(is_blank, median, values)) / unit  # sums then ignore the order of rows
     if x.std() <= len(x) * np.finfo(float).eps:
         return None
     bulk, usual = _extent(x)

@@ -1,4 +1,4 @@
-"""Ways to minimise the mean loss plus alpha/(2n) times the sum of squared weights."""
+"""Ways to minimise the summed loss plus alpha/2 times the sum of squared weights."""
 
 import math
 from dataclasses import dataclass
@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares, minimize
 
-from minigrad import nn, optim
+from minigrad import optim
 from minigrad.engine.jacobians import jacobian
 from minigrad.engine.recording import Recording
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
+from minigrad.estimators.members import Members
 from minigrad.estimators.targets import Classes, Quantities
 from minigrad.training.fit import fit
 from minigrad.training.history import History
@@ -22,11 +23,14 @@ BLOCK = 4096  # rows at a time: memory stays small, and within the processor's c
 LARGEST_JACOBIAN = 100_000_000  # entries
 
 
+def weights_of(sizes: list[int]) -> int:
+    return sum((n + 1) * m for n, m in pairwise(sizes))
+
+
 def room(sizes: list[int], rows: int, solver: str) -> int:
     """Return about how many numbers the solver holds at once for a network of these sizes."""
-    weights = sum((n + 1) * m for n, m in pairwise(sizes))
     copies = 40 if solver == "lbfgs" else 10  # L-BFGS remembers ten steps and their gradients
-    return copies * weights + 4 * min(rows, BLOCK) * sum(sizes[1:])
+    return copies * weights_of(sizes) + 4 * min(rows, BLOCK) * sum(sizes[1:])
 
 
 def flatten(arrays: Any) -> np.ndarray:
@@ -35,9 +39,9 @@ def flatten(arrays: Any) -> np.ndarray:
 
 @dataclass
 class Problem:
-    """A network, and the rows that it is to fit."""
+    """A network and the rows that it is to fit, or `Members` and rows with a weight for each."""
 
-    network: nn.BPNetwork
+    network: Any
     targets: Classes | Quantities
     samples: Samples
 
@@ -45,12 +49,15 @@ class Problem:
         self.params = self.network.parameters()
         ends = accumulate((p.size for p in self.params), initial=0)
         self.spans = list(zip(self.params, pairwise(ends), strict=True))
-        self.is_weight = flatten(np.full(p.shape, p.ndim == 2) for p in self.params)
-        total = _mass(self.samples)
-        self.blocks = [
-            (Tensor(part.X), part.y, part.weights, _mass(part) / total)
-            for part in self.samples.batches(BLOCK)
-        ]
+        is_stacked = isinstance(self.network, Members)
+        self.logits = self.network if is_stacked else self.network.logits
+        weights = self.network.weights if is_stacked else self.params[::2]
+        self.is_weight = flatten(np.full(p.shape, p in set(weights)) for p in self.params)
+        self.mass, self.blocks = self.samples.mass, []
+        for part in self.samples.batches(BLOCK):
+            y = np.tile(part.y, (part.weights.shape[1], 1)) if is_stacked else part.y
+            weights = None if part.weights is None else part.weights.T.ravel()
+            self.blocks.append((Tensor(part.X), y, weights, part.mass / self.mass))
 
     def vector(self) -> np.ndarray:
         return flatten(p.plain() for p in self.params)
@@ -65,18 +72,14 @@ class Problem:
 
     def objective(self, vector: np.ndarray, alpha: float) -> tuple[float, np.ndarray]:
         self.assign(vector)
-        decay = alpha / len(self.samples) * self.is_weight * vector
+        decay = alpha / self.mass * self.is_weight * vector
         total = decay @ vector / 2
         with Recording(True):
             for X, y, weights, share in self.blocks:
-                loss = self.targets.loss(self.network.logits(X), y, weights) * share
+                loss = self.targets.loss(self.logits(X).reshape(len(y), -1), y, weights) * share
                 loss.backward()
                 total += loss.item()
         return total, flatten(p.node.grad for p in self.params) + decay
-
-
-def _mass(samples: Samples) -> float:
-    return len(samples) if samples.weights is None else float(samples.weights.sum())
 
 
 def lbfgs(problem: Problem, alpha: float, iterations: int, gain: float = 0.002) -> History:
@@ -113,7 +116,8 @@ def check_jacobian(weights: int, residuals: int) -> None:
 
 
 def levenberg_marquardt(problem: Problem, alpha: float, iterations: int) -> History:
-    (X, y), start = (problem.samples.X, problem.samples.y), problem.vector()
+    (X, y, weights), start = problem.samples.columns, problem.vector()
+    roots = 1 if weights is None else np.sqrt(weights)[:, None]
     root_of_decay, history = math.sqrt(alpha) * problem.is_weight, History(unit="iteration")
 
     def errors(vector: Any) -> Any:
@@ -122,13 +126,13 @@ def levenberg_marquardt(problem: Problem, alpha: float, iterations: int) -> Hist
             parts[::2], parts[1::2], problem.network.activations, strict=True
         ):
             x = f(x @ weight.T + bias)
-        return (x - y).ravel()
+        return ((x - y) * roots).ravel()
 
     def residuals(vector: np.ndarray) -> np.ndarray:
         return np.concatenate([errors(vector), root_of_decay * vector])
 
     def slopes(vector: np.ndarray) -> np.ndarray:
-        history.loss.append(float(np.sum(residuals(vector) ** 2)) / (2 * len(X)))
+        history.loss.append(float(np.sum(residuals(vector) ** 2)) / (2 * problem.mass))
         return np.vstack([jacobian(errors)(vector), np.diag(root_of_decay)])
 
     result = least_squares(
@@ -153,7 +157,7 @@ def descend(
     stalls = [0]
 
     def loss(logits: Any, y: Any, sample_weight: Any = None) -> Any:
-        penalty = sum((w * w).sum() for w in weights) * (alpha / 2 / len(samples))
+        penalty = sum((w * w).sum() for w in weights) * (alpha / 2 / problem.mass)
         return problem.targets.loss(logits, y, sample_weight) + penalty
 
     def adapt(epoch: int, history: History) -> bool:

@@ -36,15 +36,15 @@ class Quantities:
     most_classes = 0
 
     @classmethod
-    def learn(cls, y: pd.DataFrame) -> tuple[Self, np.ndarray]:
-        """Return the targets, and the rows of `y` as the loss takes them."""
-        values, scaler = target_numbers(y), StandardScaler().set_output(transform="default")
-        encoded = scaler.fit_transform(values)
+    def learn(cls, y: pd.DataFrame, rows: np.ndarray) -> tuple[Self, np.ndarray]:
+        """Return the targets, and these rows of `y` as the loss takes them."""
+        values, scaler = target_numbers(y)[rows], StandardScaler().set_output(transform="default")
+        encoded = scaler.fit(np.sort(values, axis=0)).transform(values)
         row, k = np.unravel_index(abs(encoded).argmax(), values.shape)
         if len(values) >= 20 and encoded[row, k] ** 2 > 0.8 * len(values):
             warn(
-                f"y has {values[row, k]:g} in row {row}, which makes up most of its variance and "
-                "will rule the fit: correct or drop that row, or predict the logarithm",
+                f"y has {values[row, k]:g} in row {rows[row]}, which makes up most of its variance "
+                "and will rule the fit: correct or drop that row, or predict the logarithm",
                 UserWarning,
             )
         return cls(scaler.mean_, np.where(scaler.var_ > 0, scaler.scale_, 0)), encoded
@@ -96,8 +96,8 @@ class Classes:
     is_one_hot: bool = False  # then the loss takes the number of the column that is set
 
     @classmethod
-    def learn(cls, y: pd.DataFrame) -> tuple[Self, np.ndarray]:
-        """Return the targets, and the rows of `y` as the loss takes them."""
+    def learn(cls, y: pd.DataFrame, rows: np.ndarray) -> tuple[Self, np.ndarray]:
+        """Return the targets, and these rows of `y` as the loss takes them."""
         if is_one_hot := _is_one_hot(y):  # a column may be all 0, as in a fold without that class
             classes: Any = [
                 np.array([0, 1], np.array(x).dtype) for x in y.head(1).astype(object).iloc[0]
@@ -106,7 +106,7 @@ class Classes:
         else:
             classes, codes = zip(*(_classes(column) for _, column in y.items()), strict=True)
         small_loss = 0.1 * float(sum(entropy(np.bincount(column)) for column in codes))
-        return cls(list(classes), small_loss, is_one_hot=is_one_hot), np.column_stack(codes)
+        return cls(list(classes), small_loss, is_one_hot=is_one_hot), np.column_stack(codes)[rows]
 
     def __post_init__(self) -> None:
         sizes = [1 if len(classes) == 2 else len(classes) for classes in self.classes]
@@ -148,14 +148,27 @@ class Classes:
         if self.is_one_hot:
             return nn.cross_entropy(logits, y[:, 0], sample_weight=sample_weight)
         losses = [
-            (nn.cross_entropy if len(classes) > 2 else nn.binary_cross_entropy_with_logits)(
+            (
+                nn.cross_entropy
+                if units.stop > units.start + 1
+                else nn.binary_cross_entropy_with_logits
+            )(
                 logits[:, units] if len(self.heads) > 1 else logits,
                 y[:, k],
                 sample_weight=sample_weight,
             )
-            for k, (classes, units) in enumerate(zip(self.classes, self.heads, strict=True))
+            for k, units in enumerate(self.heads)
         ]
         return sum(losses[1:], losses[0])
+
+    def usual_logits(self, y: np.ndarray) -> np.ndarray:
+        """Return the logits that give each class its share of the rows."""
+        sizes = [self.units] if self.is_one_hot else map(len, self.classes)
+        logs = [np.log(np.bincount(y[:, k], minlength=n) + 0.5) for k, n in enumerate(sizes)]
+        is_paired = not self.is_one_hot
+        return np.concatenate(
+            [np.diff(x) if is_paired and len(x) == 2 else x - x.mean() for x in logs]
+        )
 
     def meanings(self, given: list[Any]) -> list[tuple[Any, Any]]:
         """Return each output unit's target, and its label if that says more."""

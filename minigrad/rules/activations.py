@@ -22,13 +22,14 @@ def _sigmoid(x: Any) -> Any:
     return np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))
 
 
+def _softplus(x: Any) -> Any:
+    if type(x := _floats(x)) is np.ndarray and x.size > 256:  # logaddexp takes one at a time
+        return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
+    return np.logaddexp(0, x)
+
+
 sigmoid = Primitive(_sigmoid, lambda g, out, x: g * (out * (1 - out)), kind=Kind.MAP)
-softplus = Primitive(
-    lambda x: np.logaddexp(0, _floats(x)),
-    lambda g, out, x: g * sigmoid(x),
-    kind=Kind.MAP,
-    name="softplus",
-)
+softplus = Primitive(_softplus, lambda g, out, x: g * sigmoid(x), kind=Kind.MAP, name="softplus")
 # A ufunc takes a 0-d array in half the time of a Python number.
 _ZEROS = {np.dtype(kind): np.zeros((), kind) for kind in (np.float32, np.float64)}
 

@@ -33,6 +33,10 @@ class Samples:
     def columns(self) -> tuple[Any, Any, Any]:
         return self.X, self.y, self.weights
 
+    @property
+    def mass(self) -> float:
+        return len(self) if self.weights is None else float(self.weights.sum())
+
     def batches(self, size: int, order: Any = None, fewest: int = 1) -> Iterator["Samples"]:
         whole, rest = cut(len(self), size, fewest)
         for start, stop in pairwise([*range(0, whole * size + 1, size), *[len(self)] * bool(rest)]):
@@ -104,13 +108,19 @@ def _read(
         raise ValueError(f"{prefix}X has {len(X)} rows, but {prefix}y has {len(y)}")
     if sample_weight is None and class_weight is None:
         return Samples(X, y)
-    weights = np.ones(len(X)) if sample_weight is None else _table("sample_weight", sample_weight)
-    if weights.size != len(X):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {len(X)} rows")
-    weights = weights.ravel() * (1 if class_weight is None else _by_class(y, class_weight))
-    if (weights < 0).any() or not weights.any():
-        raise ValueError("weights must be at least 0, and not all 0")
+    weights = np.ones(len(X)) if sample_weight is None else row_weights(sample_weight, len(X))
+    if class_weight is not None:
+        weights = row_weights(weights * _by_class(y, class_weight), len(X))
     return Samples(X, y, weights)[weights > 0]
+
+
+def row_weights(sample_weight: Any, rows: int) -> Any:
+    weights = _table("sample_weight", sample_weight)
+    if weights.size != rows:
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {rows} rows")
+    if (weights < 0).any() or not weights.any():
+        raise ValueError("weights must be at least 0, and not all zero")
+    return weights.ravel().astype(float)
 
 
 def _by_class(y: Any, class_weight: Any) -> Any:

@@ -51,14 +51,16 @@ def test_the_penalty_follows_the_noise():
     assert clean < noisy / 10
 
 
-def test_a_round_boundary_in_many_dimensions_gets_a_wide_network():
+def test_a_round_boundary_in_many_dimensions_is_learnt():
     model = BPClassifier(random_state=0)
     assert held_out_score(model, *datasets.make_hastie_10_2(2000, random_state=1)) > 0.9
 
 
-def test_the_network_is_an_ordinary_one():
-    model = BPClassifier(random_state=0).fit(*IRIS)
-    assert model.network_.sizes[1] in nn.hidden_sizes(4, 3)
+@pytest.mark.parametrize("sizes", [None, 5])
+def test_the_network_is_an_ordinary_one(sizes):
+    model = BPClassifier(sizes, random_state=0).fit(*IRIS)
+    assert type(model.network_) is nn.BPNetwork
+    assert model.network_.sizes[0] == len(model.input_names_)
     inputs = model.encode(IRIS[0][:1])
     assert np.array_equal(model.network_(inputs).data, model.predict_proba(IRIS[0][:1]))
     loss = nn.cross_entropy(model.network_.logits(inputs), [0])

@@ -1,11 +1,11 @@
-"""Copies and repeated measurements stay in one fold of the search; independent rows are free."""
+"""Copies and repeated measurements stay in one fold; independent rows are free."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import datasets
 
-from minigrad.estimators import BPRegressor, search
+from minigrad.estimators import BPRegressor, folds
 from minigrad.estimators.specimens import specimens
 
 rng = np.random.default_rng(0)
@@ -76,6 +76,6 @@ def test_repeated_rows_give_the_score_of_the_plain_table(copies, error):
 def test_the_penalty_found_on_a_sample_allows_for_the_copies_outside_it(monkeypatch):
     y = X[:, 0] + np.random.default_rng(0).normal(size=60)
     plain = BPRegressor((), random_state=0).fit(X, y).alpha_
-    monkeypatch.setattr(search, "MOST_ROWS", 300)
+    monkeypatch.setattr(folds, "MOST_ROWS", 300)
     repeated = BPRegressor((), random_state=0).fit(np.tile(X, (100, 1)), np.tile(y, 100)).alpha_
     assert 20 < repeated / plain < 500

@@ -234,7 +234,8 @@ def test_a_few_wild_cells_do_not_silence_their_column(rows, wild):
     X[rows, 0] = wild
     model = BPRegressor(random_state=0).fit(X[:200], y[:200])
     assert model.score(X[200:], y[200:]) > 0.95
-    np.testing.assert_allclose(model.encode(X[:200])[:, 1], scale(X[:200, 1]))
+    plain = BPRegressor((), alpha=1).fit(X[:200], y[:200])
+    np.testing.assert_allclose(plain.encode(X[:200])[:, 1], scale(X[:200, 1]))
 
 
 def test_a_target_that_would_rule_the_fit_is_pointed_out():

@@ -51,7 +51,7 @@ def test_one_row_with_two_labels_keeps_the_targets_apart():
 
 
 def test_a_weight_counts_as_copies_of_a_row():
-    targets, y = Quantities.learn(pd.DataFrame(X[:3]))
+    targets, y = Quantities.learn(pd.DataFrame(X[:3]), np.arange(3))
     rows = [0, 0, 2]
     weighted = targets.loss(X[3:6], y, np.array([2.0, 0, 1]))
     assert weighted.item() == pytest.approx(targets.loss(X[3:6][rows], y[rows]).item())

@@ -55,6 +55,19 @@ def test_it_predicts_as_it_did_from_format_2(name):
     check(load("format-2")[name], name)
 
 
+@pytest.mark.parametrize("name", ["regressor", "classifier"])
+def test_a_blend_predicts_as_it_did_from_format_3(name):
+    """The file holds these two, fitted as blends, with their answers then. It is pinned too."""
+    (model, expected), X = load("format-3")[name], CASES[name][1]
+    answer = model.predict_interval if name == "regressor" else model.predict_proba
+    np.testing.assert_allclose(answer(X), expected, atol=1e-10)
+
+
+def test_a_model_without_held_out_errors_says_so():
+    with pytest.raises(ValueError, match="stored without them: fit it again"):
+        load("regressor").predict_interval(CASES["regressor"][1])
+
+
 @pytest.mark.filterwarnings("ignore:.*has the spellings")
 @pytest.mark.parametrize("name", CASES)
 def test_it_is_fitted_again_like_a_new_one(name):

@@ -1,0 +1,189 @@
+"""From encoded rows to a network: a blend that held-out rows choose, or one textbook network."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad import nn, optim
+from minigrad.engine.recording import no_grad
+from minigrad.estimators import committee, penalty, settings, solvers
+from minigrad.estimators.features import Features
+from minigrad.estimators.folds import FOLDS, Folds
+from minigrad.estimators.members import blended
+from minigrad.estimators.targets import Classes, Quantities
+from minigrad.limits import require_room
+from minigrad.training.history import History
+from minigrad.training.samples import Samples
+
+_MOST_FOR_LBFGS = 500_000_000  # rows × weights; above that, mini-batches get further in the time
+_ITERATIONS = {"lbfgs": 500, "lm": 200, "adam": 2000, "sgd": 2000}
+FEWEST_ROWS = 2 * FOLDS  # for a committee
+SHARES, USUAL_SHARE = [k / 10 for k in range(10)], 0.3  # of the smooth networks in a blend
+DOUBT = 50  # rows
+RESIDUALS = 200  # held-out ones, which fix a 90% band's coverage to about ±2%
+
+
+class Learnt(NamedTuple):
+    network: nn.BPNetwork
+    history: History
+    solver: str
+    alpha: float
+    features: Features | None
+    held_out: Samples | None  # rows that a like network has not seen, with its logits for X
+
+
+@dataclass
+class Learner:
+    """`model` is the estimator, for its settings. `sources` is as `specimens` takes it."""
+
+    model: Any
+    targets: Classes | Quantities
+    samples: Samples
+    sources: np.ndarray
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        self.unit = self.samples.mass / len(self.samples)  # of the rows' weights, and of alpha
+        if self.samples.weights is not None:
+            self.samples = replace(self.samples, weights=self.samples.weights / self.unit)
+        (rows, inputs), units = self.samples.X.shape, self.targets.units
+        given = self.model.hidden_layer_sizes
+        hidden = [max(nn.hidden_sizes(inputs, units))] if given is None else settings.layout(given)
+        self.sizes = [inputs, *map(int, hidden), units]
+        is_searched = self.model.alpha is None
+        require_room(
+            f"the arrays that train a network of the sizes {self.sizes}",
+            solvers.room(self.sizes, rows, "lbfgs" if is_searched else self.model.solver),
+            "choose smaller hidden_layer_sizes, or drop columns",
+        )
+        if self.model.solver == "lm":
+            solvers.check_jacobian(solvers.weights_of(self.sizes), self.samples.y.size)
+
+    @cached_property
+    def folds(self) -> Folds:
+        return Folds.deal(self.samples, self.sources, self.targets.most_classes, self.rng)
+
+    def learn(self) -> Learnt:
+        learnt, given = self._learn(), self.model.alpha
+        return learnt._replace(alpha=learnt.alpha * self.unit if given is None else given)
+
+    def _learn(self) -> Learnt:
+        model = self.model
+        hidden = "tanh" if model.activation is None else settings.activation(model.activation)
+        if model.alpha is not None:
+            return self._textbook(hidden, model.alpha / self.unit)
+        if len(self.samples) < FOLDS:
+            return self._textbook(hidden, 1 / 64)
+        is_free = model.hidden_layer_sizes is model.activation is None and model.solver == "auto"
+        if is_free and len(self.samples) >= FEWEST_ROWS:
+            return self._blend()
+        choice = self._choose(hidden, self.samples)
+        if (
+            model.activation is None
+            and len(self.sizes) > 2
+            and choice.loss > self.targets.small_loss
+        ):
+            other = self._choose("relu", self.samples)
+            hidden, choice = (
+                ("relu", other) if other.loss < 0.95 * choice.loss else (hidden, choice)
+            )
+        return self._textbook(hidden, choice.alpha)
+
+    def _network(self, hidden: Any) -> nn.BPNetwork:
+        network = nn.BPNetwork(self.sizes, hidden, self.targets.activation, self.rng)
+        return _spread(network, self.rng) if hidden == "tanh" and len(self.sizes) > 3 else network
+
+    def _choose(self, hidden: Any, samples: Samples) -> penalty.Choice:
+        return penalty.choose(self._network(hidden), self.targets, samples, self.folds)
+
+    def _blend(self) -> Learnt:
+        """Mix the committee, which bends sharply, with textbook networks, which are smooth."""
+        model, targets, (X, y, weights) = self.model, self.targets, self.samples.columns
+        features = Features.learn(X[self.folds.sample])
+        wide = features.padded(X)
+        smooth = self._choose("tanh", Samples(wide[:, : X.shape[1]], y, weights))
+        rate, batch = model.learning_rate or committee.RATE, model.batch_size or committee.BATCH
+        rounds = min(committee.ROUNDS, model.max_iter or committee.ROUNDS)
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                members, history, logits = committee.train(
+                    Samples(wide, y, weights), targets, self.folds, self.rng, rate, batch, rounds
+                )
+        except FloatingPointError:
+            raise ValueError(f"training diverged at learning_rate={rate:g}: lower it") from None
+        sharp = Samples(logits, y, weights)[smooth.rows]
+        mixes = {x: replace(sharp, X=sharp.X + x * (smooth.logits - sharp.X)) for x in SHARES}
+        losses = {x: targets.loss(*mix.columns).item() for x, mix in mixes.items()}
+        # The fewer the rows, the more the share leans to the one that usually does best.
+        rows = len(sharp) / self.folds.copies
+        share = min(SHARES, key=lambda x: losses[x] * (rows + DOUBT * (x - USUAL_SHARE) ** 2))
+
+        # On numbers with little noise, one smooth network gains much by training to the end.
+        # With few rows, it is a very weak penalty that shows that, and not a very low loss.
+        most = targets.small_loss * (10 if smooth.alpha < 0.005 else 2)
+        if isinstance(targets, Quantities) and losses[share] < most:
+            inputs, h, units = self.sizes
+            self.sizes = self.sizes if smooth.loss < losses[0] else [inputs, 2 * h, h, units]
+            alone = self._textbook("tanh", smooth.alpha)
+            if not alone.held_out or targets.loss(*alone.held_out.columns) < 2 * losses[share]:
+                return alone
+
+        (weight, bias), *later = members.average()
+        layers = [(weight[:, : len(features.means)], bias), *later]
+        network = blended(layers, smooth.members.average(), share, targets.activation)
+        return Learnt(network, history, "adam", smooth.alpha, features, mixes[share])
+
+    def _textbook(self, hidden: Any, alpha: float) -> Learnt:
+        samples, solver = self.samples, self.model.solver
+        if solver == "auto":
+            work = len(samples) * solvers.weights_of(self.sizes)
+            solver = "lbfgs" if work <= _MOST_FOR_LBFGS else "adam"
+        history = self._solve(network := self._network(hidden), samples, solver, alpha)
+        learnt = Learnt(network, history, solver, alpha, None, None)
+        if isinstance(self.targets, Classes) or len(samples) < FOLDS:
+            return learnt
+        # Only the same training, done without some rows, tells how far off new ones will be.
+        parts, logits = self.folds.quarters(RESIDUALS), np.zeros(samples.y.shape)
+        for is_held in parts:
+            if history.reason != "interrupted":
+                history = self._solve(
+                    twin := self._network(hidden), samples[~is_held], solver, alpha
+                )
+            if history.reason == "interrupted":
+                learnt.history.reason = "interrupted"
+                return learnt
+            with no_grad():
+                blocks = samples[is_held].batches(solvers.BLOCK)
+                logits[is_held] = np.vstack([twin(block.X).plain() for block in blocks])
+        held = Samples(logits, samples.y, samples.weights)[parts.any(axis=0)]
+        return learnt._replace(held_out=held)
+
+    def _solve(self, network: nn.BPNetwork, samples: Samples, solver: str, alpha: float) -> History:
+        model, problem = self.model, solvers.Problem(network, self.targets, samples)
+        iterations = model.max_iter or _ITERATIONS[solver]
+        if solver in ("lbfgs", "lm"):
+            solve = solvers.lbfgs if solver == "lbfgs" else solvers.levenberg_marquardt
+            return solve(problem, alpha, iterations)
+        rate = model.learning_rate
+        optimizer = (
+            optim.Adam(problem.params, 0.01 if rate is None else rate)
+            if solver == "adam"
+            else optim.SGD(problem.params, 0.05 if rate is None else rate, model.momentum)
+        )
+        # Batches of about one size: the rows of a small last one would weigh too much.
+        batches = math.ceil(len(samples) / np.clip(len(samples) // 16, 32, 256))
+        batch_size = model.batch_size or math.ceil(len(samples) / batches)
+        return solvers.descend(problem, alpha, iterations, optimizer, batch_size, self.rng)
+
+
+def _spread(network: nn.BPNetwork, rng: np.random.Generator) -> nn.BPNetwork:
+    """Spread the first layer's steep parts over the inputs' range, after Nguyen and Widrow."""
+    weight, bias = network.parameters()[:2]
+    units, inputs = weight.shape
+    reach = 0.7 * units ** (1 / inputs)
+    weight.data *= reach / 1.7 / np.linalg.norm(weight.data, axis=1, keepdims=True)  # inputs: ±1.7
+    bias.data = rng.uniform(-reach, reach, units)
+    return network
