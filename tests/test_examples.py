@@ -7,11 +7,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import rosen_hess
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, cross_val_predict
 
 from minigrad import nn
 
@@ -90,6 +92,35 @@ def test_regression(example):
 def test_penguins(example):
     assert example["accuracy"] > 0.97
     assert example["r2"] > 0.8
+
+
+def test_contest(main):
+    scores, coverage, best = main()
+    table = pd.get_dummies(pd.read_excel(EXAMPLES / "reactor.xlsx"))
+    y, folds = table.pop("收率 (%)"), KFold(5, shuffle=True, random_state=0)
+    line = cross_val_predict(LinearRegression(), table, y, cv=folds)
+    assert scores["MAE"]["linear"] == pytest.approx(abs(y - line).mean(), rel=1e-3)
+    assert scores["RMSE"]["BP network"] < 2 * 1.5  # twice the noise
+    assert 0.85 <= coverage <= 0.95
+    # The formula that made the data, as the sheet's notes give it. Its peak is 81.3.
+    heat, pressure, time, water, _, catalyst = best.iloc[0]
+    true = 25 + 40 * np.exp(-(((heat - 340) / 60) ** 2)) * (1 - np.exp(-time / 40))
+    true += 18 * pressure * np.exp(-pressure / 2) - 1.5 * water + 5 * (catalyst == "乙")
+    assert true > y.max() + 3
+    assert time <= 120
+    assert water >= 0
+    assert len(list(Path().glob("contest-*.png"))) == 2
+
+
+def test_contest_finds_the_table_in_an_untidy_sheet(tmp_path):
+    rows = [["附件 1"], [], ["序号", "y（%） ", "x"], [1, 5, "１．５"], [], [2, 6, 2]]
+    sheet, path = pd.DataFrame([dict(enumerate(row)) for row in rows]), tmp_path / "a.xlsx"
+    sheet.to_excel(path, header=False, index=False, startcol=1)
+    read = runpy.run_path(str(EXAMPLES / "contest.py"))["read"]
+    X, y = read(path, "y(%)", ["序号"])
+    assert (X.astype(float).to_dict("list"), y.tolist()) == ({"x": [1.5, 2]}, [5, 6])
+    with pytest.raises(SystemExit, match="has no column 'z'"):
+        read(path, "z", [])
 
 
 def test_forecast(example):
