@@ -1,6 +1,7 @@
 """The Python snippets of each page run in order, and print what their comments say."""
 
 import re
+import shutil
 from operator import attrgetter
 from pathlib import Path
 from xml.etree import ElementTree
@@ -20,6 +21,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")  # for the data that a page reads
     text, names = page.read_text("utf-8"), {}
     for link in re.findall(r"\]\(([^)#]+)", text):
         assert (page.parent / link).exists()
