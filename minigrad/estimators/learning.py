@@ -122,13 +122,15 @@ class Learner:
         share = min(SHARES, key=lambda x: losses[x] * (rows + DOUBT * (x - USUAL_SHARE) ** 2))
 
         # On numbers with little noise, one smooth network gains much by training to the end.
-        # With few rows, it is a very weak penalty that shows that, and not a very low loss.
-        most = targets.small_loss * (10 if smooth.alpha < 0.005 else 2)
+        # With few rows, a very weak penalty shows that too, and held-out rows understate the gain.
+        is_short = self.folds.specimens <= penalty.HELD_OUT
+        most = targets.small_loss * (10 if is_short and smooth.alpha < 0.005 else 2)
         if isinstance(targets, Quantities) and losses[share] < most:
             inputs, h, units = self.sizes
             self.sizes = self.sizes if smooth.loss < losses[0] else [inputs, 2 * h, h, units]
             alone = self._textbook("tanh", smooth.alpha)
-            if not alone.held_out or targets.loss(*alone.held_out.columns) < 2 * losses[share]:
+            bar = losses[share] * (2 if is_short else 1)
+            if not alone.held_out or targets.loss(*alone.held_out.columns) < bar:
                 return alone
 
         (weight, bias), *later = members.average()

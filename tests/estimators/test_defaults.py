@@ -9,7 +9,16 @@ from sklearn.ensemble import RandomForestRegressor
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.estimators import BPClassifier, BPRegressor, committee, features, folds, models
+from minigrad.estimators import (
+    BPClassifier,
+    BPRegressor,
+    committee,
+    features,
+    folds,
+    models,
+    penalty,
+    solvers,
+)
 from minigrad.estimators.features import Features
 from minigrad.estimators.members import Members, blended
 from minigrad.training.samples import Samples
@@ -105,6 +114,15 @@ def test_a_smooth_noiseless_table_gets_a_smooth_network(columns, f):
     model = BPRegressor(random_state=0).fit(X[:300], f(X[:300].T))
     assert set(model.network_.activations[:-1]) == {mg.tanh}
     assert model.score(X[300:], f(X[300:].T)) > 0.99
+
+
+@pytest.mark.parametrize(("rows", "is_tried"), [(400, True), (401, False)])
+def test_only_a_short_table_is_judged_by_its_weak_penalty(rows, is_tried, monkeypatch):
+    choose, tried = penalty.choose, []
+    monkeypatch.setattr(penalty, "choose", lambda *args: choose(*args)._replace(alpha=1e-3))
+    monkeypatch.setattr(solvers, "lbfgs", lambda *args: tried.append(args) or mg.History([1.0]))
+    BPRegressor(random_state=0).fit(*table(rows, noise=0.4))
+    assert bool(tried) == is_tried
 
 
 def test_without_the_native_back_end(model, monkeypatch):
