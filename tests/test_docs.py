@@ -8,11 +8,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-import scipy.special
 
 from minigrad.core.primitive import NUMPY
 from minigrad.engine.dispatch import FLAT
-from minigrad.rules.special import SCIPY
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -59,9 +57,9 @@ def test_the_table_of_functions_is_the_codes():
     listed = set()
     table = (ROOT / "docs/numpy.md").read_text("utf-8").split("##")[0]
     for family, names in re.findall(r"^\| (.*) \| (`.*) \|$", table, re.M):
-        owner = {"`np.linalg`": np.linalg, "`scipy.special`": scipy.special}.get(family, np)
+        owner = {"`np.linalg`": np.linalg}.get(family, np)
         listed |= {attrgetter(name)(owner) for name in re.findall("`(.*?)`", names)}
-    assert listed == {*NUMPY, *(getattr(scipy.special, name) for name in SCIPY)}
+    assert listed == set(NUMPY)
 
 
 def test_every_ufunc_of_real_numbers_is_covered():
