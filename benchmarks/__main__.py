@@ -5,11 +5,11 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import compiled, fitting, layers, scaling, tables, training, transforms
+from benchmarks import compiled, fitting, layers, scaling, tables, training
 from benchmarks.harness import compare
 
-PEERS = "numpy", "llvmlite", "torch", "jax", "micrograd", "autograd", "scikit-learn"
-CASES = [*training.CASES, *transforms.CASES, *layers.CASES, *compiled.CASES]
+PEERS = "numpy", "llvmlite", "torch", "jax", "micrograd", "scikit-learn"
+CASES = [*training.CASES, *layers.CASES, *compiled.CASES]
 
 
 def main() -> None:
