@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from minigrad.engine.batches.vmap import vmap
 from minigrad.engine.custom import primitive
 from minigrad.engine.jacobians import hessian, jacobian, jvp, vjp
 from minigrad.engine.recording import no_grad
@@ -94,6 +95,7 @@ __all__ = [
     "tanh",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]
 
 _publish(__name__, (globals()[name] for name in __all__ if name not in _LAZY))

@@ -1,12 +1,17 @@
 """The checks that every op must pass, and finite differences that owe nothing to the engine."""
 
 import sys
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
 
 import minigrad as mg
 from minigrad.core.arrays import unnest
+from minigrad.engine import jacobians
+from minigrad.engine.batches import vmap
+from minigrad.engine.batches.batch import Level
+from minigrad.engine.batches.forms import batched
 
 
 def leaves(args, dtype=None):
@@ -130,6 +135,57 @@ def check_second_order(f, reference, args):
     np.testing.assert_allclose(value, first(0.0), rtol=1e-11, atol=1e-13)
     (numeric,) = numeric_jacobians(first, [0.0], step=3e-5)
     assert_close_to_differences(slope, numeric[:, 0], 10 * np.max(np.abs(value), initial=0))
+
+
+@contextmanager
+def without_falling_back(unless="no such text"):
+    """Fail if vmap or a Jacobian has to give a batch up, which would hide a wrong form."""
+
+    def strictly(size, work):
+        with Level(size, batched) as level:
+            try:
+                result = work(level)
+            except TypeError as error:
+                if unless in str(error):
+                    return None
+                raise
+        assert not level.has_failed
+        return (result,)
+
+    with (
+        mock.patch.object(vmap, "at_once", strictly),
+        mock.patch.object(jacobians, "at_once", strictly),
+    ):
+        yield
+
+
+def check_batched(f, reference, args):
+    """A batch gives each sample's value and gradient, and a Jacobian each row."""
+    samples = [[arg * (1 + k / 50) for arg in args] for k in range(3)]
+    u, numbers = probe(np.shape(reference(*args)), 0.5), range(len(args))
+    both = mg.value_and_grad(lambda *xs: (np.sum(u * (y := f(*xs))), y), numbers, has_aux=True)
+    for axes in dict.fromkeys(
+        [(0,) * len(args), (0, *[None] * (len(args) - 1)), (*[None] * (len(args) - 1), 0)]
+    ):
+        rows = [
+            [x if axis == 0 else arg for x, arg, axis in zip(xs, args, axes, strict=True)]
+            for xs in samples
+        ]
+        given = [
+            np.stack(xs) if axis == 0 else xs[0] for *xs, axis in zip(*rows, axes, strict=True)
+        ]
+        (_, values), grads = mg.vmap(both, axes)(*given)
+        tensors = leaves(given)
+        (mg.vmap(f, axes)(*tensors) * u).sum().backward()
+        for k, row in enumerate(rows):
+            (_, value), expected = both(*row)
+            for found, wanted in zip([values, *grads], [value, *expected], strict=True):
+                np.testing.assert_allclose(found[k], wanted, 1e-9, 1e-11, strict=True)
+        for t, axis, each in zip(tensors, axes, grads, strict=True):
+            found = 0 * t.data if t.grad is None else t.grad
+            np.testing.assert_allclose(found, each if axis == 0 else each.sum(0), 1e-9, 1e-11)
+    for found, rows in zip(mg.jacobian(f, numbers)(*args), engine_jacobians(f, args), strict=True):
+        np.testing.assert_allclose(np.reshape(found, rows.shape), rows, 1e-9, 1e-11)
 
 
 LAYOUTS = np.array, lambda x: np.array(x, order="F"), lambda x: np.stack([x, x], -1)[..., 0]

@@ -40,6 +40,7 @@ class Boxed(StandIn):
     """A stand-in that holds its value: an array, or a stand-in of the level below."""
 
     __slots__ = ()
+    stays_boxed = False  # true of a batch, whose `plain` is one too
 
     def plain(self) -> Any:
         raise NotImplementedError
@@ -98,8 +99,8 @@ class Primitive:
     def __call__(self, /, *args: Any, **params: Any) -> Any:
         if self.rules and len(args) != len(self.rules):
             raise TypeError(f"{self.name} takes {len(self.rules)} input(s), but got {len(args)}")
-        for arg in args if self.rules or self.each else ():  # without rules, the caller unboxes
-            if isinstance(arg, Boxed):
+        for arg in args:  # without rules, the caller unboxes
+            if isinstance(arg, Boxed) and (self.rules or self.each or arg.stays_boxed):
                 return arg.apply(self, args, params)
         return self.evaluate(args, params)
 

@@ -14,6 +14,7 @@ from minigrad.core.primitive import Boxed, Primitive, Rule
 from minigrad.engine.saved import outer_state, recall, refuse_if_saved
 from minigrad.engine.tensor import Tensor, is_tracked
 from minigrad.engine.values import enter, seal
+from minigrad.rules.methods import Methods
 
 _USE = "this use"  # a keyword that the user's functions never see
 
@@ -54,7 +55,7 @@ class Custom(Foreign):
             if any(map(is_tracked, unnest([x]))):
                 raise TypeError(f"{self.name}: {key}= gets no gradient; pass it by position")
         params = {key: _frozen(x) for key, x in params.items()}
-        return super().__call__(*args, **params, **{_USE: SimpleNamespace(state=None)})
+        return super().__call__(*args, **params | {_USE: SimpleNamespace(state=None)})
 
     def _forward(self, forward: Callable[..., Any], /, *args: Any, **params: Any) -> Any:
         use = params.pop(_USE)
@@ -107,7 +108,7 @@ class Custom(Foreign):
 
 def _harmless(g: Any) -> Any:
     """Return `g` so that a write to it cannot reach the other rules."""
-    return g.copy() if isinstance(g, Tensor) else seal(g.view()) if type(g) is np.ndarray else g
+    return g.copy() if isinstance(g, Methods) else seal(g.view()) if type(g) is np.ndarray else g
 
 
 def _frozen(x: Any) -> Any:

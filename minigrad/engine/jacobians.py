@@ -1,19 +1,26 @@
 """Jacobians, Hessians, and their products with a vector."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain
+from minigrad.core.primitive import interpreter
+from minigrad.engine.batches.batch import Batch, Level
+from minigrad.engine.batches.vmap import at_once
 from minigrad.engine.tape import Argnums, Function, Tape
 from minigrad.engine.tensor import is_tracked
 from minigrad.engine.trees import leaves, rebuild, walk
 from minigrad.engine.values import enter
 from minigrad.limits import require_room
 
+CACHE, MOST_AT_ONCE = 2**17, 2**25  # entries
+FEWEST_ROWS = 8  # NumPy is slow along a shorter axis, and such large arrays need no batch
 # Numbers without a pattern. A rule that checks its own rounding may see none in ones.
 _UNEVEN = 2 + np.cos(np.arange(251) ** 2.0)
 
@@ -21,7 +28,7 @@ _UNEVEN = 2 + np.cos(np.arange(251) ** 2.0)
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     """Return a function that gives all derivatives of `f`, in the shape output + argument.
 
-    It takes one sweep for each output or for each input, whichever are fewer.
+    One sweep takes many outputs at once, or many inputs if those are fewer.
 
     >>> jacobian(lambda x: x * x[0])(np.array([2.0, 3.0]))
     array([[4., 0.],
@@ -36,13 +43,15 @@ def _jacobian(f: Function, argnums: Argnums, order: int) -> Function:
     @wraps(f, updated=())
     def derivatives(*args: Any, **kwargs: Any) -> Any:
         tape = Tape(f, argnums, args, kwargs)
-        inputs, outputs = sum(x.value.size for x in tape.inputs), tape.root.value.size
+        inputs, outputs = _forms(tape, tape.inputs), _forms(tape, tape.outputs)
+        count = sum(x.size for x in inputs)
         require_room(
-            f"the {'Jacobian' if order == 1 else 'Hessian'} for {inputs:,} inputs",
-            outputs * inputs**order,
+            f"the {'Jacobian' if order == 1 else 'Hessian'} for {count:,} inputs",
+            tape.root.value.size * count**order,
             "take its product with a vector, by mg.jvp or mg.vjp",
         )
-        return rebuild(tape.out, [rebuild(tape.chosen, row) for row in _blocks(tape)])
+        blocks = _blocks(tape, inputs, outputs)
+        return rebuild(tape.out, [rebuild(tape.chosen, row) for row in blocks])
 
     return derivatives
 
@@ -65,7 +74,7 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     6.0 3.0 2.0
     """
     tape = Tape(f, range(len(primals)), primals, {})
-    chosen = rebuild(tape.chosen, tape.inputs)  # the user's own lists may change
+    chosen = rebuild(tape.chosen, _forms(tape, tape.inputs))  # the user's own lists may change
 
     def pull(cotangent: Any) -> Any:
         return rebuild(chosen, tape.pull(_fitted(tape.out, cotangent, "the cotangent")))
@@ -82,7 +91,7 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
     if not isinstance(primals, list | tuple) or not isinstance(tangents, list | tuple):
         raise TypeError("jvp takes a tuple of arguments and one of tangents: jvp(f, (x,), (v,))")
     tape = Tape(f, range(len(primals)), primals, {})
-    tangents = _fitted(rebuild(tape.chosen, tape.inputs), tangents, "tangents")
+    tangents = _fitted(rebuild(tape.chosen, _forms(tape, tape.inputs)), tangents, "tangents")
     return tape.result(), rebuild(tape.out, _transposed(tape).pull(tangents))
 
 
@@ -90,7 +99,7 @@ def _transposed(tape: Tape) -> Tape:
     """Return the tape of `tape.pull`. That is linear, so pulling through it pushes tangents on."""
     faults, report = list[str](), tape.report
     tape.report = faults.append
-    anywhere = [np.resize(_UNEVEN, y.shape).astype(y.dtype) for y in tape.outputs]
+    anywhere = [np.resize(_UNEVEN, y.shape).astype(y.dtype) for y in _forms(tape, tape.outputs)]
     pushing = Tape(tape.pull, 0, [anywhere], {})
     for node in pushing.inputs:
         node.name = None  # for messages, since the user has never seen it
@@ -104,7 +113,7 @@ def _fitted(tree: Any, directions: Any, what: str) -> list[Any]:
     """Return the leaves of `directions`, which must have the shapes of those of `tree`."""
 
     def fit(path: str, like: Any, x: Any) -> Any:
-        x = x if is_tracked(x := as_array(x)) else enter(plain(x))
+        x = x if is_tracked(x := as_array(x)) or type(x) is Batch else enter(plain(x))
         if x.shape != like.shape:
             raise ValueError(f"{path} must have shape {like.shape}, not {x.shape}")
         return x.astype(like.dtype)
@@ -112,40 +121,68 @@ def _fitted(tree: Any, directions: Any, what: str) -> list[Any]:
     return leaves(walk(fit, tree, directions, path=what))
 
 
-def _blocks(tape: Tape) -> list[list[Any]]:
+def _forms(tape: Tape, nodes: Sequence[Any]) -> list[Any]:
+    """Return an empty array of each one's shape and dtype, as the function has seen it."""
+    return [np.broadcast_to(np.zeros((), x.dtype), tape.levels.shape_of(x)) for x in nodes]
+
+
+def _blocks(tape: Tape, inputs: list[Any], outputs: list[Any]) -> list[list[Any]]:
     """Return the Jacobian of each output with respect to each input."""
-    if sum(x.value.size for x in tape.inputs) + 2 < tape.root.value.size:  # 2 for the transposing
+    if sum(x.size for x in inputs) + 2 < sum(y.size for y in outputs):  # 2 for the transposing
         with suppress(TypeError):  # a user's rule that cannot take a tensor only works in reverse
-            columns = _rows(_transposed(tape))
-            return [
-                [_swapped(row[k], y.ndim) for row in columns] for k, y in enumerate(tape.outputs)
-            ]
-    return _rows(tape)
+            columns = _rows(_transposed(tape), outputs, inputs, is_transposed=True)
+            return [list(row) for row in zip(*columns, strict=True)]
+    return _rows(tape, inputs, outputs)
 
 
-def _rows(tape: Tape) -> list[list[Any]]:
-    blocks: list[list[Any]] = []
-    for y in tape.outputs:
-        pulled = []
-        for k in range(y.size):
-            seeds = [np.zeros(other.shape, other.dtype) for other in tape.outputs]
-            seeds[len(blocks)].flat[k] = 1
-            pulled.append(tape.pull([seed[()] for seed in seeds]))
-        blocks.append(
-            [
-                _stacked([row[i] for row in pulled], y.shape + x.shape, x.dtype)
-                for i, x in enumerate(tape.inputs)
-            ]
-        )
-    return blocks
+def _rows(
+    tape: Tape, inputs: list[Any], outputs: list[Any], is_transposed: bool = False
+) -> list[list[Any]]:
+    spans = list(pairwise(accumulate((y.size for y in outputs), initial=0)))
+    count, size = sum(y.size for y in outputs), _rows_at_once(tape)
+    size = math.ceil(count / math.ceil(count / size)) if count else 1  # even chunks
+
+    def seeds(start: int, rows: int) -> list[Any]:
+        """Each has a last axis, with a place for each row."""
+        return [
+            np.eye(y.size, rows, first - start, y.dtype).reshape(*y.shape, rows)
+            for y, (first, _) in zip(outputs, spans, strict=True)
+        ]
+
+    def chunk(level: Level, start: int) -> list[Any]:
+        return [*map(level.lowered, tape.pull([*map(level.raised, seeds(start, level.size))]))]
+
+    chunks, axis = [], -1 if is_transposed else 0
+    for start in range(0, count, size):
+        rows = min(size, count - start)
+        if rows > 2 and (found := at_once(rows, partial(chunk, start=start))):
+            chunks.append([np.moveaxis(x, -1, axis) for x in found[0]])
+            continue
+        for k in range(start, start + rows):
+            pulled = tape.pull([seed[..., 0][()] for seed in seeds(k, 1)])
+            chunks.append([as_array(x)[..., None] if is_transposed else x[None] for x in pulled])
+    wholes = [
+        np.concatenate([found[i] for found in chunks], axis)
+        if chunks
+        else np.moveaxis(np.zeros((0, *x.shape), x.dtype), 0, axis)
+        for i, x in enumerate(inputs)
+    ]
+    return [
+        [
+            (
+                whole[..., first:last].reshape(x.shape + y.shape)
+                if is_transposed
+                else whole[first:last].reshape(y.shape + x.shape)
+            )[()]
+            for whole, x in zip(wholes, inputs, strict=True)
+        ]
+        for y, (first, last) in zip(outputs, spans, strict=True)
+    ]
 
 
-def _stacked(rows: list[Any], shape: tuple[int, ...], dtype: Any) -> Any:
-    if not rows:
-        return np.zeros(shape, dtype)
-    return rows[0] if rows[0].shape == shape else np.stack(rows).reshape(shape)
-
-
-def _swapped(block: Any, last: int) -> Any:
-    """Move the last few axes to the front."""
-    return np.moveaxis(block, range(-last, 0), range(last)).copy()
+def _rows_at_once(tape: Tape) -> int:
+    """Keep each gradient within the cache, and all of them together within a bound."""
+    sizes = [1, *(node.value.size for node in (*tape.paths, *tape.inputs))]
+    cache = MOST_AT_ONCE if interpreter() else CACHE  # a compiled program repeats each chunk
+    most = min(cache // max(sizes), MOST_AT_ONCE // sum(sizes))
+    return most if most >= FEWEST_ROWS else 1

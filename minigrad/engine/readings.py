@@ -36,6 +36,6 @@ def caption(name: str) -> Primitive:
 def read_as(out: T, name: str, *inputs: Any, **options: Any) -> T:
     """Say that `out`, however it was computed, is the function `name` of `inputs`."""
     result: Any = out
-    if getattr(out, "requires_grad", False):
+    if getattr(out, "requires_grad", False) and not result.stays_boxed:
         result.node.reading = result.apply(caption(name), inputs, options).node
     return out

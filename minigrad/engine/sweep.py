@@ -41,7 +41,7 @@ def sweep(
         inner, leaves = propagate(root, seed, paths, targets, None)
         grads = inner | leaves
         results = [*(grads if targets else leaves).values()]
-        is_fine = all_finite.evaluate(plain(results) if isinstance(seed, Boxed) else results, {})
+        is_fine = all_finite(*(plain(results) if isinstance(seed, Boxed) else results))
         if is_fine and (targets or seem_finite(inner.values())):
             return grads
         return careful_sweep(root, seed, grads, paths, report)

@@ -7,7 +7,8 @@ import numpy as np
 
 from minigrad.alerts import warn
 from minigrad.core.arrays import plain
-from minigrad.core.primitive import Params
+from minigrad.core.primitive import Boxed, Params
+from minigrad.engine.batches.batch import Batch, Levels, innermost
 from minigrad.engine.graph import LITERAL, Constant, Node, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.nans import Report
@@ -15,7 +16,7 @@ from minigrad.engine.recording import Recording, is_recording
 from minigrad.engine.running import Call
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor, handle, is_tracked
-from minigrad.engine.trees import argument_name, joined, walk
+from minigrad.engine.trees import argument_name, argument_places, joined, walk
 from minigrad.engine.values import Value, enter, seal
 from minigrad.engine.walks import ancestors, between
 from minigrad.rules.layouts import laid_like
@@ -23,7 +24,6 @@ from minigrad.rules.shapes import copied, identity, wide_enough
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
-_INTEGER = int, np.integer
 
 
 class Tape:
@@ -40,15 +40,13 @@ class Tape:
         kwargs: Params,
         has_aux: bool = False,
     ) -> None:
-        self.start = tick()
+        self.start, self.levels = tick(), Levels()  # under `vmap`, each sample has its own inputs
         self.inputs: list[Node] = []
         self.outputs: list[Tensor] = []
-        boxed, places = list(args), _places(argnums, len(args))
+        boxed, places = list(args), argument_places(argnums, len(args))
         for i in places:
             boxed[i] = walk(self._input, args[i], path=argument_name(f, i))
-        self.chosen = (
-            args[places[0]] if isinstance(argnums, _INTEGER) else tuple(args[i] for i in places)
-        )
+        self.chosen = tuple(args[i] for i in places) if np.iterable(argnums) else args[places[0]]
         with Recording(True), Call(self.inputs, self.start):  # `Call` lists the tape as running
             try:
                 out = f(*boxed, **kwargs)
@@ -70,18 +68,19 @@ class Tape:
         self.paths = set(between(self.root, self.inputs)) if own is None else own
         self.report: Report = warn
 
-    def _input(self, path: str, x: Any) -> Tensor:
+    def _input(self, path: str, x: Any) -> Any:
+        x = self.levels.lowered(x)
         source = _alias(x.node if is_tracked(x) else LITERAL, _numbers(path, x))
         source.node.name = (isinstance(x, Tensor) and x.name) or path or None
         self.inputs.append(source.node)
-        return source
+        return self.levels.raised(source)
 
-    def _output(self, path: str, y: Any) -> Tensor:
-        is_computed = is_tracked(y) and y.node.parents
+    def _output(self, path: str, y: Any) -> Any:
+        is_computed = is_tracked(y := self.levels.lowered(y)) and y.node.parents
         if not is_computed:  # a leaf may change
             y = _alias(y.node, y.plain()) if is_tracked(y) else handle(Constant(_numbers(path, y)))
         self.outputs.append(handle(y.node))
-        return self.outputs[-1]
+        return self.levels.raised(self.outputs[-1])
 
     def _own_history(self, root: Node) -> set[Node] | None:
         """Return the tracked nodes behind `root`, or None if one is from outside this call."""
@@ -97,36 +96,23 @@ class Tape:
         """Do the same for each tensor in what `f` handed on."""
 
         def released(path: str, x: Any) -> Any:
-            is_own = isinstance(x, Tensor) and not (
-                is_tracked(x) and self._own_history(x.node) is None
-            )
-            return _own(x) if is_own else x
+            is_outer = is_tracked(y := innermost(x)) and self._own_history(y.node) is None
+            return _own(x) if isinstance(y, Tensor) and not is_outer else x
 
         return walk(released, self.aux)
 
     def pull(self, cotangents: Sequence[Any]) -> list[Any]:
         """Return the gradient at each input, given the gradient at each output."""
-        seed = joined(list(cotangents))
-        lifted = self.is_nested and is_recording()
-        seed = seed if is_tracked(seed) else plain(seed)
-        boxing = lift if lifted else None
-        grads = sweep(self.root, seed, self.inputs, boxing, self.report, self.paths)
+        seed = joined([*map(self.levels.lowered, cotangents)])
+        boxing = lift if self.is_nested and is_recording() else None
+        seed = seed if (is_live := is_tracked(innermost(seed))) else plain(seed)
+        report = seed.level.fail if type(seed) is Batch else self.report  # one row is to say it
+        grads = sweep(self.root, seed, self.inputs, boxing, report, self.paths)
         shares = [grads[x] if x in grads else np.zeros_like(x.value)[()] for x in self.inputs]
-        if lifted or is_tracked(seed):
-            shares = [x if isinstance(x, Tensor) else Tensor(x) for x in shares]
-            return [copied(x, order="C") if x.ndim else identity(x) for x in shares]
-        return [_own(x, "C") for x in shares]
-
-
-def _places(argnums: Any, count: int) -> list[int]:
-    numbers: Any = [argnums] if isinstance(argnums, _INTEGER) else argnums
-    places = [i % count for i in numbers if -count <= i < count]
-    if len(set(places)) != len(numbers):
-        raise TypeError(
-            f"argnums={argnums} must name different positional arguments, of which "
-            f"this call has {count}"
-        )
-    return places
+        if boxing or is_live:
+            shares = [x if isinstance(x, Boxed) else Tensor(x) for x in shares]
+            shares = [copied(x, order="C") if x.ndim else identity(x) for x in shares]
+        return [self.levels.raised(x if boxing or is_live else _own(x, "C")) for x in shares]
 
 
 def _numbers(path: str, x: Any) -> Any:

@@ -14,7 +14,7 @@ from numpy import float64
 from minigrad.alerts import warn
 from minigrad.core.arrays import array, plain
 from minigrad.core.kinds import Kind
-from minigrad.core.primitive import Params, Primitive
+from minigrad.core.primitive import Boxed, Params, Primitive
 from minigrad.core.shared import shared
 from minigrad.engine.dispatch import blame, dispatch
 from minigrad.engine.graph import LITERAL, Constant, Node
@@ -74,9 +74,11 @@ class Tensor(Updates):
                 elif not isinstance(node, Constant):
                     node = Constant(node.value, leaf=node)  # even if the leaf is tracked later
                 parents.append(node)
-            else:
-                values.append(arg if arg.__class__ in _NUMBERS else enter(arg))
+            elif (is_number := arg.__class__ in _NUMBERS) or not isinstance(arg, Boxed):
+                values.append(arg if is_number else enter(arg))
                 parents.append(LITERAL)
+            else:  # a batch of `vmap`, which comes back here with all its samples
+                return arg.apply(primitive, args, params)  # type: ignore[return-value]
         args = tuple(values)
         try:
             value = primitive.evaluate(args, params)

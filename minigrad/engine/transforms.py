@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.tape import Argnums, Function, Tape
-from minigrad.engine.tensor import Tensor
 from minigrad.engine.trees import rebuild
+from minigrad.rules.methods import Methods
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -27,8 +27,8 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         tape = Tape(f, argnums, args, kwargs, has_aux)
         out = tape.out
-        if not isinstance(out, Tensor) or (out.shape and out.size != 1):
-            what = f"shape {out.shape}" if isinstance(out, Tensor) else f"a {type(out).__name__}"
+        if not isinstance(out, Methods) or (out.shape and out.size != 1):
+            what = f"shape {out.shape}" if isinstance(out, Methods) else f"a {type(out).__name__}"
             raise TypeError(
                 f"a gradient needs a function that returns a single number, not {what}: "
                 "reduce it with .sum(), or use mg.jacobian, or has_aux=True for extra results"

@@ -56,3 +56,15 @@ def argument_name(f: Callable[..., Any], i: int) -> str:
     code = getattr(f := getattr(f, "__wrapped__", f), "__code__", None)
     place = i + hasattr(f, "__self__")
     return str(code.co_varnames[place]) if code and place < code.co_argcount else f"x{i or ''}"
+
+
+def argument_places(argnums: Any, count: int) -> list[int]:
+    """Return the positions that `argnums` names, in a call with so many arguments."""
+    numbers: Any = [argnums] if isinstance(argnums, int | np.integer) else argnums
+    places = [i % count for i in numbers if -count <= i < count]
+    if len(set(places)) != len(numbers):
+        raise TypeError(
+            f"argnums={argnums} must name different positional arguments, of which "
+            f"this call has {count}"
+        )
+    return places

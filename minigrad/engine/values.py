@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from minigrad.core.arrays import array
 from minigrad.core.kinds import Kind
-from minigrad.core.primitive import Primitive
+from minigrad.core.primitive import Boxed, Primitive
 
 # A read-only ndarray, or a NumPy scalar in place of a 0-d array.
 Value = Any
@@ -26,6 +26,8 @@ def seal(value: Any) -> Value:
         if not value.ndim:
             return value[()]
         value.setflags(False)  # type: ignore[call-arg]  # a third of the time of write=False
+    elif isinstance(value, Boxed):
+        raise TypeError("a tensor cannot hold a batch of vmap")
     return value
 
 

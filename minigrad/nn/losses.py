@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain, surely_all
+from minigrad.core.primitive import Boxed
+from minigrad.engine.batches.batch import innermost
 from minigrad.engine.readings import read_as
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
@@ -115,7 +117,7 @@ def cross_entropy(
     """
     z = _logits("cross_entropy", logits)
     if type(labels) is not np.ndarray or labels.dtype.kind != "i":
-        labels = enter(plain(labels))
+        labels = labels if isinstance(labels := plain(labels), Boxed) else enter(labels)
     shape = z.shape
     if not shape or shape[-1] < 2 or 0 in shape:
         raise ValueError(
@@ -128,7 +130,8 @@ def cross_entropy(
             f"cross_entropy: logits of shape {shape} need labels of shape {rows}, one class number "
             f"each, but got {labels.shape}. For one-hot rows, pass labels.argmax(axis=-1)."
         )
-    if class_weight is None and sample_weight is None:
+    is_batch = z.stays_boxed or isinstance(labels, Boxed)  # of `vmap`
+    if class_weight is None and sample_weight is None and not is_batch:
         z = z if len(shape) == 2 else z.reshape(-1, classes)
         try:
             return mean_cross_entropy(z, labels.ravel())
@@ -136,8 +139,13 @@ def cross_entropy(
             return mean_cross_entropy(z, _class_numbers(labels.ravel(), classes))
     name, labels = "cross_entropy", _class_numbers(labels, classes).reshape(*rows, 1)
     logs: Any = log_softmax(z)
-    errors: Any = -np.take_along_axis(logs, labels, -1)
-    weights = 1 if sample_weight is None else _by_row(name, sample_weight, errors)
+    if is_batch:
+        errors = -np.where(np.arange(classes) == labels, logs, 0).sum(-1, keepdims=True)
+    else:
+        errors = -np.take_along_axis(logs, labels, -1)
+    weights = (
+        np.ones((), z.dtype) if sample_weight is None else _by_row(name, sample_weight, errors)
+    )
     if class_weight is not None:
         weights = weights * np.take(
             _weights(name, "class_weight", class_weight, classes, z), labels
@@ -193,7 +201,7 @@ def _tensor(x: Any) -> Tensor:
     """Return `x` as a tensor of floats. A list may hold tensors, as a network of scalars gives."""
     if isinstance(x, list | tuple):
         x = as_array(x)
-    tensor = x if isinstance(x, Tensor) else Tensor(x)
+    tensor = cast(Tensor, x) if isinstance(x, Boxed) else Tensor(x)
     return tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64)
 
 
@@ -214,7 +222,8 @@ def _paired(loss: str, out: Any, target: Any) -> tuple[Tensor, Tensor]:
 
 def _logits(loss: str, x: Any) -> Tensor:
     logits = _tensor(x)
-    maker = maker_of(logits.node.primitive, logits.node.parents)
+    node = getattr(innermost(logits), "node", None)
+    maker = node and maker_of(node.primitive, node.parents)
     if maker is sigmoid or maker is softmax_op:
         raise ValueError(
             f"{loss} takes logits, but got the result of {maker.name}, and would squash it "

@@ -37,10 +37,16 @@ def _own_part(part: Any) -> Any:
         return slice(*(None if bound is None else operator.index(bound) for bound in bounds))
     if isinstance(part, Boxed) and as_array(part).dtype.kind == "f":
         raise IndexError("an index must hold integers or booleans, not a tensor of floats")
-    own = asanyarray(part := plain(part)).copy("K")
+    if isinstance(part := plain(part), Boxed) and part.stays_boxed:
+        return part
+    own = asanyarray(part).copy("K")
     if own.size == 0 and own.dtype != bool:
         return own.astype(np.intp)
     return own if isinstance(part, np.ndarray) else own[()]  # even a 0-d array gives a copy
+
+
+def is_basic(index: Index) -> bool:
+    return all(type(x) in _FIXED or isinstance(x, slice | np.integer) for x in index)
 
 
 def most_repeats(index: Index) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 
 from minigrad.core.arrays import plain
-from minigrad.core.primitive import Params, Primitive, StandIn
+from minigrad.core.primitive import Boxed, Params, Primitive, StandIn
 from minigrad.rules import arithmetic
 from minigrad.rules.division import remainder
 from minigrad.rules.elementary import absolute
@@ -66,7 +66,11 @@ class Operators(StandIn):
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, index: Any) -> Self:
-        return self.apply(getitem, (self,), {"index": own_index(index)})
+        owner: Any = self
+        for part in (index := own_index(index)):
+            owner = part if isinstance(part, Boxed) else owner  # only a batch stays boxed
+        result: Self = owner.apply(getitem, (self,), {"index": index})
+        return result
 
     def __contains__(self, other: Any) -> bool:
         return bool(np.any(self == other))

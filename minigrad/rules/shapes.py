@@ -99,6 +99,8 @@ def reshape(a: B, shape: Any, order: str = "C") -> B:
 @implements(np.ravel)
 def ravel(a: B, order: str = "C") -> B:
     if order == "K":  # a ufunc lays its result out in that order, also where `a` is broadcast
+        if getattr(a, "stays_boxed", False):
+            raise TypeError("a batch does not know how each sample would lie in memory")
         return ravel(transpose(a, np.argsort(np.isnan(plain(a)).strides, stable=True)[::-1]))
     if order not in ("C", "F"):
         raise ValueError(f"ravel: order must be 'C', 'F' or 'K', not {order!r}")

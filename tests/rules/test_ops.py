@@ -36,6 +36,19 @@ def test_aliasing(name):
     passes()
 
 
+@pytest.mark.parametrize("name", OPS)
+def test_batched(name):
+    @given(OPS[name])
+    @settings(
+        max_examples=1 if name in FIXED else settings().max_examples // 4, phases=[Phase.generate]
+    )
+    def passes(case):
+        with checks.without_falling_back(unless="would lie in memory"):
+            checks.check_batched(*case)
+
+    passes()
+
+
 def test_every_primitive_and_numpy_function_has_a_row(monkeypatch):
     modules = pkgutil.walk_packages(minigrad.rules.__path__, "minigrad.rules.")
     declared = [x for m in modules for x in vars(importlib.import_module(m.name)).values()]

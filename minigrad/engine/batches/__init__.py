@@ -1,0 +1,1 @@
+"""Many samples through one run of a function: `vmap`, and the rows of a Jacobian."""

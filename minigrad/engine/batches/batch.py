@@ -1,0 +1,213 @@
+"""The stand-in that looks like one sample and holds them all.
+
+The samples lie along the last axis of its value. Options that count axes from the front then keep
+their meaning, and samples of different ranks broadcast as they are.
+"""
+
+import operator
+from collections.abc import Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from itertools import count
+from typing import Any, Never, Self
+
+import numpy as np
+
+from minigrad.core.arrays import as_array, plain, unnest
+from minigrad.core.kinds import Kind
+from minigrad.core.primitive import Params, Primitive
+from minigrad.engine.dispatch import FLAT, dispatch
+from minigrad.rules.aliasing import Mutable, Route, assigned, follow
+from minigrad.rules.indexing import Index, getitem, is_basic
+from minigrad.rules.methods import Methods
+from minigrad.rules.operators import flat
+from minigrad.rules.registry import differentiable
+from minigrad.rules.shapes import transposed
+
+_levels: ContextVar[tuple["Level", ...]] = ContextVar("levels", default=())
+_tick = count().__next__
+
+
+class Level:
+    """A block with one axis of samples. `batched` applies a primitive to all of them."""
+
+    def __init__(self, size: int, batched: Any) -> None:
+        self.size, self.batched, self.depth = size, batched, _tick()
+        self.is_open, self.has_failed = True, False
+        self.functions: list[Any] = []  # of NumPy, whose differentiable forms are running
+
+    def __enter__(self) -> Self:
+        self.token = _levels.set((*_levels.get(), self))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _levels.reset(self.token)
+        self.is_open = False
+
+    def fail(self, what: str) -> Never:
+        """Give up, so that the caller takes the samples one by one, even if this is caught."""
+        self.has_failed = True
+        if not self.is_open:
+            raise RuntimeError("a value from inside vmap is used after it: return that value")
+        raise TypeError(f"a batch of samples cannot {what}")
+
+    def holds(self, x: Any) -> bool:
+        return type(x) is Batch and x.level is self
+
+    def lowered(self, x: Any) -> Any:
+        """Return `x` with these samples along a last axis of its own."""
+        if type(x) is Batch and x.level.depth > self.depth:
+            return Batch(self.lowered(x.value).mT, x.level)
+        if self.holds(x):
+            return x.value
+        x = as_array(x)
+        return np.broadcast_to(x[..., None], (*x.shape, self.size))
+
+    def raised(self, x: Any) -> "Batch":
+        """Undo `lowered`."""
+        if type(x) is Batch and x.level.depth > self.depth:
+            return Batch(self.raised(x.value.mT), x.level)
+        return Batch(x, self)
+
+
+class Levels:
+    """Those that are open now. A tape records all their samples as one array."""
+
+    def __init__(self) -> None:
+        self.open = _levels.get()
+
+    def lowered(self, x: Any) -> Any:
+        for level in reversed(self.open):
+            x = level.lowered(x)
+        return x
+
+    def raised(self, x: Any) -> Any:
+        for level in self.open:
+            x = level.raised(x)
+        return x
+
+    def shape_of(self, node: Any) -> tuple[int, ...]:
+        """Return the shape of one sample."""
+        return tuple(node.shape[: len(node.shape) - len(self.open)])
+
+
+def innermost(x: Any) -> Any:
+    return innermost(x.value) if type(x) is Batch else x
+
+
+def _deepest(values: Any) -> Level:
+    return max((x.level for x in values if type(x) is Batch), key=operator.attrgetter("depth"))
+
+
+def _is_view(primitive: Primitive, params: Params) -> bool:
+    """Tell whether the op gives a view, however its input lies in memory."""
+    return primitive is transposed or (primitive is getitem and is_basic(params["index"]))
+
+
+def _refusal(what: str) -> Any:
+    return lambda x, *args, **options: x.level.fail(what)
+
+
+class Batch(Methods, Mutable):
+    __slots__ = ("level", "value")
+    stays_boxed = True
+
+    def __init__(self, value: Any, level: Level) -> None:
+        self.value, self.level = value, level
+        self.source = self.views = None
+
+    shape = property(lambda self: self.value.shape[:-1])
+    dtype = property(lambda self: self.value.dtype)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """To rules that mind the layout, each sample lies in C order."""
+        return np.empty(self.shape, self.dtype).strides
+
+    @property
+    def requires_grad(self) -> bool:
+        return bool(getattr(self.value, "requires_grad", False))
+
+    def plain(self) -> Self:
+        return type(self)(plain(self.value), self.level)
+
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        return type(self)(self.value, self.level)
+
+    data, detach, __copy__ = property(plain), plain, __deepcopy__
+
+    def apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        level = self.level
+        if len(args) > 1 or args[0] is not self or primitive is getitem:
+            level = _deepest([self, *args, *params.get("index", ())])
+            if not any(map(level.holds, args)) and primitive is not getitem:  # as in `zeros_like`
+                args = level.raised(level.lowered(args[0])), *args[1:]
+        if not level.is_open:
+            level.fail("be used")
+        result = level.batched(level, primitive, args, params)
+        is_copy = primitive is getitem and not (result.shape and is_basic(params["index"]))
+        if primitive.kind is Kind.VIEW and not is_copy:
+            result.source = args[0].root, args[0], (primitive, params)
+            result.watch()
+        return result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        level = _deepest(unnest([*args, *kwargs.values()]))
+        # Our form of a function may ask for NumPy's own result, which each sample has to give.
+        is_asked = function in level.functions and not isinstance(args[0], list)
+        has_form = differentiable(function) or function in (np.shape, np.ndim, np.size)
+        if is_asked or not (has_form or kwargs.get("out") is not None):
+            is_flat = getattr(function, "__self__", function) in FLAT
+            return level.batched(level, function, plain(args) if is_flat else args, kwargs)
+        level.functions.append(function)
+        try:
+            return dispatch(function, args, kwargs, lambda x: True)
+        finally:
+            level.functions.remove(function)
+
+    __and__, __rand__ = flat(np.bitwise_and, operator.and_)
+    __or__, __ror__ = flat(np.bitwise_or, operator.or_)
+    __xor__, __rxor__ = flat(np.bitwise_xor, operator.xor)
+
+    def __invert__(self) -> Any:
+        return np.invert(self)
+
+    def __bool__(self) -> bool:
+        truth = plain(self.value)
+        if self.size == 1 and ((are_all := bool(np.all(truth))) or not np.any(truth)):
+            return are_all
+        self.level.fail("take different branches")
+
+    __float__ = __int__ = __index__ = __round__ = _refusal("be one number")
+    __array__, __reduce_ex__ = _refusal("be a plain array"), _refusal("be copied")
+    __format__ = __str__ = __repr__ = _refusal("be one text")
+    __hash__ = _refusal("be a key")
+
+    # Writes and views. Whether a reshape or the like is a view is left to the single samples.
+
+    def is_number(self) -> bool:
+        return not self.shape and self.root is self
+
+    def store(self, value: Any, route: Route, index: Index) -> None:
+        value = assigned(self, as_array(value), route=self._certain(route), index=index)
+        if not self.level.holds(value):
+            value.level.fail("be written into an outer array")
+        self.value = value.value
+
+    def expire(self) -> None:
+        with suppress(AttributeError):
+            del self.value
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "value":  # it is a view, and its root has been written to
+            self.value = follow(self._certain(self.route()), self.root).value
+            self.watch()
+            return self.value
+        if name.startswith("_") or not hasattr(innermost(self), name):
+            raise AttributeError(name)
+        self.level.fail(f"give .{name}")
+
+    def _certain(self, route: Route) -> Route:
+        if not all(_is_view(*step) for step in route):
+            self.level.fail("tell a view from a copy")
+        return route
