@@ -100,7 +100,7 @@ def test_the_number_of_sweeps_follows_the_smaller_side(monkeypatch):
     A = np.ones((2000, 3))
     assert mg.jacobian(lambda x: A @ x)(X).shape == (2000, 3)
     assert mg.jacobian(lambda x: x @ A)(A[:, 0]).shape == (3, 2000)
-    assert len(calls) == 4 + 3
+    assert len(calls) == 2 + 1  # forwards, the first sweep is there to be transposed
 
 
 def test_an_infinite_slope_stays_in_its_own_entry_in_both_modes():
