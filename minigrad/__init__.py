@@ -7,7 +7,8 @@ from minigrad.engine.batches.vmap import vmap
 from minigrad.engine.custom import primitive
 from minigrad.engine.jacobians import hessian, jacobian, jvp, vjp
 from minigrad.engine.recording import no_grad
-from minigrad.engine.tensor import Tensor, scalar
+from minigrad.engine.scalars import scalar
+from minigrad.engine.tensor import Tensor
 from minigrad.engine.transforms import grad, value_and_grad
 from minigrad.habits import missing as _missing
 from minigrad.migration import aliases as _aliases

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from minigrad.engine.tensor import Tensor, scalar
+from minigrad.engine.scalars import scalar
+from minigrad.engine.tensor import Tensor
 from minigrad.rules.activations import sigmoid
 
 INPUTS, TARGETS, BIASES, RATE = (5.0, 10.0), (0.01, 0.99), (0.35, 0.65), 0.5

@@ -12,6 +12,7 @@ from minigrad.engine import jacobians
 from minigrad.engine.batches import vmap
 from minigrad.engine.batches.batch import Level
 from minigrad.engine.batches.forms import batched
+from minigrad.rules.layouts import laid_like
 
 
 def leaves(args, dtype=None):
@@ -224,11 +225,24 @@ def memory_of(result, inputs):
     }
 
 
+def _with_imaginary_part(x, like):
+    """A transform takes only the real part."""
+    if np.isrealobj(like):
+        return x
+    return laid_like(x + like.imag * 1j, like) if like.ndim else x + like.imag * 1j
+
+
 def assert_aliases_alike(f, reference, args):
     for layout in LAYOUTS:
         arrays = [layout(arg) if np.ndim(arg) else arg[()] for arg in args]
         found = []
-        mg.vjp(lambda *xs, found=found: found.append(memory_of(f(*xs), xs)) or 0.0, *arrays)
+
+        def look(*xs, found=found, arrays=arrays):
+            xs = [_with_imaginary_part(x, like) for x, like in zip(xs, arrays, strict=True)]
+            found.append(memory_of(f(*xs), xs))
+            return 0.0
+
+        mg.vjp(look, *map(np.real, arrays))
         expected = memory_of(reference(*arrays), arrays)
         assert found[0] == expected, f"{f} for strides {[np.asarray(x).strides for x in arrays]}"
 

@@ -57,7 +57,9 @@ def test_the_table_of_functions_is_the_codes():
     listed = set()
     table = (ROOT / "docs/numpy.md").read_text("utf-8").split("##")[0]
     for family, names in re.findall(r"^\| (.*) \| (`.*) \|$", table, re.M):
-        owner = {"`np.linalg`": np.linalg}.get(family, np)
+        owner = {"`np.linalg`": np.linalg, "`np.fft`": np.fft, "`np.emath`": np.emath}.get(
+            family, np
+        )
         listed |= {attrgetter(name)(owner) for name in re.findall("`(.*?)`", names)}
     assert listed == set(NUMPY)
 

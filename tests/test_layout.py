@@ -86,7 +86,8 @@ def test_importing_loads_numpy_alone():
         "import sys, numpy; before = set(sys.modules); from minigrad import metrics, nn, optim;"
         "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["minigrad"]
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {*loaded} - {"numpy"} == {"minigrad"}  # NumPy loads its own `fft` late
 
 
 def test_networks_load_on_first_use():

@@ -34,7 +34,7 @@ class Entries:
         self._ops, self.used = 0, list[Term]()
         self.ends: Step | None = None
         self.scalars: Subject | None = None
-        if subject.steps[0].value.size > MOST_OPS:
+        if subject.steps[0].value.size > MOST_OPS or not subject.is_real:
             return
         with Recording(True), np.errstate(all="ignore"):
             wrt = self._constants(subject.steps[0])[subject.entry]

@@ -129,7 +129,7 @@ def _with_numbers(left: Term, sides: Sequence[Term], value: Any) -> Iterator[Lin
         yield Line(left, sides)
     elif not shape:
         yield Line(left, [*sides, number(value)])
-    elif len(shape) > 2 or max(shape) > LARGEST_SIDE or not value.size:
+    elif len(shape) > 2 or max(shape) > LARGEST_SIDE or not value.size or np.iscomplexobj(value):
         yield Line(left, sides, summary(value))
     else:
         rows = value.reshape(len(value), -1).tolist()

@@ -221,7 +221,7 @@ def summary(value: Any, digits: int = 4) -> tuple[str, str]:
     if not np.ndim(value):
         return "", Text(digits)(number(value))
     with np.errstate(all="ignore"):  # scaled, so that a tiny or huge norm does not square away
-        scale = np.max(np.abs(np.asarray(value, float)), initial=0)
+        scale = np.max(np.abs(value * 1.0), initial=0)
         norm = scale * np.linalg.norm(value / scale) if 0 < scale < math.inf else scale
     return str(value.shape), f"norm {Text(digits)(number(norm))}"
 

@@ -142,6 +142,8 @@ class Paths:
                 return []
             if len(parent.users) > 1 and not fits(formula, parent.shape, True):
                 formula = call("reshape", formula, words(str(parent.shape)), shape=parent.shape)
+            if np.iscomplexobj(step.value) and np.isrealobj(parent.value):
+                formula = call("Re", formula)
             slope = Slope(formula)
             if self.subject.is_scalar:
                 value = float(step.op.pull(i, np.float64(1), step.value, step.args, step.params))

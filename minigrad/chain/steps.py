@@ -95,7 +95,7 @@ class Variables:
             for key, x in level:
                 if isinstance(x, Tensor):
                     self._tensors.setdefault(x.node, key)
-                elif type(x) is np.ndarray and x.dtype.kind in "biuf":
+                elif type(x) is np.ndarray and x.dtype.kind in "biufc":
                     self._arrays.setdefault(id(x), (depth, key, x))
             level = [(f"{key}[{i}]", item) for key, x in level for i, item in _items(x)]
 
@@ -115,7 +115,7 @@ class Variables:
 
 
 def _digest(x: Any) -> int:
-    return hash(np.asarray(x, float).tobytes())
+    return hash(np.asarray(x, np.promote_types(x.dtype, float)).tobytes())
 
 
 def _items(x: Any) -> Iterable[tuple[Any, Any]]:

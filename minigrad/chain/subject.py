@@ -13,6 +13,7 @@ from minigrad.core.kinds import Kind
 from minigrad.engine.graph import Node
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor, handle
+from minigrad.engine.values import require_real
 from minigrad.engine.walks import between, history
 
 
@@ -40,13 +41,17 @@ class Subject:
             if step.tracked and (not start or not reached.isdisjoint(step.parents)):
                 reached.add(step)
         self.steps = [step for step in self.all_steps if step in reached]
-        self.is_scalar = not any(step.shape for step in self.steps)
+        # A complex step has no single local derivative, so it is shown as an array's is.
+        self.is_real = not any(np.iscomplexobj(step.value) for step in self.all_steps)
+        self.is_scalar = self.is_real and not any(step.shape for step in self.steps)
+        if not self.is_real:
+            self.notes.append("where z is complex, ∂/∂z stands for ∂/∂Re(z) − i·∂/∂Im(z)")
         for step in filter(reached.__contains__, copy.changed):
             name = printable(step.name or "a weight")
             self.notes.append(f"{name} changed between uses; each use has its own value")
 
         self.grads: dict[Step, Any] = {}
-        if out.size == 1:
+        if out.size == 1 and np.isrealobj(root.value):
             steps = {step.node: step for step in self.steps if step.node}
             grads = sweep(root, np.ones_like(root.value)[()], steps, report=self.notes.append)
             self.grads = {steps[node]: grad for node, grad in grads.items()}
@@ -69,6 +74,8 @@ def _root(out: Any) -> Node:
 
 
 def require_number(out: Any) -> None:
+    if isinstance(out, Tensor):
+        require_real(out)
     if isinstance(out, Tensor) and out.size != 1:
         raise ValueError(
             f"the output must be a single number, but has shape {out.shape}: pick an entry, or sum"

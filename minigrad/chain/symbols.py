@@ -86,10 +86,10 @@ class Symbol(Methods):
         return Symbol(spell(primitive, terms, values, params, np.shape(value)), value)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if implementation := differentiable(function):
+        if function is not np.sign and (implementation := differentiable(function)):
             return implementation(*args, **kwargs)
         value = function(*plain(args), **kwargs)
-        if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind != "f":
+        if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in "fc":
             return value
         terms = *(_term(arg, None) for arg in args), *_options(kwargs)
         return Symbol(call(function.__name__, *terms, shape=value.shape), value)

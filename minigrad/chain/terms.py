@@ -60,6 +60,8 @@ class Term:
 
 
 def number(value: Any) -> Term:
+    if isinstance(value, complex | np.complexfloating):
+        return plus(number(value.real), times(number(value.imag), words("i")))
     return Term("number", float(value))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.chain.steps import Copy, Step, Variables, applied, in_order
 from minigrad.chain.textbook import SPELLED_OUT, restated
-from minigrad.check.forward import Forward
+from minigrad.check.forward import Forward, Unrecorded
 from minigrad.check.places import Places
 from minigrad.check.slips import KINDS, UPDATED, Catalogue, Change, pull
 from minigrad.engine.graph import Node
@@ -44,6 +44,10 @@ class Replay:
 
     def __init__(self, forward: Forward, claims: Mapping[Any, Any], inputs: Mapping[Any, str]):
         self._claims, self._steps, self.work = claims, _textbook_steps(forward.root, claims), 0
+        if any(np.iscomplexobj(step.value) for step in self._steps):
+            raise Unrecorded(
+                "the known slips are those of real numbers, and a value here is complex"
+            )
         self.places = Places(self._steps, forward, inputs)
         by_node = {step.node: step for step in self._steps}
         self.spans: dict[Step, slice] = {}

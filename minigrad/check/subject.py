@@ -13,7 +13,7 @@ from minigrad.engine.sweep import sweep
 from minigrad.engine.tape import lift
 from minigrad.engine.tensor import Tensor, handle, is_tracked
 from minigrad.engine.trees import argument_name, joined, leaves, walk
-from minigrad.engine.values import enter
+from minigrad.engine.values import enter, require_real
 from minigrad.engine.walks import history
 
 
@@ -82,13 +82,14 @@ class Subject:
         if out is None:
             raise TypeError("the function returned None, so there is nothing to check")
         self.shape = getattr(out, "shape", None)
-        return joined([as_array(y).reshape(-1) for y in leaves(out)])
+        require_real(out := joined([as_array(y).reshape(-1) for y in leaves(out)]))
+        return out
 
     def precision(self) -> float:
         """Return the machine epsilon of the narrowest floats in the computation."""
         out = self.evaluate()
         dtypes = {x.dtype for x in (history(out.node) if is_tracked(out) else [out])}
-        return max(float(np.finfo(d if d.kind == "f" else float).eps) for d in dtypes)
+        return max(float(np.finfo(d if d.kind in "fc" else float).eps) for d in dtypes)
 
     def pull(self, out: Any, seed: Any, lifted: bool = False) -> list[Any]:
         """Return the engine's gradient of `seed @ out` at each input."""

@@ -8,6 +8,7 @@ from numpy import float64, ndarray
 
 from minigrad.engine.graph import Node
 from minigrad.engine.totals import Total
+from minigrad.rules.complexes import cast
 from minigrad.rules.indexing import getitem
 from minigrad.rules.shapes import unbroadcast
 
@@ -64,7 +65,7 @@ def _add_share(total: Any, node: Node, i: int, g: Any, pull: Pull | None) -> Any
         if share.shape != (shape := value.shape):
             share = unbroadcast(share, shape)
         if share.dtype is not value.dtype and share.dtype != value.dtype:
-            share = share.astype(value.dtype)
+            share = cast(share, value.dtype)
         if not shape and isinstance(share, ndarray):
             share = share[()]
     if total is None:

@@ -86,6 +86,10 @@ class Conversions(Methods, Mutable):
         self._refuse_if_tracked("float")
         return float(self._number())
 
+    def __complex__(self) -> complex:
+        self._refuse_if_tracked("complex")
+        return complex(self._number())
+
     def __int__(self) -> int:
         return int(self._number())
 
@@ -143,7 +147,8 @@ class Conversions(Methods, Mutable):
 
     def __setstate__(self, state: Any) -> None:
         state = opened(type(self), state)
-        self.node = leaf = Leaf(enter(state["data"]), state["requires_grad"], state["name"])
+        value = enter(state["data"], may_be_complex=not state["requires_grad"])
+        self.node = leaf = Leaf(value, state["requires_grad"], state["name"])
         self.source = self.views = None
         leaf.set_grad(None if state["grad"] is None else enter(state["grad"]))
         leaf.trainable, leaf.stale, leaf.is_edited = state["trainable"], state["stale"], True

@@ -27,9 +27,14 @@ class Foreign(Primitive):
 
 class Custom(Foreign):
     def __init__(
-        self, forward: Callable[..., Any], rules: Sequence[Rule | None], name: str, entrywise: bool
+        self,
+        forward: Callable[..., Any],
+        rules: Sequence[Rule | None],
+        name: str,
+        entrywise: bool,
+        allow_complex: bool = False,
     ) -> None:
-        self.parts = forward, rules, name, entrywise
+        self.parts, self.allows_complex = (forward, rules, name, entrywise), allow_complex
         super().__init__(
             partial(self._forward, forward),
             *(self._rule(i, rule, name) for i, rule in enumerate(rules)),
@@ -63,7 +68,13 @@ class Custom(Foreign):
         if isinstance(out, tuple) or is_tracked(out):
             raise TypeError("its forward must compute one plain array from its arguments alone")
         use.state = outer_state([*self.parts[1], *params.values()])
-        return np.array(enter(out))[()]
+        out = np.array(enter(out, may_be_complex=True))[()]
+        if not self.allows_complex and any(map(np.iscomplexobj, (out, *args))):
+            raise TypeError(
+                "a rule for real numbers need not hold for complex ones. If this one does, as a "
+                "holomorphic function's will, pass allow_complex=True to mg.primitive"
+            )
+        return out
 
     def _prepare(self, rule: Rule, is_lifted: bool, out: Any, /, *args: Any, **params: Any) -> bool:
         """Let what the rule reads from outside be as this use of the op has left it."""
@@ -88,7 +99,10 @@ class Custom(Foreign):
             share: Any = (self.on_tensors(rule) if is_lifted else rule)(
                 _harmless(g), out, *args, **params
             )
-            share = share if is_lifted and isinstance(share, Boxed) else enter(plain(share))
+            if not (is_lifted and isinstance(share, Boxed)):
+                share = enter(plain(share), may_be_complex=True)
+            if np.iscomplexobj(share) and not self.allows_complex:
+                raise TypeError("its result is complex: take the real part")
         except Exception as error:
             error.add_note(f"in {where}")
             raise
@@ -99,11 +113,12 @@ class Custom(Foreign):
             )
         if is_tracked(g) and not is_tracked(share) and np.any(share):
             raise TypeError(f"{where} must compute its result from g, with NumPy's functions")
-        return share.astype(out.dtype) if share.dtype.kind != "f" else share
+        return share.astype(out.dtype) if share.dtype.kind not in "fc" else share
 
     def __reduce__(self) -> Any:
         forward, rules, name, entrywise = self.parts
-        return partial(primitive, name=name, entrywise=entrywise), (forward, *rules)
+        make = partial(primitive, name=name, entrywise=entrywise, allow_complex=self.allows_complex)
+        return make, (forward, *rules)
 
 
 def _harmless(g: Any) -> Any:
@@ -129,12 +144,14 @@ def primitive(
     *rules: Rule | None,
     name: str | None = None,
     entrywise: bool = False,
+    allow_complex: bool = False,
 ) -> Callable[..., Any]:
     """Return an op that computes `forward` on plain arrays, and differentiates by `rules`.
 
     Each input has a rule `(g, out, *args)`, which returns its share of the output's gradient `g`.
     `entrywise` says that an output entry depends only on the input entries in its place, as with
     a ufunc. Then an entry that is not selected later cannot turn a gradient into NaN.
+    `allow_complex` says that the rules hold for complex numbers, as `g * f'(z)` does.
 
     >>> from minigrad import grad
     >>> cube = primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2, name="cube")
@@ -147,4 +164,4 @@ def primitive(
     if not isinstance(name, str):
         raise TypeError(f"a name must be text, not {name!r}")
     entrywise = entrywise or (isinstance(forward, np.ufunc) and not forward.signature)
-    return Custom(forward, rules, name, entrywise)
+    return Custom(forward, rules, name, entrywise, allow_complex)

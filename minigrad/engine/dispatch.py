@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.core.arrays import as_array, plain, unnest
 from minigrad.core.primitive import Boxed, Params, Primitive
-from minigrad.rules.aliasing import Mutable, follow, into
+from minigrad.rules.aliasing import Mutable, follow, into, moves_of
 from minigrad.rules.registry import differentiable
 from minigrad.rules.shapes import hollow
 
@@ -24,7 +24,7 @@ FLAT = {
     *(np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.argpartition, np.argwhere),
     *(np.nonzero, np.flatnonzero, np.count_nonzero, np.searchsorted, np.digitize),
     *(np.result_type, np.array2string, np.array_str, np.array_repr),
-    *(np.spacing, np.imag, np.tril_indices_from, np.triu_indices_from, np.diag_indices_from),
+    *(np.spacing, np.tril_indices_from, np.triu_indices_from, np.diag_indices_from),
     np.linalg.matrix_rank,
 }
 _OF_SHAPE, _OF_MEMORY = {np.shape, np.ndim, np.size}, {np.shares_memory, np.may_share_memory}
@@ -44,7 +44,7 @@ def dispatch(
         if not (isinstance(a, Mutable) and isinstance(b, Mutable) and a.root is b.root):
             return False
         memory = plain(a.root)[...]
-        return function(follow(a.route(), memory), follow(b.route(), memory))
+        return function(*(follow(moves_of(x.route()), memory) for x in (a, b)))
     implementation = differentiable(function)
     if len(args) > 2:
         args, kwargs = with_named_out(function, args, kwargs)

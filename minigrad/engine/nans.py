@@ -1,5 +1,6 @@
 """Finding a NaN or an infinity in a gradient, and telling the user where it came from."""
 
+import cmath
 from collections.abc import Callable, Iterable
 from functools import partial
 from math import isfinite
@@ -25,7 +26,7 @@ def all_finite(*values: Any) -> bool:
         if type(x) is ndarray:
             x = x if x.ndim == 1 else x.ravel("K")
             x = x.dot(x)  # quicker than np.isfinite, and allocates nothing
-        if not isfinite(x):
+        if not cmath.isfinite(x):
             return False
     return True
 

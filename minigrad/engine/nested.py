@@ -23,6 +23,7 @@ from minigrad.engine.walks import ancestors, between, oldest_first
 from minigrad.rules.arithmetic import multiply, power
 from minigrad.rules.elementary import square
 from minigrad.rules.kinks import CUSPS, HALF_SQUARES, STEADY, TIES, power_share
+from minigrad.rules.shapes import doubles
 
 Side = dict[Node, tuple[Any, Sequence[Any]]]  # each node's output and inputs there
 Sides = Callable[[], list[Side]]
@@ -71,11 +72,15 @@ def _smooth_power(node: Node, paths: Container[Node]) -> Node | None:
         return None
     if op is square or (op is multiply and base is last):
         exponent = 2
-    elif op is power and not last.tracked and not np.ndim(node.args[1]) and node.args[1] >= 2:
+    elif op is power and not last.tracked and _is_two_or_more(node.args[1]):
         exponent = node.args[1]
     else:
         return None
     return _with_rule(base, partial(power_share, base.primitive, exponent))
+
+
+def _is_two_or_more(x: Any) -> bool:
+    return not np.ndim(x) and np.isrealobj(x) and bool(x >= 2)
 
 
 def _loud_cusp(node: Node, sides: Sides) -> Node | None:
@@ -101,7 +106,7 @@ def _one_side(root: Node, paths: Iterable[Node], tied: Container[Node], side: Si
 
 def _decided(node: Node, nudged: Sequence[Any]) -> Node:
     """Return `node` as a step that picks the entries that win on the way to `nudged`."""
-    shifts = (np.subtract(y, x, dtype=np.float64) for x, y in zip(node.args, nudged, strict=True))
+    shifts = (doubles(y) - x for x, y in zip(node.args, nudged, strict=True))
     pairs = zip(node.args, shifts, strict=True)
     args = [x + _HAIR * np.where(np.isfinite(shift), shift, 0) for x, shift in pairs]
     op, out = node.primitive, node.primitive(*args, **node.params)

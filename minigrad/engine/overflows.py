@@ -51,4 +51,4 @@ def _rounding(x: Any) -> Any:
 def _is_subnormal(x: Any) -> bool:
     """Tell whether an entry is so near 0 that its reciprocal is as good as a pole."""
     x = np.asarray(x)
-    return x.dtype.kind == "f" and bool(np.any((x != 0) & (abs(x) < np.finfo(x.dtype).tiny)))
+    return x.dtype.kind in "fc" and bool(np.any((x != 0) & (abs(x) < np.finfo(x.dtype).tiny)))

@@ -11,7 +11,7 @@ from minigrad.core.arrays import unnest
 from minigrad.core.primitive import StandIn
 from minigrad.engine.graph import Node
 from minigrad.engine.recording import Recording, is_recording
-from minigrad.rules.aliasing import Route, follow, write
+from minigrad.rules.aliasing import Route, follow, moves_of, write
 from minigrad.rules.indexing import Index
 from minigrad.rules.joining import concatenate
 from minigrad.rules.layouts import blank, laid_like, steps_of
@@ -108,7 +108,7 @@ class Patchwork(Deferred):
 def open_patchwork(root: Any, route: Route) -> Patchwork | None:
     """Return the root's node if it is being filled, and the route has plain indices."""
     node = root.node
-    if type(node) is not Patchwork or not node.is_open:
+    if type(node) is not Patchwork or not node.is_open or len(moves_of(route)) < len(route):
         return None
     return node if is_plain([list(params.values()) for _, params in route]) else None
 

@@ -76,7 +76,7 @@ def refuse_if_saved(
     for size in 1e-3, -1e-3:  # one side may lie outside the domain
         nudged = [
             x + size * draw(1, 2, np.shape(x)) * (abs(x) + 1)
-            if np.result_type(x).kind == "f"
+            if np.result_type(x).kind in "fc"
             else x
             for x in args
         ]

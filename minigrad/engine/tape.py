@@ -17,7 +17,7 @@ from minigrad.engine.running import Call
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor, handle, is_tracked
 from minigrad.engine.trees import argument_name, argument_places, joined, walk
-from minigrad.engine.values import Value, enter, seal
+from minigrad.engine.values import Value, enter, require_real, seal
 from minigrad.engine.walks import ancestors, between
 from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import copied, identity, wide_enough
@@ -63,6 +63,7 @@ class Tape:
             self.out = walk(self._output, out, path="the result")
             root = joined(self.outputs)  # as one array, since a sweep has one root
         self.root: Node = root.node if self.outputs else Constant(root)
+        require_real(self.root.value)
         own = self._own_history(self.root)
         self.is_nested = own is None and is_recording()  # so it may be differentiated again
         self.paths = set(between(self.root, self.inputs)) if own is None else own
@@ -118,7 +119,7 @@ class Tape:
 def _numbers(path: str, x: Any) -> Any:
     """Return a tensor's floats, or a private copy of anything else's."""
     try:
-        value = x.plain() if isinstance(x, Tensor) else enter(x)
+        value = x.plain() if isinstance(x, Tensor) and x.dtype.kind != "c" else enter(x)
     except TypeError as error:
         raise TypeError(f"{path}: {error}") from None
     value = value if wide_enough(value.dtype).kind == "f" else seal(value.astype(np.float64))

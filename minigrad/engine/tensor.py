@@ -25,8 +25,9 @@ from minigrad.engine.recording import is_recording, open_pauses
 from minigrad.engine.running import refuse_if_differentiated
 from minigrad.engine.sweep import sweep
 from minigrad.engine.updates import Updates
-from minigrad.engine.values import enter, seal
+from minigrad.engine.values import enter, operand, require_real, seal
 from minigrad.habits import unexpected
+from minigrad.rules.complexes import flows_through
 
 _NUMBERS = {float, int, bool}  # stay as they are, so that float32 stays float32
 _VIEW, _new, _fill = Kind.VIEW, object.__new__, Node.__init__
@@ -75,7 +76,7 @@ class Tensor(Updates):
                     node = Constant(node.value, leaf=node)  # even if the leaf is tracked later
                 parents.append(node)
             elif (is_number := arg.__class__ in _NUMBERS) or not isinstance(arg, Boxed):
-                values.append(arg if is_number else enter(arg))
+                values.append(arg if is_number else operand(arg, args))
                 parents.append(LITERAL)
             else:  # a batch of `vmap`, which comes back here with all its samples
                 return arg.apply(primitive, args, params)  # type: ignore[return-value]
@@ -87,7 +88,7 @@ class Tensor(Updates):
         is_view = params and primitive.kind is _VIEW and self.is_shared(value, primitive, params)
         if type(value) is not float64:  # such a scalar is a float, and read-only, already
             value = seal(value)
-            tracked = tracked and value.dtype.kind == "f"
+            tracked = tracked and (value.dtype.kind == "f" or flows_through(primitive, value))
         if tracked and (not open_pauses() or is_recording()):
             node = result.node = _new(Node)  # `Node(...)` takes half as long again
             _fill(node, primitive, tuple(parents), args, params, value)
@@ -132,25 +133,6 @@ class Tensor(Updates):
         return handle(Leaf(self.plain(), tracked=False))
 
 
-def scalar(value: Any, name: str | None = None, **others: Never) -> Tensor:
-    """Return a float64 number that requires a gradient.
-
-    >>> x = scalar(2.0, "x")
-    >>> (x * x * x).backward()
-    >>> print(x.grad)
-    12.0
-    """
-    if others:
-        raise unexpected("scalar", others)
-    tensor = Tensor(value, requires_grad=True, name=name, dtype=np.float64)
-    if tensor.shape:
-        raise ValueError(
-            f"scalar() takes one number, not shape {tensor.shape}: "
-            "use Tensor(data, requires_grad=True)"
-        )
-    return tensor
-
-
 def backward(tensor: Tensor, seed: Any, report: Report) -> None:
     """Do `tensor.backward(seed)`, and `report` a gradient that is not finite."""
     root = tensor.node
@@ -160,6 +142,7 @@ def backward(tensor: Tensor, seed: Any, report: Report) -> None:
             "or from no tensor with requires_grad=True"
         )
     refuse_if_differentiated((tensor, seed), "backward()", "use mg.grad here too")
+    require_real(root.value)
     if seed is not None:
         seed = tensor.conformed(plain(seed), "the seed")
     elif root.value.size == 1:

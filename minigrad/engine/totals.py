@@ -2,10 +2,8 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from minigrad.rules.indexing import Index, scatter_add
-from minigrad.rules.shapes import LONG
+from minigrad.rules.shapes import LONG, doubles
 
 
 class Total:
@@ -22,7 +20,7 @@ class Total:
     def add(self, share: Any) -> Self:
         self._count += 1
         if self._count == LONG:
-            share = share.astype(np.float64)
+            share = doubles(share)
         self._sum = share if self._sum is None else self._sum + share
         return self
 

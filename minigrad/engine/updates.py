@@ -33,7 +33,7 @@ class Updates(Conversions):
         if tracked != self.node.tracked:
             leaf = self.as_leaf("change requires_grad of")
             if wide_enough(leaf.current().dtype).kind != "f":
-                leaf.assign(seal(leaf.value.astype(np.float64)))
+                leaf.assign(enter(leaf.value, np.float64))
             leaf.tracked, leaf.trainable = bool(tracked), True
 
     def retain_grad(self) -> Self:
@@ -78,7 +78,7 @@ class Updates(Conversions):
 
     def conformed(self, data: Any, what: str) -> Value:
         """Return `data` as a value of this tensor's shape and dtype."""
-        value = enter(data)
+        value = enter(data, may_be_complex=True)
         if value.shape != self.shape:
             raise ValueError(f"{what} has shape {value.shape}, but the tensor has {self.shape}")
         if not np.can_cast(value.dtype, self.dtype, "same_kind"):
@@ -96,7 +96,7 @@ class Updates(Conversions):
 
     def store(self, value: Any, route: Route, index: Index) -> None:
         value, node = as_array(value), self.node
-        value = value if isinstance(value, Updates) else enter(value)
+        value = value if isinstance(value, Updates) else enter(value, may_be_complex=True)
         is_tracked = isinstance(value, Updates) and value.node.tracked and is_recording()
         if self.is_weight() and is_recording():
             raise RuntimeError(
@@ -104,7 +104,7 @@ class Updates(Conversions):
                 "mg.no_grad():`, `p.data -= x` or `p.data[i] = x`; for a new one, `p = p - x` or "
                 "`p = p.copy()`."
             )
-        if is_tracked and self.dtype.kind != "f":
+        if is_tracked and self.dtype.kind not in "fc":
             raise TypeError(f"a tensor of {self.dtype} cannot hold tracked numbers: make it float")
         if isinstance(node, Leaf) and not is_tracked:
             value = plain(value)
@@ -134,7 +134,7 @@ class Updates(Conversions):
             return primitive is broadcast  # which is read-only
         return np.may_share_memory(primitive.forward(entry := np.zeros(()), **params), entry)
 
-    def become_view(self, parent: "Updates", primitive: Primitive, params: Params) -> None:
+    def become_view(self, parent: Self, primitive: Primitive, params: Params) -> None:
         self.source, self._is_recorded = (parent.root, parent, (primitive, params)), is_recording()
         self.watch()
 

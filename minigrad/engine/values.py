@@ -1,5 +1,6 @@
 """How data enters a graph: as a read-only copy, so that no later write can change a gradient."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -16,6 +17,10 @@ from minigrad.core.primitive import Boxed, Primitive
 Value = Any
 
 _REAL = int, float, np.bool_, np.integer, np.floating
+_TWO_PARTS = (
+    "an input must be real, but this is complex: pass its two parts, z.real and z.imag, "
+    "and compute with x + 1j * y"
+)
 _LARGE = 4096  # entries; below this, looking for an earlier copy costs more than it saves
 _copies: WeakValueDictionary[int, Value] = WeakValueDictionary()
 
@@ -31,10 +36,10 @@ def seal(value: Any) -> Value:
     return value
 
 
-def enter(data: Any, dtype: Any = None) -> Value:
-    """Return a private copy of a user's real numbers, or raise an error that says what they are."""
+def enter(data: Any, dtype: Any = None, may_be_complex: bool = False) -> Value:
+    """Return a private copy of a user's numbers, or raise an error that says what they are."""
     if type(data) is ndarray:
-        if dtype is None and data.dtype.kind in "biuf":
+        if dtype is None and data.dtype.kind in ("biufc" if may_be_complex else "biuf"):
             return seal(data.copy("K")) if data.size < _LARGE else _enter_once(data)
     elif isinstance(data, ndarray) and np.ma.is_masked(data):
         raise TypeError("a masked array would lose its mask: pass array.filled(...) instead")
@@ -43,8 +48,26 @@ def enter(data: Any, dtype: Any = None) -> Value:
             f"`*` means something else for a {type(data).__name__}: "
             "pass np.asarray(matrix), or matrix.toarray() if it is sparse"
         )
-    copy = _real(array(data))
+    copy = array(data)
+    copy = copy if may_be_complex and copy.dtype.kind == "c" else _real(copy)
     return seal(copy if dtype is None else _real(copy.astype(dtype, copy=False)))
+
+
+def operand(x: Any, args: Sequence[Any]) -> Value:
+    """Enter one of an op's `args`. Python's `1j` takes the precision of the others."""
+    if x.__class__ is not complex:
+        return enter(x, None, True)
+    # It cannot stay as it is: with a float64, which is a float too, Python would do the sum itself.
+    dtype = np.result_type(1j, *(y.dtype for y in args if hasattr(y, "dtype")))
+    return array([x], dtype)[0]
+
+
+def require_real(result: Value) -> None:
+    if result.dtype.kind == "c":
+        raise TypeError(
+            "a result must be real to be differentiated, but this is complex: take its .real or "
+            "abs(), or both parts with np.stack([z.real, z.imag])"
+        )
 
 
 def _enter_once(data: ndarray) -> Value:
@@ -59,12 +82,14 @@ def _real(data: ndarray) -> ndarray:
     kind = data.dtype.kind
     if kind in "biuf":
         return data
+    if kind == "c":
+        raise TypeError(_TWO_PARTS)
     odd = [x for x in islice(data.flat, None if kind == "O" else 1) if not isinstance(x, _REAL)]
     if kind == "O" and not odd:  # such as a table with columns of booleans and of floats
         return data.astype(np.float64)
-    what = {"c": "complex", "U": "text", "S": "text", "T": "text"}.get(kind, str(data.dtype))
+    what = {"U": "text", "S": "text", "T": "text"}.get(kind, str(data.dtype))
     example = f", such as {np.asarray(odd[0]).tolist()!r:.60}" if odd else ""
-    raise TypeError(f"minigrad works on real numbers, but got {what} data{example}")
+    raise TypeError(f"minigrad works on numbers, but got {what} data{example}")
 
 
 @partial(Primitive, kind=Kind.REDUCE)

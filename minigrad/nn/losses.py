@@ -202,7 +202,7 @@ def _tensor(x: Any) -> Tensor:
     if isinstance(x, list | tuple):
         x = as_array(x)
     tensor = cast(Tensor, x) if isinstance(x, Boxed) else Tensor(x)
-    return tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64)
+    return tensor if tensor.dtype.kind in "fc" else tensor.astype(np.float64)
 
 
 def _paired(loss: str, out: Any, target: Any) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import plain
-from minigrad.engine.tensor import Tensor, scalar
+from minigrad.engine.scalars import scalar
+from minigrad.engine.tensor import Tensor
 from minigrad.engine.values import enter
 from minigrad.nn.layers import Linear, Softmax
 from minigrad.rules.activations import softmax

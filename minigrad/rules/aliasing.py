@@ -15,6 +15,7 @@ import numpy as np
 from minigrad.core.arrays import as_array, plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Params, Primitive
+from minigrad.rules.complexes import from_parts, imag_part, real_part
 from minigrad.rules.indexing import Index, getitem, last_naming, most_repeats, own_index
 from minigrad.rules.layouts import laid_like
 from minigrad.rules.operators import Method, Operators
@@ -71,6 +72,18 @@ def replaces(value: Any, x: Any) -> bool:
     return bool(is_alike and plain(value).strides == plain(x).strides)
 
 
+def moves_of(route: Route) -> Route:
+    """Leave out `.real` and `.imag`, the only views that do not move entries."""
+    return tuple(step for step in route if step[0] not in (real_part, imag_part))
+
+
+def _with_other_part(root: Any, value: Any, route: Route, index: Index) -> tuple[Any, Route]:
+    moves = moves_of(route)
+    old, value = follow(moves, root)[index], as_array(value).astype(np.finfo(root.dtype).dtype)
+    is_real = any(step[0] is real_part for step in route)
+    return from_parts(value, old.imag) if is_real else from_parts(old.real, value), moves
+
+
 def in_place(operation: Callable[[Any, Any], Any]) -> Method:
     def method(self: "Mutable", other: Any) -> Any:
         if self.is_number():
@@ -109,6 +122,10 @@ class Mutable(Operators):
             steps.append(step)
         return tuple(reversed(steps))
 
+    def become_view(self, parent: Self, primitive: Primitive, params: Params) -> None:
+        self.source = parent.root, parent, (primitive, params)
+        self.watch()
+
     def watch(self) -> None:
         root = self.source[0]
         views = root.views = root.views or {}
@@ -125,7 +142,10 @@ class Mutable(Operators):
         match value.source if is_expired and value.root is root else None:
             case _, parent, (_, {"index": same}) if parent is self and _are_same(same, index):
                 return  # the second half of `t[i] += x`
-        root.store(value, self.route(), index)
+        route = self.route()
+        if root.dtype != self.dtype:  # it is `.real` or `.imag`, so the other part must stay
+            value, route = _with_other_part(root, value, route, index)
+        root.store(value, route, index)
         root.expire_views()
 
     def take_result(self, result: Any, broadcasts: bool = True) -> Self:

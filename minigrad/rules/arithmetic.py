@@ -10,7 +10,7 @@ import numpy as np
 
 from minigrad.core.arrays import as_array
 from minigrad.core.primitive import Primitive, implements
-from minigrad.rules.shapes import astype
+from minigrad.rules.shapes import astype, doubles
 
 add = Primitive(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
 subtract = Primitive(
@@ -47,4 +47,4 @@ power = Primitive(np.power, _power_base, _power_exponent, forward=operator.pow)
 
 @implements(np.float_power)
 def float_power(a: Any, b: Any) -> Any:
-    return power(astype(as_array(a), np.float64), astype(as_array(b), np.float64))
+    return power(doubles(a), doubles(b))

@@ -29,14 +29,21 @@ _CONVERTERS = {"array": _array} | dict.fromkeys(
 
 
 def _borrowed(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Return a copy of NumPy's function that finds our converters, also as `np.asarray`."""
+    """Return a copy of NumPy's function and its helpers that finds our converters."""
     original = inspect.unwrap(function)
-    names = original.__globals__ | _CONVERTERS
+    names = (home := original.__globals__) | _CONVERTERS
     for name, module in names.items():
         if inspect.ismodule(module) and "asarray" in vars(module):
             names[name] = SimpleNamespace(**vars(module) | _CONVERTERS)
-    twin = FunctionType(original.__code__, names, argdefs=original.__defaults__)
-    twin.__kwdefaults__ = original.__kwdefaults__
+    for name in original.__code__.co_names:
+        if name.startswith("_") and inspect.isfunction(helper := names.get(name)):
+            names[name] = _twin(helper, names) if helper.__globals__ is home else helper
+    return _twin(original, names)
+
+
+def _twin(function: Any, names: dict[str, Any]) -> Callable[..., Any]:
+    twin = FunctionType(function.__code__, names, argdefs=function.__defaults__)
+    twin.__kwdefaults__ = function.__kwdefaults__
     return twin
 
 
@@ -46,6 +53,8 @@ for _function in (
     *(np.unstack, np.matrix_transpose, np.fill_diagonal, np.diff, np.trapezoid, np.polyval, np.cov),
     *(np.nan_to_num, np.tensordot, np.linalg.outer, np.linalg.tensordot, np.linalg.multi_dot),
     *(np.linalg.matmul, np.linalg.cross, np.linalg.trace, np.linalg.matrix_transpose),
-    *(np.linalg.matrix_power, np.linalg.matrix_norm),
+    *(np.linalg.matrix_power, np.linalg.matrix_norm, np.imag, np.angle),
+    *(np.fft.fft2, np.fft.ifft2, np.fft.rfft2, np.fft.irfft2, np.fft.hfft, np.fft.ihfft),
+    *(np.fft.fftn, np.fft.ifftn, np.fft.rfftn, np.fft.irfftn, np.fft.fftshift, np.fft.ifftshift),
 ):
     implements(_function)(_borrowed(_function))

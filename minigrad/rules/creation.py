@@ -18,11 +18,11 @@ def _filled_like(
     new = np.empty_like(blank(a.shape, a.dtype, steps_of(a)), dtype, order, shape=shape)
     if not new.shape:  # as a view, it is an array that `+=` writes into, and no number
         return _filled_like(fill, a, dtype, shape=1).reshape(())
-    if new.dtype.kind == "f" and isinstance(fill := as_array(fill), StandIn):
+    if new.dtype.kind in "fc" and isinstance(fill := as_array(fill), StandIn):
         spread = np.broadcast_to(astype(as_array(fill), new.dtype), new.shape)
         return a.apply(laid_out, (spread,), {"steps": steps_of(new)})
     new[...] = fill
-    return a.apply(identity, (new,), {}) if new.dtype.kind == "f" else new
+    return a.apply(identity, (new,), {}) if new.dtype.kind in "fc" else new
 
 
 implements(np.zeros_like, np.empty_like)(partial(_filled_like, 0))
@@ -50,7 +50,7 @@ def linspace(
     points = np.moveaxis(start + fractions * span, 0, axis)
     points = valued(points, np.linspace(plain(start), plain(stop), num, endpoint, axis=axis))
     if dtype is not None:
-        points = (points if np.dtype(dtype).kind == "f" else np.floor(points)).astype(dtype)
+        points = (points if np.dtype(dtype).kind in "fc" else np.floor(points)).astype(dtype)
     step = span / (num - endpoint) if num > endpoint else np.nan
     return (points, step) if retstep else points
 

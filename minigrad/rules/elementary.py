@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.arrays import as_array, surely_all
+from minigrad.core.arrays import as_array, plain, surely_all
 from minigrad.core.primitive import Primitive
 from minigrad.rules.activations import sigmoid
+from minigrad.rules.complexes import COMPLEX, conj, direction, is_complex, real
 from minigrad.rules.selection import is_normal, ratio
 from minigrad.rules.shapes import astype
 
@@ -17,9 +18,10 @@ square = Primitive(np.square, lambda g, out, x: g * 2 * x)
 sqrt = Primitive(np.sqrt, lambda g, out, x: g / (2 * out))
 cbrt = Primitive(np.cbrt, lambda g, out, x: g / (3 * out**2))
 reciprocal = Primitive(np.reciprocal, lambda g, out, x: -g * out * out)
-absolute = Primitive(np.absolute, lambda g, out, x: g * np.sign(x))
+absolute = Primitive(
+    np.absolute, lambda g, out, x: g * (conj(direction(x)) if x.dtype.kind == "c" else np.sign(x))
+)
 fabs = Primitive(np.fabs, *absolute.rules)
-conjugate = Primitive(np.conjugate, lambda g, out, x: g)
 
 exp = Primitive(np.exp, lambda g, out, x: g * out)
 exp2 = Primitive(np.exp2, lambda g, out, x: g * out * LN2)
@@ -29,11 +31,28 @@ log2 = Primitive(np.log2, lambda g, out, x: g / LN2 / x)
 log10 = Primitive(np.log10, lambda g, out, x: g / LN10 / x)
 log1p = Primitive(np.log1p, lambda g, out, x: g / (1 + x))
 
+
+def _like(root: Any, function: Any, out: Any) -> Any:
+    """Give a root the sign of `function(out)`. On a branch cut, only `out` knows the side."""
+    if not is_complex(out):
+        return root
+    return np.where(real(root * conj(function(plain(out)))) < 0, -root, root)
+
+
+def _arcsin_rule(g: Any, out: Any, x: Any, cosine: Any = np.cos) -> Any:
+    return g / _like(np.sqrt((1 - x) * (1 + x)), cosine, out)
+
+
+def _arcsinh_rule(g: Any, out: Any, x: Any) -> Any:
+    root = np.sqrt(x + 1j) * np.sqrt(x - 1j) if is_complex(x) else np.hypot(1, x)
+    return g / _like(root, np.cosh, out)
+
+
 sin = Primitive(np.sin, lambda g, out, x: g * np.cos(x))
 cos = Primitive(np.cos, lambda g, out, x: -g * np.sin(x))
 tan = Primitive(np.tan, lambda g, out, x: g * (1 + out**2))
-arcsin = Primitive(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
-arccos = Primitive(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
+arcsin = Primitive(np.arcsin, _arcsin_rule)
+arccos = Primitive(np.arccos, lambda g, out, x: _arcsin_rule(-g, out, x, np.sin))
 arctan = Primitive(np.arctan, lambda g, out, x: g / (1 + x**2))
 radians = Primitive(np.radians, lambda g, out, x: g * DEGREE)
 degrees = Primitive(np.degrees, lambda g, out, x: g / DEGREE)
@@ -43,9 +62,14 @@ rad2deg = Primitive(np.rad2deg, *degrees.rules)
 sinh = Primitive(np.sinh, lambda g, out, x: g * np.cosh(x))
 cosh = Primitive(np.cosh, lambda g, out, x: g * np.sinh(x))
 tanh = Primitive(np.tanh, lambda g, out, x: g * (1 - out**2))
-arcsinh = Primitive(np.arcsinh, lambda g, out, x: g / np.hypot(1, x))
-arccosh = Primitive(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arcsinh = Primitive(np.arcsinh, _arcsinh_rule)
+arccosh = Primitive(
+    np.arccosh, lambda g, out, x: g / _like(np.sqrt(x - 1) * np.sqrt(x + 1), np.sinh, out)
+)
 arctanh = Primitive(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
+
+COMPLEX |= {square, sqrt, reciprocal, exp, exp2, expm1, log, log2, log10, log1p}
+COMPLEX |= {sin, cos, tan, arcsin, arccos, arctan, sinh, cosh, tanh, arcsinh, arccosh, arctanh}
 
 
 def _cosine(a: Any, b: Any, radius: Any) -> Any:

@@ -66,7 +66,8 @@ def last_naming(shape: tuple[int, ...], index: Index) -> Any:
 
 def _scatter_add(*pieces: Any, places: Sequence[Index], shape: tuple[int, ...]) -> Any:
     dtype, repeats = pieces[0].dtype, list(map(most_repeats, places))
-    out = np.zeros(shape, np.float64 if dtype == np.float32 and sum(repeats) > LONG else dtype)
+    is_long = dtype.char in "fF" and sum(repeats) > LONG
+    out = np.zeros(shape, np.promote_types(dtype, float) if is_long else dtype)
     for piece, place, most in zip(pieces, places, repeats, strict=True):
         if most > 1:  # `+=` would count a repeated index once
             np.add.at(out, place, piece.astype(out.dtype, copy=False))

@@ -25,7 +25,7 @@ concatenated, stacked = _joined(np.concatenate), _joined(np.stack)
 
 
 def _is_number(x: Any) -> bool:
-    return x.__class__ in (int, float)
+    return x.__class__ in (int, float, complex)
 
 
 def _parts(arrays: Iterable[Any], dtype: Any, casting: Any) -> list[Any]:

@@ -13,6 +13,7 @@ from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Params, Primitive
 from minigrad.rules.activations import relu
 from minigrad.rules.arithmetic import power
+from minigrad.rules.complexes import COMPLEX, conj, direction
 from minigrad.rules.elementary import absolute, arctan2, fabs, hypot
 from minigrad.rules.norms import length, p_norm
 from minigrad.rules.ordering import in_order
@@ -42,7 +43,8 @@ CUSPS: dict[Primitive, Callable[..., Any]] = {
     **dict.fromkeys([absolute, fabs, copysign, hypot, length], lambda out, *_, **__: out == 0),
     arctan2: lambda out, y, x: (y == 0) & (x == 0),
     p_norm: _p_norm_cusps,
-    power: lambda out, a, b: (a == 0) & (b <= 1),
+    power: lambda out, a, b: (a == 0) & (b.real <= 1),
+    direction: lambda out, z: z == 0,
 }
 
 # For each of those, an op that is 1, and whose slope is NaN at the cusps.
@@ -55,10 +57,11 @@ STEADY = {
     )
     for op in CUSPS
 }
+COMPLEX.update(STEADY.values())
 
 # For each op, the rule of out²/2.
 HALF_SQUARES: dict[Primitive, Callable[..., Any]] = {
-    **dict.fromkeys([absolute, fabs, hypot], lambda i, g, args, params: g * args[i]),
+    **dict.fromkeys([absolute, fabs, hypot], lambda i, g, args, params: g * conj(args[i])),
     length: lambda i, g, args, params: unreduce(g, args[0], params["axis"]) * args[0],
 }
 

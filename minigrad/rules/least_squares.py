@@ -1,7 +1,7 @@
 """`lstsq` and `pinv`: the matrix is cut to its numerical rank, and then inverted.
 
 The rules apply the factors of an SVD one by one. Forming A·A⁺ or A⁺ᵀ·A⁺ would square the
-condition number.
+condition number. A complex problem is solved as a real one of twice the size.
 """
 
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from minigrad.core.arrays import plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Boxed, Primitive, implements
+from minigrad.rules.complexes import from_parts, is_complex, side_by_side
 from minigrad.rules.shapes import floats, valued
 from minigrad.rules.spectral import finite, svdvals
 from minigrad.rules.ties import ROUNDING, guard, is_nil, tolerance
@@ -109,13 +110,24 @@ truncated = Primitive(lambda a, *_: a, _truncated_rule, *[None] * 4, kind=Kind.M
 _rank_guard = guard("rcond")
 
 
+def _unfolded(a: Any) -> Any:
+    """Return the real matrix that does to [Re x; Im x] what `a` does to x."""
+    return np.concatenate([side_by_side(a, -2), side_by_side(1j * a, -2)], -1)
+
+
+def _folded(x: Any) -> Any:
+    return from_parts(*np.split(x, 2, -2))
+
+
 @implements(np.linalg.pinv)
 def pinv(a: Any, rcond: float | None = None, *, rtol: float | None = 1e-15) -> Any:
     a = floats(a)
     if rcond is None:
         rcond = max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol
+    value = np.linalg.pinv(finite(plain(a)), float(rcond))
+    if is_complex(a):
+        return valued(_folded(pinv(_unfolded(a), rcond)[..., : a.shape[-2]]), value)
     is_cut, factors = _factors(plain(a), float(rcond))
-    value = np.linalg.pinv(plain(a), float(rcond))
     a, eye = truncated(a, is_cut, *factors), np.eye(min(a.shape[-2:]))
     is_wide = a.shape[-2] < a.shape[-1]  # the identity is the smaller one
     return valued(fit(a, eye, *factors) if is_wide else fit(a.mT, eye, *factors[::-1]).mT, value)
@@ -125,8 +137,12 @@ def pinv(a: Any, rcond: float | None = None, *, rtol: float | None = 1e-15) -> A
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, Any]:
     a, b = floats(a), floats(b)
     x, residuals, rank, s = np.linalg.lstsq(finite(plain(a)), plain(b), rcond)
-    is_cut, factors = _factors(plain(a), 0, rank)
-    problem = truncated(a, is_cut, *factors), b[:, None] if b.ndim == 1 else b, *factors
+    s, kept, b = valued(svdvals(a), s), rank, b[:, None] if b.ndim == 1 else b
+    if is_complex(x):
+        a, b, kept = _unfolded(a + 0j), side_by_side(b + 0j, 0), 2 * rank
+    is_cut, factors = _factors(plain(a), 0, kept)
+    problem = truncated(a, is_cut, *factors), b, *factors
     if residuals.size:
         residuals = valued(np.sum(misfit(*problem) ** 2, 0), residuals)
-    return valued(fit(*problem).reshape(x.shape), x), residuals, rank, valued(svdvals(a), s)
+    solution = _folded(fit(*problem)) if is_complex(x) else fit(*problem)
+    return valued(solution.reshape(x.shape), x), residuals, rank, s

@@ -7,6 +7,8 @@ import numpy as np
 from minigrad.core.arrays import as_array, plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
+from minigrad.rules.complexes import COMPLEX, adjoint, conj, imag_part, is_complex, scaled
+from minigrad.rules.shapes import doubles
 from minigrad.rules.spectral import symmetric
 
 inv = Primitive(np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, kind=Kind.MATRIX)
@@ -28,11 +30,12 @@ def solve(a: Any, b: Any) -> Any:
 
 def _balanced(a: Any) -> tuple[Any, Any]:
     """Scale rows and columns to about 1. Return that, and the power of 2 each entry has lost."""
-    mantissas, powers = np.frexp(a.astype(np.float64, copy=False))
+    a = doubles(a)
+    powers = np.frexp(abs(a))[1]
     nil = -(2**14)  # for zeros: so low that a row or column of them makes a cofactor exactly 0
     rows = powers.max(-1, keepdims=True, where=a != 0, initial=nil)
     lost = rows + (powers - rows).max(-2, keepdims=True, where=a != 0, initial=nil)
-    return np.ldexp(mantissas, powers - lost), lost
+    return scaled(a, -lost), lost
 
 
 def _cofactors(a: Any) -> Any:
@@ -46,13 +49,13 @@ def _cofactors(a: Any) -> Any:
         b[singular] = np.eye(a.shape[-1])
     out = np.linalg.inv(b).mT
     if singular.any():
-        out[singular] = u[:, :, -1:] * vh[:, -1:]
+        out[singular] = conj(u[:, :, -1:] * vh[:, -1:])
         sign[singular] = np.sign(np.linalg.det(u @ vh)) * s[:, :-1].all(-1)
         log[singular] = np.log(np.where(s == 0, 1, s)[:, :-1]).sum(-1)
     whole = np.rint(log / np.log(2))
     mantissa = (sign * np.exp(log - whole * np.log(2)))[..., None, None]
     power = (whole + lost.trace(0, -2, -1)).astype(np.int32)[..., None, None]
-    return np.where(is_finite, np.ldexp(mantissa * out, power - lost), np.nan)
+    return np.where(is_finite, scaled(mantissa * out, power - lost), np.nan)
 
 
 def _cofactors_rule(g: Any, out: Any, a: Any) -> Any:
@@ -76,23 +79,31 @@ log_det = Primitive(
     kind=Kind.MATRIX,
     name="slogdet",
 )
+det_sign = Primitive(
+    lambda a: np.linalg.slogdet(a)[0],
+    lambda g, out, a: log_det.pull(0, imag_part(g * out) * 1j, 1 / out, [a], {}),
+    kind=Kind.MATRIX,
+    name="slogdet",
+)
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    return np.linalg.slogdet(plain(a))._replace(logabsdet=log_det(a))
+    both = np.linalg.slogdet(plain(a))._replace(logabsdet=log_det(a))
+    return both._replace(sign=det_sign(a)) if is_complex(a) else both
 
 
 def _cholesky_rule(g: Any, out: Any, a: Any, upper: bool) -> Any:
     n = a.shape[-1]
     if upper:
-        g, out = g.mT, out.mT
+        g, out = adjoint(g), adjoint(out)
     half = (out.mT @ g) * (np.tri(n) - np.eye(n) / 2).astype(out.dtype)
     factor = out.mT + 0 * plain(out).mT  # NaN for ∞, which would only silence a part
-    return solved(factor, solved(factor, half).mT)
+    return solved(factor, adjoint(solved(factor, half)))
 
 
 factored = Primitive(np.linalg.cholesky, _cholesky_rule, kind=Kind.MATRIX)
+COMPLEX |= {inv, solved, cofactors, det, det_sign, factored}
 
 
 @implements(np.linalg.cholesky)

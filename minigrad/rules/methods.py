@@ -1,13 +1,15 @@
 """The methods of a boxed array: NumPy's, and the commonest functions of networks."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from minigrad.core.primitive import Boxed, Primitive
 from minigrad.habits import ADVICE, unexpected
 from minigrad.rules import activations, elementary, selection, shapes
+from minigrad.rules.aliasing import Mutable
+from minigrad.rules.complexes import conj, imag_part, is_complex, real_part
 from minigrad.rules.operators import Method, Operators
 
 
@@ -30,6 +32,20 @@ def _flat_method(function: Callable[..., Any]) -> Callable[..., Any]:
 def _method(function: Callable[..., Any]) -> Method:
     """Do the same for a function whose result is boxed."""
     return _flat_method(function)
+
+
+def _part(op: Primitive) -> property:
+    """Return `.real` or `.imag`, which are views of a complex array."""
+
+    def get(z: Any) -> Any:
+        if not is_complex(z):
+            return z if op is real_part else op(z.plain())
+        part = op(z)
+        if z.shape and isinstance(z, Mutable):
+            part.become_view(z, op, {})
+        return part
+
+    return property(get, lambda z, value: get(z).__setitem__(..., value))
 
 
 class Methods(Operators, Boxed):
@@ -78,9 +94,9 @@ class Methods(Operators, Boxed):
         return shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def conj(self) -> Self:
-        return self
+        return cast(Self, conj(self))
 
-    real = property(conj)
+    conjugate, real, imag = conj, _part(real_part), _part(imag_part)
 
     @property
     def T(self) -> Self:

@@ -7,6 +7,7 @@ import numpy as np
 from minigrad.core.arrays import plain, surely_all
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
+from minigrad.rules.complexes import is_complex, side_by_side
 from minigrad.rules.reductions import Axis, axes_of, unreduce, with_dims
 from minigrad.rules.selection import is_normal, ratio
 from minigrad.rules.shapes import floats, steady_sum
@@ -59,13 +60,13 @@ def vector_norm(x: Any, *, axis: Axis = None, keepdims: bool = False, ord: Any =
     if isinstance(ord, str):
         raise ValueError(f"norm: {ord!r} is no order for vectors")
     if ord == 2:
-        return length(x, axis=axis, keepdims=keepdims)
+        return length(side_by_side(x, axis), axis=axis, keepdims=keepdims)
     if ord == 0:
-        return np.sum(x != 0, axis, x.dtype, keepdims=keepdims)
+        return np.sum(x != 0, axis, np.finfo(x.dtype).dtype, keepdims=keepdims)
     if ord in (1, np.inf, -np.inf):
         total: Any = np.sum if ord == 1 else np.max if ord > 0 else np.min
         return total(abs(x), axis, keepdims=keepdims)
-    return p_norm(x, axis=axis, keepdims=keepdims, p=float(ord))
+    return p_norm(abs(x) if is_complex(x) else x, axis=axis, keepdims=keepdims, p=float(ord))
 
 
 @implements(np.linalg.norm)
@@ -76,7 +77,7 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
     if len(axes) != 2 or ord not in (None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf):
         raise ValueError(f"norm: {ord!r} is no order for {len(axes)} axes")
     if ord in (None, "fro"):
-        return length(x, axis=axes, keepdims=keepdims)
+        return vector_norm(x, axis=axes, keepdims=keepdims)
     m = np.moveaxis(x, axes, (-2, -1))
     sizes = svdvals(m) if ord in ("nuc", 2, -2) else abs(m).sum(-2 if abs(ord) == 1 else -1)
     result = sizes.sum(-1) if ord == "nuc" else sizes.max(-1) if ord > 0 else sizes.min(-1)

@@ -9,9 +9,10 @@ import numpy as np
 from minigrad.core.arrays import as_array
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
+from minigrad.rules.complexes import conj
 from minigrad.rules.indexing import along
 from minigrad.rules.layouts import in_c_order
-from minigrad.rules.shapes import LONG
+from minigrad.rules.shapes import LONG, doubles
 
 
 def rows(x: Any) -> Any:
@@ -22,13 +23,13 @@ def rows(x: Any) -> Any:
 def steady_product(a: Any, b: Any) -> Any:
     """Return a @ b. A long sum in float32 is taken in stretches, since BLAS lets it drift."""
     terms = a.shape[-1]
-    if terms <= LONG or a.dtype != np.float32 or b.dtype != np.float32:
+    if terms <= LONG or a.dtype.char not in "fF" or b.dtype.char not in "fF":
         return a @ b
     total: Any = 0
     for start in range(0, terms, LONG):
         part = slice(start, start + LONG)
-        total = total + (a[..., part] @ b[along(max(b.ndim - 2, 0), part)]).astype(np.float64)
-    return total.astype(np.float32)
+        total = total + doubles(a[..., part] @ b[along(max(b.ndim - 2, 0), part)])
+    return total.astype(np.promote_types(a.dtype, b.dtype))
 
 
 def _matmul_left(g: Any, out: Any, a: Any, b: Any) -> Any:
@@ -77,13 +78,13 @@ def outer(a: Any, b: Any) -> Any:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any) -> Any:
-    return as_array(a).reshape(-1) @ as_array(b).reshape(-1)
+    return conj(as_array(a)).reshape(-1) @ as_array(b).reshape(-1)
 
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
     a, b = (np.moveaxis(as_array(x), axis, -1) for x in (x1, x2))
-    return (a[..., None, :] @ b[..., None])[..., 0, 0][()]
+    return (conj(a)[..., None, :] @ b[..., None])[..., 0, 0][()]
 
 
 @implements(np.matvec)
@@ -93,7 +94,7 @@ def matvec(x1: Any, x2: Any) -> Any:
 
 @implements(np.vecmat)
 def vecmat(x1: Any, x2: Any) -> Any:
-    return matvec(as_array(x2).mT, x1)
+    return matvec(as_array(x2).mT, conj(as_array(x1)))
 
 
 @implements(np.kron)

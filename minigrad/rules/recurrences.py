@@ -10,29 +10,30 @@ from typing import Any
 
 import numpy as np
 
-_PAIR = np.dtype([("mantissa", np.float64), ("exponent", np.int64)])
+from minigrad.rules.complexes import scaled
 
 
 def _pairs(x: Any, exponent: Any = 0) -> Any:
-    pairs = np.empty(x.shape, _PAIR)
-    pairs["mantissa"], own = np.frexp(x)
+    pairs = np.empty(x.shape, [("mantissa", x.dtype), ("exponent", np.int64)])
+    own = np.frexp(abs(x))[1]
+    pairs["mantissa"] = scaled(x, -own)
     pairs["exponent"] = np.where(x == 0, np.int64(-(2**50)), own + exponent)
     return pairs
 
 
 def _floats(pairs: Any, unit: Any = 0) -> Any:
     shift = np.clip(pairs["exponent"] - unit, -9999, 9999)
-    return np.ldexp(pairs["mantissa"], shift.astype(np.int32))
+    return scaled(pairs["mantissa"], shift.astype(np.int32))
 
 
 def _times(a: Any, b: Any) -> Any:
-    if a.dtype != _PAIR:
+    if not a.dtype.names:
         return a * b
     return _pairs(a["mantissa"] * b["mantissa"], a["exponent"] + b["exponent"])
 
 
 def _plus(a: Any, b: Any) -> Any:
-    if a.dtype != _PAIR:
+    if not a.dtype.names:
         return a + b
     unit = np.maximum(a["exponent"], b["exponent"])
     return _pairs(_floats(a, unit) + _floats(b, unit), unit)
@@ -40,12 +41,12 @@ def _plus(a: Any, b: Any) -> Any:
 
 def _delayed(x: Any, first: float) -> Any:
     start = np.full(x[:1].shape, float(first))
-    return np.concatenate([_pairs(start) if x.dtype == _PAIR else start, x[:-1]])
+    return np.concatenate([_pairs(start) if x.dtype.names else start, x[:-1]])
 
 
 def _running(x: Any, terms: Any = None) -> Any:
     """Return y[t] = x[t]·y[t−1] + terms[t], or without `terms` the running product."""
-    if terms is None and x.dtype != _PAIR:
+    if terms is None and not x.dtype.names:
         return np.cumprod(x, 0)
 
     def step(y: Any, places: slice) -> Any:
@@ -91,7 +92,8 @@ def gradient(g: Any, x: Any, *directions: Any) -> Any:
 
 def in_range(function: Callable[..., Any], *arrays: Any) -> Any:
     """Call `slopes` or `gradient` so that only its result can underflow or overflow."""
-    arrays = tuple(x.astype(np.float64, copy=False) for x in arrays)
+    dtype = np.result_type(*arrays, np.float64)
+    arrays = tuple(x.astype(dtype, copy=False) for x in arrays)
     try:
         with np.errstate(over="raise", under="raise"):
             return function(*arrays)

@@ -14,6 +14,7 @@ from minigrad.rules import (  # noqa: F401 (each registers its functions)
     creation,
     einsum,
     elementary,
+    fourier,
     joining,
     least_squares,
     linalg,

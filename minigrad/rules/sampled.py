@@ -7,9 +7,10 @@ import numpy as np
 from minigrad.core.arrays import as_array, plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
+from minigrad.rules.complexes import COMPLEX, conj, is_complex
 from minigrad.rules.layouts import ordered_like
 from minigrad.rules.reductions import Axis, axes_of
-from minigrad.rules.shapes import astype, floats
+from minigrad.rules.shapes import astype, doubles, floats
 
 
 @implements(np.gradient)
@@ -39,7 +40,9 @@ def gradient(f: Any, *spacings: Any, axis: Axis = None, edge_order: int = 1) -> 
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:
-    x, xp, fp = (astype(as_array(a), np.float64) for a in (x, xp, fp))
+    x, xp, fp = map(doubles, (x, xp, fp))
+    if is_complex(x) or is_complex(xp):
+        raise TypeError("interp needs real x and xp: only fp may be complex")
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"interp needs xp and fp of one length, not {xp.shape} and {fp.shape}")
     if period is not None:
@@ -77,6 +80,7 @@ convolution = Primitive(
     lambda g, out, a, v, mode: _convolution_rule(g, v, a, mode),
     kind=Kind.MIX,
 )
+COMPLEX.add(convolution)
 
 
 @implements(np.convolve)
@@ -93,4 +97,6 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     a, v = as_array(a), as_array(v)
-    return convolve(a, v[::-1], mode) if len(a) >= len(v) else correlate(v, a, mode)[::-1].copy()
+    if len(a) < len(v):
+        return conj(correlate(v, a, mode))[::-1].copy()
+    return convolve(a, conj(v)[::-1], mode)

@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Params, Primitive, implements
+from minigrad.rules.complexes import COMPLEX
 from minigrad.rules.indexing import along, one_axis
 from minigrad.rules.recurrences import gradient, in_range, slopes
 from minigrad.rules.reductions import Axis, lined_up, reduce, with_dims
@@ -39,7 +40,9 @@ def _without(args: Sequence[Any], i: int, first: int) -> list[Any]:
 
 
 def _running_sum_rule(g: Any, out: Any, x: Any, axis: int) -> Any:
-    dtype = np.float64 if g.shape[axis] > LONG else None  # float32 would drift
+    dtype = (
+        np.promote_types(g.dtype, float) if g.shape[axis] > LONG else None
+    )  # float32 would drift
     return _backwards(np.cumsum(_backwards(g, axis), axis, dtype), axis)
 
 
@@ -63,6 +66,7 @@ product = Primitive(
     kind=Kind.MIX,
     name="prod",
 )
+COMPLEX |= {product_slopes, product_gradient, running_product, product}
 
 
 def _scan(op: Primitive, a: Any, axis: int | None = None, dtype: Any = None) -> Any:

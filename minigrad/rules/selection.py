@@ -7,6 +7,7 @@ import numpy as np
 from minigrad.core.arrays import as_array, plain, surely_all
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
+from minigrad.rules.complexes import COMPLEX
 from minigrad.rules.layouts import in_c_order
 
 
@@ -43,6 +44,7 @@ select = Primitive(
     lambda g, out, condition, a, b: np.where(condition, 0, g),
     kind=Kind.SELECT,
 )
+COMPLEX |= {select, maximum, minimum, fmax, fmin}
 
 
 @implements(np.where)

@@ -50,8 +50,8 @@ transposed = Primitive(
 
 def astype(x: B, dtype: Any, copy: bool = False) -> B:
     dtype = np.dtype(dtype)
-    if dtype.kind not in "biuf":
-        raise TypeError(f"astype: minigrad works on real numbers, not {dtype}")
+    if dtype.kind not in "biufc":
+        raise TypeError(f"astype: minigrad works on numbers, not {dtype}")
     return convert(x, dtype=wide_enough(dtype)) if copy or x.dtype != dtype else x
 
 
@@ -59,9 +59,15 @@ implements(np.astype)(partial(astype, copy=True))
 
 
 def floats(x: Any) -> Any:
-    """Return `x` as an array of floats. Integers become float64."""
+    """Return `x` as an array of floats, real or complex. Integers become float64."""
     x = as_array(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return x if x.dtype.kind in "fc" else x.astype(np.float64)
+
+
+def doubles(x: Any) -> Any:
+    """Return `x` as an array of float64, or of complex128 if it is complex."""
+    x = as_array(x)
+    return astype(x, np.complex128 if x.dtype.kind == "c" else np.float64)
 
 
 @implements(np.copy)
@@ -145,6 +151,6 @@ def unbroadcast(x: Any, shape: tuple[int, ...]) -> Any:
 def steady_sum(x: Any, axis: Any, keepdims: bool = False) -> Any:
     """Return a sum that does not drift. NumPy adds pairwise only along contiguous memory."""
     axes = range(x.ndim) if axis is None else axis if isinstance(axis, tuple) else [axis]
-    if x.size <= LONG or x.dtype != np.float32 or math.prod(x.shape[i] for i in axes) <= LONG:
+    if x.size <= LONG or x.dtype.char not in "fF" or math.prod(x.shape[i] for i in axes) <= LONG:
         return x.sum(axis, keepdims=keepdims)
-    return x.sum(axis, np.float64, keepdims=keepdims).astype(np.float32)
+    return x.sum(axis, np.promote_types(x.dtype, float), keepdims=keepdims).astype(x.dtype)

@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, Rule, implements
 from minigrad.rules.activations import sigmoid, softplus
+from minigrad.rules.complexes import COMPLEX
 
 
 def _sinc(x: Any, n: int = 0) -> Any:
@@ -30,6 +31,7 @@ def _sinc(x: Any, n: int = 0) -> Any:
 
 sinc: Primitive = Primitive(_sinc, lambda g, out, x, n=0: g * sinc(x, n=n + 1), kind=Kind.MAP)
 implements(np.sinc)(sinc)
+COMPLEX.add(sinc)
 
 # The name of a ufunc in scipy.special -> what to call instead when an argument is boxed.
 SCIPY: dict[str, Callable[..., Any]] = {"expit": sigmoid, "log_expit": lambda x: -softplus(-x)}

@@ -11,8 +11,18 @@ import numpy as np
 from minigrad.core.arrays import plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, implements
-from minigrad.rules.shapes import astype, floats
-from minigrad.rules.ties import guard, inverse, is_nil, limited, shared, sound_orders, tied
+from minigrad.rules.complexes import COMPLEX, adjoint, conj, is_complex, real
+from minigrad.rules.shapes import astype, doubles, floats
+from minigrad.rules.ties import (
+    guard,
+    inverse,
+    is_nil,
+    limited,
+    require_free_phases,
+    shared,
+    sound_orders,
+    tied,
+)
 
 _eigh_guard, _svd_guard = guard("eigh_ties"), guard("svd_ties")
 
@@ -22,7 +32,8 @@ def symmetric(name: str, a: Any, triangle: str) -> Any:
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(f"{name} needs square matrices, not shape {a.shape}")
     lower = np.tri(a.shape[-1], dtype=bool)
-    return np.where(lower if triangle.upper() == "L" else lower.T, a, a.mT)
+    whole = np.where(lower if triangle.upper() == "L" else lower.T, a, adjoint(a))
+    return np.where(lower & lower.T, real(a), whole) if is_complex(a) else whole
 
 
 def finite(a: Any) -> Any:
@@ -32,31 +43,36 @@ def finite(a: Any) -> Any:
     return a
 
 
+def _skew(a: Any) -> Any:
+    return a - adjoint(a)
+
+
 def _eigh(a: Any, UPLO: Any) -> Any:
-    values, vectors = np.linalg.eigh(a.astype(np.float64, copy=False), UPLO)
+    values, vectors = np.linalg.eigh(doubles(a), UPLO)
     return np.concatenate([values[..., None, :], vectors], -2)
 
 
 def _eigh_rule(g: Any, out: Any, a: Any, UPLO: str) -> Any:
-    gw, gv, w, v = g[..., :1, :], g[..., 1:, :], out[..., :1, :], out[..., 1:, :]
+    gw, gv, w, v = real(g[..., :1, :]), g[..., 1:, :], real(out[..., :1, :]), out[..., 1:, :]
     j = v.mT @ gv
-    core = gw * np.eye(a.shape[-1]) + (j - j.mT) * inverse(w - w.mT, w) / 2
+    require_free_phases("eigh", j, g, w, a.dtype)
+    core = gw * np.eye(a.shape[-1]) + _skew(j) * inverse(w - w.mT, w) / 2
     orders = sound_orders(plain(core), plain(w), plain(gv), None, a.dtype)
-    return limited(_eigh_guard, v, w, orders) @ core @ v.mT
+    return limited(_eigh_guard, conj(v), w, orders) @ core @ v.mT
 
 
 def _eigvalsh_rule(g: Any, out: Any, a: Any, UPLO: str) -> Any:
     v = eigensystem(a, UPLO=UPLO)[..., 1:, :]
-    return (v * g[..., None, :]) @ v.mT
+    return (conj(v) * g[..., None, :]) @ v.mT
 
 
 def _svd(a: Any) -> Any:
-    u, s, vh = np.linalg.svd(finite(a).astype(np.float64, copy=False), full_matrices=False)
-    return np.concatenate([s[..., None, :], u, vh.mT], -2)
+    u, s, vh = np.linalg.svd(doubles(finite(a)), full_matrices=False)
+    return np.concatenate([s[..., None, :], u, adjoint(vh)], -2)
 
 
 def _parts(system: Any, rows: int) -> tuple[Any, Any, Any]:
-    return system[..., :1, :], system[..., 1 : 1 + rows, :], system[..., 1 + rows :, :]
+    return real(system[..., :1, :]), system[..., 1 : 1 + rows, :], system[..., 1 + rows :, :]
 
 
 def _svd_rule(g: Any, out: Any, a: Any) -> Any:
@@ -64,9 +80,10 @@ def _svd_rule(g: Any, out: Any, a: Any) -> Any:
     (gs, gu, gv), (s, u, v) = _parts(g, m), _parts(out, m)
     if m < n:
         gu, gv, u, v = gv, gu, v, u
-    j, k = u.mT @ gu, v.mT @ gv
-    together = (j - j.mT + (k - k.mT)) * inverse(s - s.mT, s)
-    apart = (j - j.mT - (k - k.mT)) * inverse(s + s.mT, s)
+    j, k, u = u.mT @ gu, v.mT @ gv, conj(u)
+    require_free_phases("svd", j + k, g, s, a.dtype)
+    together = (_skew(j) + _skew(k)) * inverse(s - s.mT, s)
+    apart = (_skew(j) - _skew(k)) * inverse(s + s.mT, s)
     core = gs * eye + (together + apart) / 2
     # The longer vectors can also turn out of their span.
     outward = None if m == n else (gu - u @ j) * inverse(s, s)
@@ -74,18 +91,19 @@ def _svd_rule(g: Any, out: Any, a: Any) -> Any:
     sides = None if outward is None else plain((gu, outward))
     orders = sound_orders(plain(core), plain(s), plain(g)[..., 1:, :], sides, a.dtype)
     share = left @ limited(_svd_guard, v, s, orders).mT
-    return share.mT if m < n else share
+    return adjoint(share) if m < n else share
 
 
 def _svdvals_rule(g: Any, out: Any, a: Any) -> Any:
     _, u, v = _parts(singular_system(a), a.shape[-2])
-    return (u * g[..., None, :]) @ v.mT
+    return (conj(u) * g[..., None, :]) @ v.mT
 
 
 eigensystem = Primitive(_eigh, _eigh_rule, kind=Kind.MATRIX)
 eigenvalues = Primitive(np.linalg.eigvalsh, _eigvalsh_rule, kind=Kind.MATRIX)
 singular_system = Primitive(_svd, _svd_rule, kind=Kind.MATRIX)
 singular_values = Primitive(np.linalg.svdvals, _svdvals_rule, kind=Kind.MATRIX)
+COMPLEX |= {eigensystem, singular_system}
 
 
 # NumPy does not export its named tuples.
@@ -105,8 +123,9 @@ def _guarded_singular_values(s: Any) -> Any:
 def eigh(a: Any, UPLO: str = "L") -> Any:
     a = symmetric("eigh", floats(a), UPLO)
     both = astype(eigensystem(a, UPLO=UPLO), a.dtype)
-    v = _eigh_guard(both[..., 1:, :], np.where(tied(plain(both)[..., :1, :]), 0, np.inf))
-    return EighResult(_guarded_eigenvalues(both[..., 0, :]), v)
+    w = real(both[..., 0, :])
+    v = _eigh_guard(both[..., 1:, :], np.where(tied(plain(w)[..., None, :]), 0, np.inf))
+    return EighResult(_guarded_eigenvalues(w), v)
 
 
 @implements(np.linalg.eigvalsh)
@@ -129,11 +148,11 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
         raise TypeError(
             "the spare vectors of np.linalg.svd have no gradient: pass full_matrices=False"
         )
-    # At a singular value of 0 the longer vector is arbitrary. In a square matrix only its sign is.
+    # At a singular value of 0 the longer vector is arbitrary. In a real square, only its sign is.
     short = np.where(tied(plain(s)), 0, np.inf)
-    long = np.where(plain(s) == 0 if m == n else is_nil(s, s), 0, short)
+    long = np.where(plain(s) == 0 if m == n and not is_complex(a) else is_nil(s, s), 0, short)
     return SVDResult(
         _svd_guard(u, short if m < n else long),
         _guarded_singular_values(s[..., 0, :]),
-        _svd_guard(v.mT.copy(), (long if m < n else short).mT),
+        _svd_guard(adjoint(v).copy(), (long if m < n else short).mT),
     )

@@ -7,9 +7,10 @@ import numpy as np
 
 from minigrad.core.arrays import as_array, plain
 from minigrad.core.primitive import implements
+from minigrad.rules.complexes import real, side_by_side
 from minigrad.rules.norms import length, unit_of
 from minigrad.rules.reductions import Axis, axes_of, count, unreduce
-from minigrad.rules.shapes import astype, floats
+from minigrad.rules.shapes import astype, doubles, floats
 
 
 def _spread(
@@ -28,9 +29,12 @@ def _spread(
     a = a - np.max(plain(a), axis, keepdims=True, where=where, initial=-np.inf)
     deviations = a - np.mean(a, axis, keepdims=True, where=where)
     deviations = deviations if where is True else np.where(where, deviations, 0)
+    deviations = side_by_side(deviations, axis)
     n = count(a, axis)
     n = n if where is True else np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
-    freedom = np.maximum(n - (ddof if correction is None else correction), 0).astype(a.dtype)
+    freedom = np.maximum(n - (ddof if correction is None else correction), 0).astype(
+        deviations.dtype
+    )
     if is_root and count(a, axis) > 1:  # the norm comes last, so that its square is smooth at 0
         root = np.sqrt(freedom if where is True else unreduce(freedom, a, axis))
         return length(deviations / root, axis=axis, keepdims=keepdims)
@@ -89,8 +93,8 @@ def average(
 
 @implements(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
-    tables = [astype(as_array(a), np.float64) for a in (x, y) if a is not None]
+    tables = [doubles(a) for a in (x, y) if a is not None]
     rows = np.vstack([a if rowvar else a.T for a in tables])
-    c = np.atleast_2d(np.cov(rows / unit_of(plain(rows), 1, 2)))
-    spread = np.sqrt(np.diag(c))
+    c = np.atleast_2d(np.cov(rows / unit_of(abs(plain(rows)), 1, 2)))
+    spread = np.sqrt(real(np.diag(c)))
     return np.squeeze(c / spread[:, None] / spread)[()]

@@ -3,6 +3,7 @@
 The values lie sorted in a row. NumPy finds them in float64, also for a float32 matrix.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from minigrad.core.arrays import plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive
+from minigrad.rules.complexes import COMPLEX, imag_part, is_complex
 
 EPS = float(np.finfo(np.float64).eps)
 ROUNDING = 8 * EPS  # of a decomposition, relative to the largest value. It hardly grows with n
@@ -17,7 +19,7 @@ ROUNDING = 8 * EPS  # of a decomposition, relative to the largest value. It hard
 
 def tolerance(dtype: Any) -> float:
     """Return the share of a gradient that may be lost without a word."""
-    return 3e-3 if dtype == np.float32 else 1e-7
+    return 3e-3 if np.finfo(dtype).bits == 32 else 1e-7
 
 
 def _top(x: Any, axis: Any = -1) -> Any:
@@ -74,6 +76,7 @@ def guard(name: str) -> Primitive:
         kind=Kind.MAP,
         name=name,
     )
+    COMPLEX.add(op)
     return op
 
 
@@ -120,3 +123,21 @@ def sound_orders(core: Any, values: Any, g: Any, sides: Any, dtype: Any) -> Any:
     blur = length(np.where(turns > 100 * _top(own), turns, 0) * (EPS * top / used_gaps))
     is_lost = (np.fmin(noise / whole, closeness) > limit) | (blur > tolerance(dtype) * whole)
     return np.where(is_lost | is_nil(nearest, values), 0, orders)
+
+
+@partial(Primitive, kind=Kind.CHECK)
+def _unless_turned(turns: Any, sizes: Any, name: str, dtype: Any) -> bool:
+    if (abs(turns) > tolerance(dtype) * _top(sizes, (-2, -1))).any():
+        raise ValueError(
+            f"the result depends on the phase of a complex vector from {name}, which is arbitrary: "
+            "use the vector v as in abs(v), v / v[0] or v.conj() @ a @ v"
+        )
+    return True
+
+
+def require_free_phases(name: str, overlaps: Any, g: Any, values: Any, dtype: Any) -> None:
+    """`overlaps` has g·v for each vector on its diagonal. `g` has the values' in its first row."""
+    if is_complex(overlaps):
+        turns = imag_part(plain(overlaps)) * np.eye(overlaps.shape[-1])
+        sizes = _top(plain(g)[..., 1:, :], -2) + abs(plain(g)[..., :1, :] * plain(values))
+        _unless_turned(turns, sizes, name, dtype)

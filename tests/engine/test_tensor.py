@@ -144,7 +144,7 @@ def add_in_place(t):
         (lambda t: np.exp(t, out=np.zeros(())), "out="),
         (lambda t: np.sum(t, out=np.zeros(())), "out="),
         (add_in_place, r"array = array \+ tensor"),
-        (lambda t: np.fft.fft(t[None]), r"np\.fft\.fft .*mg\.primitive"),
+        (lambda t: np.poly(t[None]), r"np\.poly .*mg\.primitive"),
         (np.unique, r"np\.unique .*mg\.primitive"),
     ],
 )
@@ -181,7 +181,6 @@ def test_dtypes():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (1j, "complex"),
         (["1.5"], "text.*'1.5'"),
         ([1, None], "object.*None"),
         (np.ma.array([1.0, 2.0], mask=[0, 1]), "mask"),
@@ -189,7 +188,7 @@ def test_dtypes():
         (scipy.sparse.csr_array([[1.0, 2.0]]), "toarray"),
     ],
 )
-def test_data_that_is_not_real_numbers_is_refused(x, data, cause):
+def test_data_that_is_not_numbers_is_refused(x, data, cause):
     for use in mg.Tensor, x.__mul__, x.dot, lambda data: mg.Tensor(data, dtype=float):
         with pytest.raises(TypeError, match=cause):
             use(data)

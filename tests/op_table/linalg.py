@@ -49,7 +49,7 @@ def on_matrices(name, shapes, *functions, values=draws.matrices):
 
 
 def signless(vectors):
-    return vectors * vectors[..., :1, :]
+    return vectors * vectors[..., :1, :].conj()
 
 
 SQUARE = (1, 1), (3, 3), (2, 2, 2)

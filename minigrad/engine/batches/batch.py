@@ -17,7 +17,7 @@ from minigrad.core.arrays import as_array, plain, unnest
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Params, Primitive
 from minigrad.engine.dispatch import FLAT, dispatch
-from minigrad.rules.aliasing import Mutable, Route, assigned, follow
+from minigrad.rules.aliasing import Mutable, Route, assigned, follow, moves_of
 from minigrad.rules.indexing import Index, getitem, is_basic
 from minigrad.rules.methods import Methods
 from minigrad.rules.operators import flat
@@ -208,6 +208,6 @@ class Batch(Methods, Mutable):
         self.level.fail(f"give .{name}")
 
     def _certain(self, route: Route) -> Route:
-        if not all(_is_view(*step) for step in route):
+        if not all(_is_view(*step) for step in moves_of(route)):
             self.level.fail("tell a view from a copy")
         return route

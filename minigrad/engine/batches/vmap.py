@@ -48,7 +48,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         def moved(path: str, axis: Any, x: Any) -> Any:
             if axis is None:
                 return _Whole(x)
-            x = x if isinstance(x, Boxed) else enter(x)
+            x = x if isinstance(x, Boxed) else enter(x, may_be_complex=True)
             x = np.moveaxis(x, normalize_axis_index(axis, x.ndim, path), -1)
             sizes.setdefault(x.shape[-1], path)
             return x
