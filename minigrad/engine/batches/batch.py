@@ -15,7 +15,7 @@ import numpy as np
 
 from minigrad.core.arrays import as_array, plain, unnest
 from minigrad.core.kinds import Kind
-from minigrad.core.primitive import Params, Primitive
+from minigrad.core.primitive import NUMPY, Params, Primitive
 from minigrad.engine.dispatch import FLAT, dispatch
 from minigrad.rules.aliasing import Mutable, Route, assigned, follow, moves_of
 from minigrad.rules.indexing import Index, getitem, is_basic
@@ -95,10 +95,6 @@ def innermost(x: Any) -> Any:
     return innermost(x.value) if type(x) is Batch else x
 
 
-def _deepest(values: Any) -> Level:
-    return max((x.level for x in values if type(x) is Batch), key=operator.attrgetter("depth"))
-
-
 def _is_view(primitive: Primitive, params: Params) -> bool:
     """Tell whether the op gives a view, however its input lies in memory."""
     return primitive is transposed or (primitive is getitem and is_basic(params["index"]))
@@ -117,7 +113,8 @@ class Batch(Methods, Mutable):
         self.source = self.views = None
 
     shape = property(lambda self: self.value.shape[:-1])
-    dtype = property(lambda self: self.value.dtype)
+    dtype = property(operator.attrgetter("value.dtype"))
+    ndim = property(lambda self: self.value.ndim - 1)
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -137,22 +134,30 @@ class Batch(Methods, Mutable):
     data, detach, __copy__ = property(plain), plain, __deepcopy__
 
     def apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
-        level = self.level
-        if len(args) > 1 or args[0] is not self or primitive is getitem:
-            level = _deepest([self, *args, *params.get("index", ())])
-            if not any(map(level.holds, args)) and primitive is not getitem:  # as in `zeros_like`
-                args = level.raised(level.lowered(args[0])), *args[1:]
+        level, is_read = self.level, primitive is getitem
+        for x in (*args, *params["index"]) if is_read else args:
+            if type(x) is Batch and x.level.depth > level.depth:
+                level = x.level
         if not level.is_open:
             level.fail("be used")
+        if args[0] is not self and len(args) == 1 and not is_read:  # as in `zeros_like`
+            args = (level.raised(level.lowered(args[0])),)
         result = level.batched(level, primitive, args, params)
-        is_copy = primitive is getitem and not (result.shape and is_basic(params["index"]))
-        if primitive.kind is Kind.VIEW and not is_copy:
+        if primitive.kind is Kind.VIEW and (
+            not is_read or (result.shape and is_basic(params["index"]))
+        ):
             result.source = args[0].root, args[0], (primitive, params)
             result.watch()
         return result
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and not kwargs and type(op := NUMPY.get(ufunc)) is Primitive:
+            return self.apply(op, args, kwargs)  # the same, sooner
+        return super().__array_ufunc__(ufunc, method, *args, **kwargs)
+
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        level = _deepest(unnest([*args, *kwargs.values()]))
+        levels = (x.level for x in unnest([*args, *kwargs.values()]) if type(x) is Batch)
+        level = max(levels, key=operator.attrgetter("depth"), default=self.level)
         # Our form of a function may ask for NumPy's own result, which each sample has to give.
         is_asked = function in level.functions and not isinstance(args[0], list)
         has_form = differentiable(function) or function in (np.shape, np.ndim, np.size)

@@ -7,7 +7,7 @@ import numpy as np
 
 from minigrad.core.arrays import as_array, unnest
 from minigrad.core.kinds import Kind
-from minigrad.core.primitive import F, Params, StandIn
+from minigrad.core.primitive import F, Params, Primitive, StandIn
 from minigrad.engine.batches.batch import Batch, Level
 from minigrad.rules import joining, layers, layouts, linalg, scans, shapes, windows
 from minigrad.rules.aliasing import assigned
@@ -16,7 +16,7 @@ from minigrad.rules.reductions import axes_of
 
 # `form(level, op, *args, **params)` returns the result's value, or None if it does not fit.
 _FORMS: dict[Any, Callable[..., Any]] = {}
-_ALL = slice(None)
+_ALL, _NUMBERS = slice(None), {float, int, bool, complex, np.float64}
 
 
 def batches(*ops: Any) -> Callable[[F], F]:
@@ -31,14 +31,16 @@ def batches(*ops: Any) -> Callable[[F], F]:
 
 def batched(level: Level, op: Any, args: Sequence[Any], params: Params) -> Any:
     """Apply a primitive, or a function of NumPy that has no gradient rule."""
-    is_ufunc = isinstance(op, np.ufunc) and op.nout == 1 and not op.signature
-    kind = Kind.MAP if is_ufunc else getattr(op, "kind", None)
-    if kind is Kind.CHECK:
-        return op(*(x.value if level.holds(x) else x for x in args), **params)
-    is_batched = params and any(type(x) is Batch for x in unnest(params.values()))
-    # A user's op may hold arrays of its own that broadcast against one sample.
-    is_known = not getattr(op, "has_effects", False) and (op is getitem or not is_batched)
-    form = (_FORMS.get(op) or _FORMS.get(kind)) if is_known else None
+    if isinstance(op, Primitive):
+        if op.kind is Kind.CHECK:
+            return op(*(x.value if level.holds(x) else x for x in args), **params)
+        # A user's op may hold arrays of its own that broadcast against one sample.
+        form = None if op.has_effects else _FORMS.get(op) or _FORMS.get(op.kind)
+    else:
+        is_entrywise = isinstance(op, np.ufunc) and op.nout == 1 and not op.signature
+        form = _FORMS.get(Kind.MAP if is_entrywise else op)
+    if params and op is not getitem and Batch in map(type, unnest(params.values())):
+        form = None
     if form and (value := form(level, op, *args, **params)) is not None:
         if value.shape[-1:] != (level.size,):  # the op has only looked at an operand they share
             value = np.broadcast_to(value, (*value.shape[:-1], level.size))
@@ -69,10 +71,10 @@ def _one_by_one(level: Level, op: Any, args: Sequence[Any], params: Params) -> A
 
 def _aligned(level: Level, x: Any) -> Any:
     """Return an operand that broadcasts against the values of batches."""
+    if type(x) in _NUMBERS:
+        return x
     if level.holds(x):
         return x.value
-    if type(x) in (float, int, bool, complex, np.float64):
-        return x
     x = as_array(x)
     return x[..., None] if x.ndim else x
 
@@ -208,7 +210,7 @@ def _join(level: Level, op: Any, /, *parts: Any, **params: Any) -> Any:
 
 @batches(shapes.reshaped, shapes.raveled)
 def _reshape(level: Level, op: Any, x: Batch, shape: Any = -1, order: str = "C") -> Any:
-    return x.value.reshape(*shapes.hollow(x).reshape(shape).shape, level.size)
+    return x.value.reshape(*np.empty(x.shape, []).reshape(shape).shape, level.size)
 
 
 @batches(shapes.transposed)
