@@ -14,16 +14,27 @@ import numpy as np
 from minigrad.core.arrays import array, plain, surely_all
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Boxed
-from minigrad.engine.chain_rule import Gradients, Pull, Twin, propagate
+from minigrad.engine.chain_rule import Gradients, Twin, add_share, propagate
 from minigrad.engine.graph import Node
 from minigrad.engine.nans import Report, all_finite, find_fault
 from minigrad.engine.overflows import unfelt_overflows
-from minigrad.engine.walks import ancestors
+from minigrad.engine.totals import Total
+from minigrad.engine.walks import ancestors, oldest_first
+from minigrad.rules import shapes
+from minigrad.rules.indexing import scatter_add
+from minigrad.rules.joining import concatenated, stacked
+from minigrad.rules.reductions import averaged, summed
 from minigrad.rules.shapes import unbroadcast
 
 # Boxes a node's saved output and inputs. The rules then record a graph of their own.
 Lift = Callable[[Node], tuple[Any, Sequence[Any]]]
 _MIXING = Kind.MIX, Kind.MATMUL
+_COMPUTING = Kind.MAP, *_MIXING, Kind.MATRIX, Kind.OPAQUE
+_KEEPING = {
+    *(shapes.identity, shapes.copied, shapes.convert, shapes.broadcast, shapes.transposed),
+    *(shapes.reshaped, shapes.raveled, summed, averaged, concatenated, stacked, scatter_add),
+}
+_ALL: Any = object()  # the mask of a node whose entries are all in use, as those of most are
 
 
 def careful_sweep(
@@ -38,33 +49,63 @@ def careful_sweep(
     """Return the `wanted` gradients, and report a fault. With no `paths`, only one in a leaf."""
     nodes = paths or set(ancestors(root))
 
-    def everywhere(seed: Any, pull: Pull) -> Gradients:
-        inner, leaves = propagate(root, seed, nodes, nodes, pull, twin)
-        return inner | leaves
-
     def share(node: Node, i: int, g: Any, lift: Lift | None = None) -> Any:
-        mask = masks[node]
+        out, args = lift(node) if lift else (node.value, node.args)
+        if (mask := masks[node]) is _ALL:
+            if _uses_all(node) and node not in overflows:
+                return node.primitive.pull(i, g, out, args, node.params)
+            mask = _ones(node)
         if node in overflows:  # its infinite entries do not count where their gradient is 0
             mask = mask * ~(np.isinf(node.value) & (g == 0))
-        out, args = lift(node) if lift else (node.value, node.args)
         if node.primitive.kind in _MIXING:  # an unused NaN would spoil the sums in the rule
             args = [_without_unused(arg, node, j, mask) for j, arg in enumerate(args)]
         whole = node.primitive.pull(i, g, out, args, node.params)
         used = _reached(node, i, mask) != 0
         return whole if surely_all(used) else np.where(used, whole, 0)
 
-    live = np.ones(seed.shape, bool) if isinstance(seed, Boxed) else seed != 0
-    masks = everywhere(array(live, root.value.dtype)[()], _reached)
-    if twin:
-        masks |= {twin(node): mask for node, mask in masks.items() if node.parents}
-    overflows = unfelt_overflows(root, nodes)
-    masked = everywhere(seed, partial(share, lift=lift))
-    grads = {node: masked[node] for node in wanted if node in masked}
-    ends = [node for node in grads if paths or not node.parents]
-    is_fine = all_finite(*(plain(grads[node]) for node in ends))
+    masks = _masks(root, _ALL if isinstance(seed, Boxed) else seed != 0, nodes, twin)
+    # A lifted sweep comes here even if all is well, and need not look for overflows at first.
+    overflows = set() if lift else unfelt_overflows(root, nodes)
+    while True:
+        inner, leaves = propagate(root, seed, nodes, nodes, partial(share, lift=lift), twin)
+        masked = inner | leaves
+        grads = {node: masked[node] for node in wanted if node in masked}
+        ends = [node for node in grads if paths or not node.parents]
+        is_fine = all_finite(*(plain(grads[node]) for node in ends))
+        if is_fine or not lift or overflows or not (overflows := unfelt_overflows(root, nodes)):
+            break
     if not is_fine and (fault := find_fault(nodes, ends, masked, share)):
         report(fault)
     return grads
+
+
+def _masks(root: Node, live: Any, nodes: set[Node], twin: Twin | None) -> Gradients:
+    """Return for each node an array that is 0 at the entries that never reach `root`, or _ALL."""
+    masks = {root: live if live is _ALL else array(live, root.value.dtype)[()]}
+    for node in reversed(oldest_first(nodes)):
+        if not node.parents or (mask := masks.get(node)) is None:
+            continue
+        mask = mask.result() if type(mask) is Total else mask
+        step = twin(node) if twin else node
+        mask = masks[node] = masks[step] = _ALL if mask is _ALL or surely_all(mask) else mask
+        for i, parent in enumerate(step.parents):
+            if parent.parents and parent in nodes and (total := masks.get(parent)) is not _ALL:
+                if mask is _ALL and _uses_all(step):
+                    masks[parent] = _ALL
+                else:
+                    marks = _ones(node) if mask is _ALL else mask
+                    masks[parent] = add_share(total, step, i, marks, _reached)
+    return masks
+
+
+def _uses_all(node: Node) -> bool:
+    """Tell whether each entry of each input feeds some entry of the output."""
+    op = node.primitive
+    return (op.kind in _COMPUTING or op in _KEEPING) and node.value.size > 0
+
+
+def _ones(node: Node) -> Any:
+    return np.ones(node.value.shape, node.value.dtype)[()]
 
 
 def _reached(node: Node, i: int, mask: Any) -> Any:

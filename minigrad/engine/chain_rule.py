@@ -43,12 +43,12 @@ def propagate(
                 if total is None and parent.parents:  # a leaf has nothing to pass on
                     waiting[turn := -parent.order] = parent
                     heappush(queue, turn)
-                sums[parent] = _add_share(total, node, i, g, pull)
+                sums[parent] = add_share(total, node, i, g, pull)
             i += 1  # noqa: SIM113 (quicker than `enumerate`)
     return grads, {leaf: g.result() if type(g) is Total else g for leaf, g in sums.items()}
 
 
-def _add_share(total: Any, node: Node, i: int, g: Any, pull: Pull | None) -> Any:
+def add_share(total: Any, node: Node, i: int, g: Any, pull: Pull | None) -> Any:
     """Return `total`, which may be None, plus what input `i` gets of `g`."""
     op, args = node.primitive, node.args
     value = args[i]

@@ -72,9 +72,12 @@ def require_real(result: Value) -> None:
 
 def _enter_once(data: ndarray) -> Value:
     """Copy a large array, unless a live graph holds an equal copy: a loop may use it often."""
+    if _copies.get(id(owner := data if data.base is None else data.base)) is owner:
+        return data  # it is such a copy, or a view of one, as when a rule runs on tensors
     copy = _copies.get(id(data))
     if copy is None or not identical(copy, data):
         copy = _copies[id(data)] = seal(data.copy("K"))
+        _copies[id(copy)] = copy
     return copy
 
 

@@ -64,12 +64,37 @@ def last_naming(shape: tuple[int, ...], index: Index) -> Any:
     return places[index]
 
 
+def _picks_rows(x: Any, index: Index) -> bool:
+    """Tell whether `index` is an array of row numbers, for an array with several axes."""
+    if not index or type(index[0]) is not np.ndarray or type(x) is not np.ndarray:
+        return False
+    are_whole = all(type(part) is slice and part == slice(None) for part in index[1:])
+    return (
+        index[0].dtype == np.intp
+        and index[0].ndim > 0
+        and are_whole
+        and x.ndim >= max(2, len(index))
+    )
+
+
+def _getitem(x: Any, index: Index) -> Any:
+    is_quicker = _picks_rows(x, index) and x.flags.c_contiguous
+    return x.take(index[0], 0) if is_quicker else x[index]
+
+
 def _scatter_add(*pieces: Any, places: Sequence[Index], shape: tuple[int, ...]) -> Any:
     dtype, repeats = pieces[0].dtype, list(map(most_repeats, places))
     is_long = dtype.char in "fF" and sum(repeats) > LONG
     out = np.zeros(shape, np.promote_types(dtype, float) if is_long else dtype)
     for piece, place, most in zip(pieces, places, repeats, strict=True):
-        if most > 1:  # `+=` would count a repeated index once
+        if most > 64 and _picks_rows(out, place) and out.size:  # NumPy is quick only along one axis
+            width = out.size // len(out)
+            rows = place[0][..., None] * width
+            entries = np.broadcast_to(piece, (*place[0].shape, *shape[1:])).astype(
+                out.dtype, copy=False
+            )
+            np.add.at(out.reshape(-1), (rows + np.arange(width)).ravel(), entries.ravel())
+        elif most > 1:  # `+=` would count a repeated index once
             np.add.at(out, place, piece.astype(out.dtype, copy=False))
         else:
             out[place] += piece
@@ -82,6 +107,7 @@ getitem = Primitive(
     lambda g, out, x, index: scatter_add(g, places=[index], shape=x.shape),
     kind=Kind.VIEW,
     name="getitem",
+    forward=_getitem,
 )
 
 
