@@ -4,6 +4,7 @@ None of these names exists: each gives the usual type of error, with advice.
 """
 
 import dis
+import re
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar
@@ -109,6 +110,12 @@ ADVICE = {
     owner: {name: text.format(name) for names, text in rows.items() for name in names.split()}
     for owner, rows in HABITS.items()
 }
+
+# `minigrad.numpy` runs NumPy's own source of these on tensors. None of them branches on values.
+BORROWED = re.compile(
+    r"full(_like)?|piecewise|logspace|_(fit|valnd|gridnd)"
+    r"|(poly|cheb|leg|lag|herme?)((val|grid)([23]d)?|vander|fit|der)"
+)
 
 
 def _advised(problem: str, owner: str, *names: str) -> str:

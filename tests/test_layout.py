@@ -16,7 +16,7 @@ FLOORS = [
     {"pairing"},
     {"rules", "files", "seeding", "extras", "metrics"},
     {"engine", "plots"},
-    {"state"},
+    {"state", "numpy"},
     {"nn", "optim", "chain", "compiler", "worked_example"},
     {"training", "check"},
     {"live"},

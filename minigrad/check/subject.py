@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.core.arrays import as_array, plain
 from minigrad.engine.graph import tick
 from minigrad.engine.leaf import Leaf
+from minigrad.engine.running import Transforming, without_buffers
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tape import lift
 from minigrad.engine.tensor import Tensor, handle, is_tracked
@@ -78,7 +79,8 @@ class Subject:
 
     def evaluate(self) -> Any:
         """Return all outputs in one vector."""
-        out = self.f(*self.arguments())
+        with Transforming():
+            out = without_buffers(self.f(*self.arguments()))
         if out is None:
             raise TypeError("the function returned None, so there is nothing to check")
         self.shape = getattr(out, "shape", None)

@@ -57,6 +57,8 @@ def is_constant(x: Any) -> bool:
     kind = type(x)
     if kind in ATOMS or kind in (object, type(sys.float_info)) or issubclass(kind, _IMMUTABLE):
         return kind is not np.ufunc or x.types != ["O" * x.nin + "->" + "O" * x.nout]
+    if kind.__module__ == "minigrad.numpy.calls":  # it asks the trace for what is REPLACED
+        return is_constant(getattr(x.__wrapped__, "__func__", x.__wrapped__))
     if issubclass(kind, Primitive):
         return not x.has_effects
     if issubclass(enum := x if issubclass(kind, type) else kind, Enum):

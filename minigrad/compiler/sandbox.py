@@ -67,6 +67,7 @@ class Sandbox:
         self.experience, self._twin_of = experience, twin_of
         self.assume = partial(self.has_moved, is_assumed=True)  # for what needs a new trace
         self.guards, self.trace = Guards(), Trace(self)
+        self.trace.replaced = REPLACED
         self.trace.tests_identity = experience.tests_identity
         self.known: dict[int, Known] = {}  # by the original's id
         self.twins: dict[int, Known] = {}  # by the twin's

@@ -74,6 +74,8 @@ _POSITIONS = "index", "places", "route"  # in any other parameter, an integer ma
 
 
 class Trace:
+    replaced: dict[int, Any]  # the sandbox's forms of NumPy's functions, for `minigrad.numpy`
+
     def __init__(self, sandbox: Any) -> None:
         self.ops: list[Var] = []
         self._earlier: dict[Any, Var] = {}

@@ -1,7 +1,8 @@
 """Handling what may be an array, a stand-in for one, or a list of either."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,18 @@ def unnest(items: Iterable[Any]) -> Iterator[Any]:
     """Yield what `items` holds, looking inside lists and tuples."""
     for item in items:
         yield from unnest(item) if isinstance(item, _SEQUENCES) else (item,)
+
+
+def kinds_in(items: Sequence[Any]) -> set[type]:
+    """Return the types of `items` and of all in their lists, about as fast as NumPy reads those."""
+    found = kinds = set(map(type, items))
+    for _ in range(64):  # NumPy's most axes; a list may hold itself
+        if kinds.isdisjoint(_SEQUENCES) and not any(issubclass(x, tuple) for x in kinds):
+            break
+        lists = items if kinds == {list} else [x for x in items if isinstance(x, _SEQUENCES)]
+        items = [*chain.from_iterable(lists)]
+        found = found | (kinds := set(map(type, items)))
+    return found
 
 
 def surely_all(mask: Any) -> bool:

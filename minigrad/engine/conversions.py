@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 
 from minigrad.core.shared import shared
+from minigrad.engine.culprits import lost_gradient
 from minigrad.engine.graph import Node
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.recording import is_recording
-from minigrad.engine.running import differentiating
+from minigrad.engine.running import differentiating, expect_tensors
 from minigrad.engine.values import enter
 from minigrad.habits import advises, refuse_a_call_of_size
 from minigrad.migration.formats import opened, stamped
@@ -21,7 +22,7 @@ from minigrad.rules.shapes import identity
 
 @advises("Tensor")
 class Conversions(Methods, Mutable):
-    __slots__ = ("node",)
+    __slots__ = ()
 
     node: Node
     shape = cast(tuple[int, ...], property(operator.attrgetter("node.shape")))
@@ -73,21 +74,16 @@ class Conversions(Methods, Mutable):
             raise ValueError(f"item() needs a single number, not shape {value.shape}: use .data")
         return value.item()
 
-    def _refuse_if_tracked(self, target: str) -> None:
+    def _refuse_if_tracked(self) -> None:
         if self.node.tracked and is_recording():
-            alone = ".data" if differentiating(self.node) else ".item() or .data"
-            raise TypeError(
-                f"converting a tracked tensor to {target} would lose its gradient. Use {alone} for "
-                "the value alone, np.exp in place of math.exp and its kin, np.stack to join "
-                "tensors, or np.zeros_like(t) for an array to assign them into."
-            )
+            raise lost_gradient(".data" if differentiating(self.node) else ".item() or .data")
 
     def __float__(self) -> float:
-        self._refuse_if_tracked("float")
+        self._refuse_if_tracked()
         return float(self._number())
 
     def __complex__(self) -> complex:
-        self._refuse_if_tracked("complex")
+        self._refuse_if_tracked()
         return complex(self._number())
 
     def __int__(self) -> int:
@@ -102,7 +98,7 @@ class Conversions(Methods, Mutable):
     if not TYPE_CHECKING:  # hidden, so that `array @ tensor` is typed as a Tensor
 
         def __array__(self, dtype=None, copy=None):
-            self._refuse_if_tracked("an array")
+            self._refuse_if_tracked()
             return np.array(self.plain()[...], dtype, copy=copy is not False)
 
     def __format__(self, spec: str) -> str:
@@ -122,6 +118,18 @@ class Conversions(Methods, Mutable):
         if self.node.name is not None:
             parts.append(f"name={self.node.name!r}")
         return prefix + ", ".join(parts) + ")"
+
+    # A value that a transform is differentiating is copied as an array is, with its derivative.
+
+    def __copy__(self) -> Self:
+        if differentiating(self.node):
+            return self.copy("K")
+        (twin := object.__new__(type(self))).__setstate__(self.__getstate__())
+        return twin
+
+    @property
+    def __deepcopy__(self) -> Any:
+        return (lambda memo: self.copy("K")) if differentiating(self.node) else None
 
     def __getstate__(self) -> dict[str, Any]:
         node = self.node
@@ -146,6 +154,7 @@ class Conversions(Methods, Mutable):
         )
 
     def __setstate__(self, state: Any) -> None:
+        expect_tensors()
         state = opened(type(self), state)
         value = enter(state["data"], may_be_complex=not state["requires_grad"])
         self.node = leaf = Leaf(value, state["requires_grad"], state["name"])

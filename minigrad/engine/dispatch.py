@@ -9,6 +9,8 @@ import numpy as np
 
 from minigrad.core.arrays import as_array, plain, unnest
 from minigrad.core.primitive import Boxed, Params, Primitive
+from minigrad.engine.culprits import SWAP, lost_gradient
+from minigrad.habits import BORROWED
 from minigrad.rules.aliasing import Mutable, follow, into, moves_of
 from minigrad.rules.registry import differentiable
 from minigrad.rules.shapes import hollow
@@ -75,12 +77,11 @@ def dispatch(
     if owner in FLAT or not any(map(tracked, unnest([*args, *kwargs.values()]))):
         return function(*plain(tuple(args)), **{key: plain(x) for key, x in kwargs.items()})
     if "out" in kwargs:
-        raise TypeError(
-            f"{name} with out= (also `array += tensor`) would write to a plain array and lose the "
-            "gradient. Write `array = array + tensor`, or use .data for the values alone."
-        )
+        raise lost_gradient(".data", written_by=name)
     if misfit:
         raise TypeError(f"{name} has no gradient rule for these arguments: {misfit}")
+    if BORROWED.fullmatch(function.__name__) or function is np.apply_along_axis:
+        raise TypeError(f"{name} has no gradient rule on plain `numpy`. Write {SWAP}")
     raise TypeError(
         f"{name} has no gradient rule in minigrad. Give it one with mg.primitive, or call it on "
         ".data if no gradient should flow through it."

@@ -13,7 +13,7 @@ from minigrad.engine.graph import LITERAL, Constant, Node, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.nans import Report
 from minigrad.engine.recording import Recording, is_recording
-from minigrad.engine.running import Call
+from minigrad.engine.running import Call, without_buffers
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor, handle, is_tracked
 from minigrad.engine.trees import argument_name, argument_places, joined, walk
@@ -100,7 +100,7 @@ class Tape:
             is_outer = is_tracked(y := innermost(x)) and self._own_history(y.node) is None
             return _own(x) if isinstance(y, Tensor) and not is_outer else x
 
-        return walk(released, self.aux)
+        return walk(released, without_buffers(self.aux))
 
     def pull(self, cotangents: Sequence[Any]) -> list[Any]:
         """Return the gradient at each input, given the gradient at each output."""

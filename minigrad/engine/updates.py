@@ -10,16 +10,17 @@ from minigrad.engine.conversions import Conversions
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.patchwork import Patchwork, View, draft, is_plain, open_patchwork
 from minigrad.engine.recording import Recording, is_recording
-from minigrad.engine.running import refuse_if_differentiated
+from minigrad.engine.running import expect_tensors, refuse_if_differentiated
 from minigrad.engine.values import Value, enter, seal
-from minigrad.rules.aliasing import Route, assigned, follow, is_whole, replaces, write
+from minigrad.rules.aliasing import Handle, Route, assigned, follow, is_whole, replaces, write
 from minigrad.rules.indexing import Index
 from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import broadcast, convert, identity, wide_enough
 
 
 class Updates(Conversions):
-    __slots__ = ("_is_recorded",)
+    __slots__ = ()
+    _is_recorded: Any = vars(Handle)["made_in"]
 
     @property
     def requires_grad(self) -> bool:
@@ -30,6 +31,7 @@ class Updates(Conversions):
     def requires_grad(self, tracked: bool) -> None:
         if not isinstance(tracked, bool | np.bool_):
             raise TypeError(f"requires_grad must be True or False, not {tracked!r}")
+        expect_tensors()
         if tracked != self.node.tracked:
             leaf = self.as_leaf("change requires_grad of")
             if wide_enough(leaf.current().dtype).kind != "f":

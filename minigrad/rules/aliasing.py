@@ -93,11 +93,21 @@ def in_place(operation: Callable[[Any, Any], Any]) -> Method:
     return method
 
 
-class Mutable(Operators):
+class Handle:
+    """The slots of a stand-in. A buffer can turn into any that has no others.
+
+    `node` is what it holds, and `made_in` the recording mode or the batch that it belongs to.
+    """
+
+    __slots__ = ("__weakref__", "made_in", "node", "source", "views")
+    source: Any
+    views: Any
+
+
+class Mutable(Operators, Handle):
     """`source` is a view's root, parent and last step. `views` are a root's that are up to date."""
 
-    __slots__ = ("__weakref__", "source", "views")
-    source: Any
+    __slots__ = ()
     views: dict[int, Callable[[], Any]] | None
 
     def is_number(self) -> bool:

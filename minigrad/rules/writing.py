@@ -75,3 +75,8 @@ def add_at(a: Any, indices: Any, b: Any) -> None:
 
 
 implements(np.subtract.at)(lambda a, indices, b: add_at(a, indices, -as_array(b)))
+
+WRITERS = {
+    *(np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal),
+    *(np.add.at, np.subtract.at),
+}

@@ -143,7 +143,7 @@ def add_in_place(t):
         (lambda t: t * [t, t], r"np\.stack"),
         (lambda t: np.exp(t, out=np.zeros(())), "out="),
         (lambda t: np.sum(t, out=np.zeros(())), "out="),
-        (add_in_place, r"array = array \+ tensor"),
+        (add_in_place, r"total = total \+ t"),
         (lambda t: np.poly(t[None]), r"np\.poly .*mg\.primitive"),
         (np.unique, r"np\.unique .*mg\.primitive"),
     ],

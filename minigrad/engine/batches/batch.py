@@ -17,7 +17,7 @@ from minigrad.core.arrays import as_array, plain, unnest
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import NUMPY, Params, Primitive
 from minigrad.engine.dispatch import FLAT, dispatch
-from minigrad.rules.aliasing import Mutable, Route, assigned, follow, moves_of
+from minigrad.rules.aliasing import Handle, Mutable, Route, assigned, follow, moves_of
 from minigrad.rules.indexing import Index, getitem, is_basic
 from minigrad.rules.methods import Methods
 from minigrad.rules.operators import flat
@@ -105,11 +105,13 @@ def _refusal(what: str) -> Any:
 
 
 class Batch(Methods, Mutable):
-    __slots__ = ("level", "value")
+    __slots__ = ()
+    value: Any
+    level: Level
     stays_boxed = True
 
     def __init__(self, value: Any, level: Level) -> None:
-        self.value, self.level = value, level
+        self.value, self.level = value, level  # type: ignore[misc]
         self.source = self.views = None
 
     shape = property(lambda self: self.value.shape[:-1])
@@ -216,3 +218,7 @@ class Batch(Methods, Mutable):
         if not all(_is_view(*step) for step in moves_of(route)):
             self.level.fail("tell a view from a copy")
         return route
+
+
+# It has no slots of its own, so that a buffer of `minigrad.numpy` can turn into a batch.
+Batch.value, Batch.level = vars(Handle)["node"], vars(Handle)["made_in"]

@@ -11,6 +11,7 @@ from minigrad.core.arrays import as_array
 from minigrad.core.primitive import Boxed
 from minigrad.engine.batches.batch import Batch, Level
 from minigrad.engine.batches.forms import batched
+from minigrad.engine.running import Transforming, without_buffers
 from minigrad.engine.trees import walk
 from minigrad.engine.values import enter
 
@@ -64,7 +65,8 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
 
         def call(taken: Callable[[Any], Any]) -> Any:
             trees = walk(lambda path, x: x.value if type(x) is _Whole else taken(x), given)
-            return f(*trees[0], **trees[1])
+            with Transforming():
+                return without_buffers(f(*trees[0], **trees[1]))
 
         def together(level: Level) -> Any:
             def lowered(path: str, axis: Any, y: Any) -> Any:

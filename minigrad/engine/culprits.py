@@ -1,0 +1,136 @@
+"""Which call of the user's would lose a gradient, and what to write in its place."""
+
+import dis
+import re
+import sys
+from types import FrameType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.running import is_transforming
+
+SWAP = "`import minigrad.numpy as np`"
+_LIBRARIES = {"minigrad", "numpy", "scipy", "pandas", "statistics"}
+_OWN_OP = "Give it a rule with mg.primitive"
+_OF_MATH = {"fsum": "np.sum", "dist": "np.linalg.norm", "lgamma": "scipy.special.gammaln"}
+_OF_MATH |= {name: f"scipy.special.{name}" for name in ("erf", "erfc", "gamma")}
+# By the start of a module's name.
+_FIXES = {
+    **{
+        f"scipy.{name}": f"Write `from minigrad.scipy import {name}`; if that lacks it, give it a "
+        "rule with mg.primitive"
+        for name in ("linalg", "special", "stats")
+    },
+    "scipy.integrate": "Take the steps in NumPy, by Runge–Kutta or with np.trapezoid",
+    "scipy.interpolate": "Write np.interp",
+    "scipy.fft": "Write np.fft",
+    "scipy.sparse": "Keep the sparse matrix constant, as in `A @ t`, or make it dense",
+    "scipy": _OWN_OP,
+    "pandas": "Take the table's `.to_numpy()`, and compute with that",
+    "statistics": f"Write np.mean and its kin, after {SWAP}",
+    "numpy.random": "Draw plain numbers and scale them, as in `mean + scale * rng.normal()`",
+    "numpy.polynomial._polybase": f"Write np.polynomial.polynomial.polyval, after {SWAP}",
+}
+
+
+def lost_gradient(alone: str, written_by: str = "") -> TypeError:
+    """Return the error for making a tracked tensor plain. `alone` is how to ask for just that."""
+    frame, inner = sys._getframe(), list[str]()
+    while frame.f_back and _module(frame).partition(".")[0] in _LIBRARIES:
+        inner.append(_module(frame))
+        frame = frame.f_back
+    names, step = _spelling(frame)
+    call, fix = ".".join(names), None
+    if step.opname.startswith("STORE") or step.argrepr.endswith("="):
+        call, fix = f"writing to the plain array {call}".strip(), _for_a_write(frame)
+        if step.argrepr.endswith("=") and len(names) == 1:
+            fix += (
+                f". If nothing else sees it, write `{names[0]} = {names[0]} {step.argrepr[:-1]} t`"
+            )
+    elif written_by:
+        call, fix = f"{written_by} with a plain array as out=", _for_a_write(frame)
+    elif step.opname == "BINARY_OP" and step.argrepr != "[]":
+        call, fix = f"the operator {step.argrepr}", _for_an_operator(step.argrepr, inner)
+    elif names:
+        fix = _for_a_call(frame, names, inner)
+    return TypeError(
+        f"{call or 'this'} makes a tracked tensor plain, which would lose its gradient. "
+        f"{fix or 'Compute with NumPy functions'}. Use {alone} for the value alone"
+    )
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _spelling(frame: FrameType) -> tuple[list[str], dis.Instruction]:
+    """Return the dotted name that the running expression starts with. This needs no source."""
+    *earlier, step = (x for x in dis.get_instructions(frame.f_code) if x.offset <= frame.f_lasti)
+    names: list[str] = []
+    for x in earlier:
+        if x.positions and step.positions and x.positions[::2] == step.positions[::2]:
+            if x.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                names.append(x.argval)
+            elif x.opname.startswith(("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_DEREF")):
+                names = [x.argval if isinstance(x.argval, str) else x.argval[0]]
+            elif x.opname == "CALL":
+                names = []
+    return names, step
+
+
+def _is_swapped(frame: FrameType) -> bool:
+    return "minigrad.numpy" in (
+        x.__name__ for x in frame.f_globals.values() if type(x) is ModuleType
+    )
+
+
+def _for_a_write(frame: FrameType) -> str:
+    if not is_transforming():
+        return "Make it a tensor first, as in `out = mg.Tensor(np.zeros(n))` or np.zeros_like(t)"
+    inside = "make it inside the function by a call of np, as in `np.zeros(n)` or `np.copy(u0)`"
+    return (
+        inside.capitalize()
+        if _is_swapped(frame)
+        else f"Write {SWAP}, and {inside}; or make it with np.zeros_like(t)"
+    )
+
+
+def _for_a_library(modules: list[str]) -> str | None:
+    return next(
+        (fix for x in modules for start, fix in _FIXES.items() if x.startswith(start)), None
+    )
+
+
+def _for_an_operator(sign: str, inner: list[str]) -> str:
+    if sign == "%" and "minigrad.engine.tensor" not in inner:
+        return "Write an f-string"
+    return _for_a_library(inner[::-1]) or "Join a list of tensors first, with np.stack"
+
+
+def _for_a_call(frame: FrameType, names: list[str], inner: list[str]) -> str | None:
+    callee: Any = {**frame.f_builtins, **frame.f_globals, **frame.f_locals}.get(names[0])
+    for name in names[1:]:
+        callee = getattr(callee, name, None) if isinstance(callee, ModuleType) else callee
+    home = str(getattr(callee, "__module__", type(callee).__module__))
+    if isinstance(callee, type) and issubclass(callee, float | complex | np.inexact):
+        return "Leave it out: a tensor of one entry serves as a number"
+    if home in ("math", "cmath"):
+        name = callee.__name__
+        return f"Write {_OF_MATH.get(name, f'np.{name}')}"
+    if names[-1] == "dot" and not isinstance(callee, type(np.dot)):
+        return f"Write `{'.'.join(names[:-1]) or 'X'} @ t`"
+    if home == "minigrad" and isinstance(callee, type):
+        return "Join tensors with np.stack"
+    if fix := _for_a_library([home, *reversed(inner)]):
+        return fix
+    if "minigrad.rules.writing" in inner:
+        return _for_a_write(frame)
+    if isinstance(callee, np.ndarray) and len(names) > 1:
+        return _for_a_write(frame) if names[-1] in ("fill", "put") else f"Write np.{names[-1]}"
+    if home.startswith("numpy"):
+        if "minigrad.numpy.calls" in inner:
+            return _OWN_OP
+        has_list = not re.match("as|full|r_|c_", names[-1])
+        return f"Write {SWAP}" + ", or join a list of tensors with np.stack" * has_list
+    return None
