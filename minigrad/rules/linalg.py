@@ -98,8 +98,8 @@ def _cholesky_rule(g: Any, out: Any, a: Any, upper: bool) -> Any:
     if upper:
         g, out = adjoint(g), adjoint(out)
     half = (out.mT @ g) * (np.tri(n) - np.eye(n) / 2).astype(out.dtype)
-    factor = out.mT + 0 * plain(out).mT  # NaN for ∞, which would only silence a part
-    return solved(factor, adjoint(solved(factor, half)))
+    inverse = inv(out.mT + 0 * plain(out).mT)  # NaN for ∞, which would only silence a part
+    return inverse @ adjoint(inverse @ half)
 
 
 factored = Primitive(np.linalg.cholesky, _cholesky_rule, kind=Kind.MATRIX)

@@ -213,3 +213,12 @@ def test_interp_at_a_knot_ignores_a_neighbour_that_is_not_finite(gap):
 def test_what_numpy_refuses_is_refused(f, message):
     with pytest.raises((TypeError, ValueError), match=message):
         f(mg.Tensor(np.ones((2, 3)), requires_grad=True))
+
+
+@pytest.mark.parametrize("count", [64, 65])
+@pytest.mark.parametrize("order", "CF")
+def test_rows_that_are_picked_often(count, order):
+    x, rows = np.ones((5, 2, 3), order=order), np.arange(count).reshape(-1, 1) % 7 - 4
+    weights = np.random.default_rng(0).normal(size=(count, 1, 2, 3))
+    np.add.at(expected := np.zeros(x.shape), rows, weights)
+    np.testing.assert_allclose(mg.grad(lambda x: np.sum(x[rows, :] * weights))(x), expected)
