@@ -16,7 +16,7 @@ FLOORS = [
     {"pairing"},
     {"rules", "files", "seeding", "extras", "metrics"},
     {"engine", "plots"},
-    {"state", "numpy"},
+    {"state", "numpy", "scipy"},
     {"nn", "optim", "chain", "compiler", "worked_example"},
     {"training", "check"},
     {"live"},

@@ -18,6 +18,7 @@ from minigrad.migration.formats import opened, stamped
 from minigrad.rules.aliasing import Mutable
 from minigrad.rules.methods import Methods
 from minigrad.rules.shapes import identity
+from minigrad.rules.sparse import declined
 
 
 @advises("Tensor")
@@ -98,6 +99,8 @@ class Conversions(Methods, Mutable):
     if not TYPE_CHECKING:  # hidden, so that `array @ tensor` is typed as a Tensor
 
         def __array__(self, dtype=None, copy=None):
+            if (answer := declined()) is not None:
+                return answer
             self._refuse_if_tracked()
             return np.array(self.plain()[...], dtype, copy=copy is not False)
 

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from minigrad.rules.division import remainder
 from minigrad.rules.elementary import absolute
 from minigrad.rules.indexing import getitem, own_index
 from minigrad.rules.products import matmul
+from minigrad.rules.sparse import is_sparse, times_sparse
+from minigrad.rules.special import array_namespace
 
 T = TypeVar("T")
 NO_PARAMS: Params = {}
@@ -49,6 +51,7 @@ def flat(ufunc: np.ufunc, forward: Callable[..., Any]) -> tuple[Any, Any]:
 class Operators(StandIn):
     __slots__ = ()
     __hash__ = object.__hash__
+    __array_namespace__ = array_namespace
 
     def apply_flat(self, primitive: Primitive, args: Sequence[Any]) -> Any:
         return primitive(*plain(args))
@@ -81,13 +84,22 @@ class Operators(StandIn):
     __truediv__, __rtruediv__ = binary(arithmetic.divide)
     __pow__, __rpow__ = binary(arithmetic.power)
     __mod__, __rmod__ = binary(remainder)
-    __matmul__, __rmatmul__ = binary(matmul)
     __neg__, __pos__ = unary(arithmetic.negative), unary(arithmetic.positive)
     __abs__ = unary(absolute)
     __floordiv__, __rfloordiv__ = flat(np.floor_divide, operator.floordiv)
     __eq__, __ne__ = flat(np.equal, operator.eq)[0], flat(np.not_equal, operator.ne)[0]
     __lt__, __gt__ = flat(np.less, operator.lt)[0], flat(np.greater, operator.gt)[0]
     __le__, __ge__ = flat(np.less_equal, operator.le)[0], flat(np.greater_equal, operator.ge)[0]
+
+    def __matmul__(self, other: Any) -> Self:
+        if is_sparse(other):
+            return cast(Self, times_sparse(self, other, is_left=False))
+        return self.apply(matmul, (self, other), NO_PARAMS)
+
+    def __rmatmul__(self, other: Any) -> Self:
+        if is_sparse(other):
+            return cast(Self, times_sparse(self, other, is_left=True))
+        return self.apply(matmul, (other, self), NO_PARAMS)
 
     def __divmod__(self, other: Any) -> tuple[Any, Self]:
         return self // other, self % other

@@ -1,5 +1,6 @@
 """Finds the differentiable form of a NumPy or SciPy function, or of a ufunc's method."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from minigrad.core.arrays import as_array
 from minigrad.core.primitive import NUMPY, implements
 from minigrad.rules import (  # noqa: F401 (each registers its functions)
     arithmetic,
+    bessel,
     borrowed,
     creation,
     einsum,
@@ -58,4 +60,5 @@ def differentiable(function: Any) -> Callable[..., Any] | None:
     name, owner = function.__name__, getattr(function, "__self__", None)
     if name == "outer" and isinstance(owner, np.ufunc) and owner in NUMPY:
         return partial(_outer, owner)
-    return SCIPY.get(name) if scipy_special(name) is function else None
+    is_scipys = name in SCIPY and "scipy.special" in sys.modules and scipy_special(name) is function
+    return SCIPY[name] if is_scipys else None

@@ -156,7 +156,7 @@ def into_a_plain_array(x):
             "quantile.*overwrite",
         ),
         (lambda: mg.grad(lambda x: np.pad(x, 1, "mean"))(X), "np.pad.*modes"),
-        (lambda: mg.grad(scipy.special.j0)(1.0), "j0 has no gradient rule"),
+        (lambda: mg.grad(scipy.special.dawsn)(1.0), "dawsn has no gradient rule"),
     ],
 )
 def test_bad_input_is_named(call, message):

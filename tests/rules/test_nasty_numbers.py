@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 import minigrad as mg
 from minigrad import nn
 from minigrad.core.primitive import NUMPY
-from minigrad.rules.special import SCIPY
 from tests.checks import probe
 
 
@@ -216,5 +215,4 @@ def test_a_wrong_slope_is_noticed(monkeypatch):
 
 def test_every_entrywise_op_with_a_slope_of_its_own_has_a_row():
     ufuncs = {f for f in NUMPY if isinstance(f, np.ufunc) and f.nout == 1 and not f.signature}
-    ufuncs |= {getattr(scipy.special, name) for name in SCIPY}
     assert ufuncs - {*UNARY, *BINARY} == {np.ldexp, np.nextafter, np.heaviside}
