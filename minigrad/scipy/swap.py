@@ -19,6 +19,8 @@ def passing_on(module: str) -> tuple[Callable[[str], Any], Callable[[], list[str
     real = import_module(module.removeprefix("minigrad."))
 
     def find(name: str) -> Any:
+        if name == "__path__":  # each is a package, whose parts `Finder` finds
+            return []
         if name.startswith("__") and name not in ("__all__", "__version__"):
             raise AttributeError(name)
         found = getattr(real, name)
