@@ -11,6 +11,7 @@ import numpy as np
 from minigrad.core.arrays import plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive
+from minigrad.rules.complexes import COMPLEX
 
 
 @cache
@@ -93,7 +94,7 @@ def _lu_factor(a: Any) -> Any:
 
 def _swaps(row: Any) -> Any:
     order = list(range(row.shape[1]))
-    for i, j in enumerate(row[0].astype(int)):
+    for i, j in enumerate(row[0].real.astype(int)):
         order[i], order[j] = order[j], order[i]
     return np.eye(len(order), dtype=row.dtype)[order]
 
@@ -131,3 +132,4 @@ def _banded_rule(g: Any, out: Any, ab: Any, b: Any, below: int, above: int) -> A
 
 
 solve_banded: Primitive = Primitive(_solve_banded, _banded_rule, _banded_back, kind=Kind.MATRIX)
+COMPLEX |= {substitute, lu_factor, solve_banded}

@@ -12,7 +12,9 @@ import numpy as np
 from minigrad.core.arrays import plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive
+from minigrad.rules.complexes import COMPLEX, is_complex
 from minigrad.rules.factors import each_matrix, scipy_linalg
+from minigrad.rules.shapes import doubles
 from minigrad.rules.special import gauss_legendre
 
 
@@ -46,8 +48,8 @@ def _if_finite(f: Callable[..., Any], *matrices: Any) -> Any:
 
 
 def _in_float64(f: Callable[..., Any], *stacks: Any) -> Any:
-    result = each_matrix(partial(_if_finite, f), *(x.astype(np.float64) for x in stacks))
-    if result.dtype.kind == "c":
+    result = each_matrix(partial(_if_finite, f), *map(doubles, stacks))
+    if is_complex(result) and not is_complex(stacks[0]):
         raise ValueError("the matrix has a negative eigenvalue, so the result is not real")
     return result.astype(np.result_type(*stacks))
 
@@ -56,7 +58,7 @@ def _balance(a: Any, e: Any) -> Any:
     """Return a power of 2 that takes `e` to the size of `a`, so that neither drowns the other."""
     high, low = (np.frexp(abs(x).max((-2, -1), keepdims=True, initial=0))[1] for x in (a, e))
     limit = np.finfo(e.dtype).maxexp - 2
-    return np.ldexp(e.dtype.type(1), np.clip(high - low - 2, -limit, limit))
+    return np.ldexp(e.real.dtype.type(1), np.clip(high - low - 2, -limit, limit))
 
 
 balance = Primitive(_balance, kind=Kind.MATRIX)
@@ -88,3 +90,4 @@ def _matrix_function(name: str, of_one: Callable[..., Any]) -> tuple[Primitive, 
 expm, expm_frechet = _matrix_function("expm", _expm_slope)
 sqrtm, sqrtm_frechet = _matrix_function("sqrtm", _root_slope)
 logm, logm_frechet = _matrix_function("logm", partial(_root_slope, is_log=True))
+COMPLEX |= {expm, expm_frechet}

@@ -8,6 +8,7 @@ import numpy as np
 from minigrad.core.arrays import plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive, StandIn
+from minigrad.rules.complexes import COMPLEX
 from minigrad.rules.factors import on_columns
 
 _DENSE = StandIn, np.ndarray
@@ -37,6 +38,7 @@ def _rule(g: Any, out: Any, x: Any, *arrays: Any, shape: tuple[int, int], by_row
 
 
 sparse_matmul: Primitive = Primitive(_sparse_matmul, _rule, None, None, None, kind=Kind.MATRIX)
+COMPLEX.add(sparse_matmul)
 
 
 def times_sparse(x: Any, matrix: Any, is_left: bool) -> Any:

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from minigrad.core.arrays import plain
+from minigrad.core.arrays import as_array, plain
 from minigrad.core.primitive import Primitive
 from minigrad.rules import factors, matrix_functions
-from minigrad.rules.shapes import floats
+from minigrad.rules.complexes import adjoint, conj, is_complex, real
+from minigrad.rules.shapes import doubles, floats
 from minigrad.rules.spectral import symmetric
 from minigrad.scipy.swap import passing_on, rearranged, refuse, swaps
 
 __getattr__, __dir__ = passing_on(__name__)
-_IS_TRANSPOSED = {0: False, "N": False, 1: True, "T": True, 2: True, "C": True}
 _scipys_vectors = Primitive(
     lambda a, b, **options: scipy.linalg.eigh(a, b, **options)[1], name="eigh"
 )
@@ -38,7 +38,9 @@ def _for_columns(solver: Callable[[Any], Any], b: Any) -> Any:
 def cholesky(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Any:
-    return factors.cholesky(_square("cholesky", a), lower=bool(lower))
+    if is_complex(a := _square("cholesky", a)):
+        return np.linalg.cholesky(a, upper=not lower)
+    return factors.cholesky(a, lower=bool(lower))
 
 
 @swaps
@@ -53,10 +55,10 @@ def cho_solve(
     c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
     c = _square("cho_solve", c_and_lower[0])
-    low = c if np.all(c_and_lower[1]) else c.mT  # for a stack, SciPy repeats the flag
+    low = c if np.all(c_and_lower[1]) else adjoint(c)  # for a stack, SciPy repeats the flag
 
     def solver(b: Any) -> Any:
-        return factors.substitute(low.mT, factors.substitute(low, b, lower=True), lower=False)
+        return factors.substitute(adjoint(low), factors.substitute(low, b, lower=True), lower=False)
 
     return _for_columns(solver, b)
 
@@ -71,9 +73,10 @@ def solve_triangular(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Any:
-    refuse("linalg.solve_triangular", trans=trans not in _IS_TRANSPOSED)
+    refuse("linalg.solve_triangular", trans=trans not in (0, 1, 2, "N", "T", "C"))
     a, lower = _square("solve_triangular", a), bool(lower)
-    a, lower = (a.mT, not lower) if _IS_TRANSPOSED[trans] else (a, lower)
+    if trans not in (0, "N"):
+        a, lower = a.mT if trans in (1, "T") else adjoint(a), not lower
     return _for_columns(
         lambda b: factors.substitute(a, b, lower=lower, unit=bool(unit_diagonal)), b
     )
@@ -82,7 +85,7 @@ def solve_triangular(
 @swaps
 def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
     both = factors.lu_factor(_square("lu_factor", a))
-    return both[..., :-1, :], plain(both)[..., -1, :].astype(np.int32)
+    return both[..., :-1, :], real(plain(both)[..., -1, :]).astype(np.int32)
 
 
 @swaps
@@ -90,6 +93,7 @@ def lu_solve(
     lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
     lu, solve = _square("lu_solve", lu_and_piv[0]), factors.substitute
+    lu = conj(lu) if trans == 2 else lu
     p = factors.permutation(floats(plain(lu_and_piv[1]))[..., None, :].astype(lu.dtype))
 
     def solver(b: Any) -> Any:
@@ -119,7 +123,9 @@ def _as_read(name: str, a: Any, assume_a: str | None, lower: bool) -> Any:
     match assume_a:
         case None | "gen" | "general" | "banded":
             return a
-        case "sym" | "symmetric" | "her" | "hermitian":
+        case "sym" | "symmetric":
+            return factors.triangle(a, lower) + factors.triangle(a, lower, strict=True).mT
+        case "her" | "hermitian":
             return symmetric(name, a, "L" if lower else "U")
         case "lower triangular" | "upper triangular":
             return factors.triangle(a, assume_a.startswith("lower"))
@@ -141,7 +147,7 @@ def solve(
     transposed: bool = False,
 ) -> Any:
     if assume_a in ("pos", "positive definite"):
-        return cho_solve(cho_factor(a, lower), b)
+        return cho_solve(cho_factor(conj(floats(a)) if transposed else a, lower), b)
     a = _as_read("solve", a, assume_a, lower)
     return _for_columns(lambda b: np.linalg.solve(a.mT if transposed else a, b), b)
 
@@ -161,7 +167,7 @@ def inv(
 
 @swaps
 def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Any:
-    return np.linalg.det(_square("det", a).astype(np.float64, copy=False))
+    return np.linalg.det(doubles(_square("det", a)))
 
 
 @swaps
@@ -193,16 +199,17 @@ def eigh(
         raise ValueError(f"subset_by_index must lie between 0 and {a.shape[-1] - 1}, in order")
     chosen, c = slice(first, last + 1), symmetric("eigh", a, "L" if lower else "U")
     if b is not None:  # with b = L·Lᵀ, this is the plain problem of L⁻¹·a·L⁻ᵀ
-        low = cholesky(b, True) if lower else cholesky(b).mT
-        c = factors.substitute(low, factors.substitute(low, c, lower=True).mT, lower=True)
+        low = cholesky(b, True) if lower else adjoint(cholesky(b))
+        c = factors.substitute(low, adjoint(factors.substitute(low, c, lower=True)), lower=True)
     if eigvals_only:
         return np.linalg.eigvalsh(c)[..., chosen]
     w, v = (x[..., chosen] for x in np.linalg.eigh(c))
-    options = {"lower": lower, "subset_by_index": subset_by_index, "driver": driver}
-    theirs = _scipys_vectors(plain(a), plain(b), check_finite=False, **options)  # for their signs
-    theirs = theirs if b is None else plain(low).mT @ theirs
-    v = np.where((plain(v) * theirs).sum(-2, keepdims=True) < 0, -v, v)
-    return w, v if b is None else factors.substitute(low.mT, v, lower=False)
+    if not is_complex(v):  # give them SciPy's signs. A complex phase may not count anyway
+        options = {"lower": lower, "subset_by_index": subset_by_index, "driver": driver}
+        theirs = _scipys_vectors(plain(a), plain(b), check_finite=False, **options)
+        theirs = theirs if b is None else plain(low).mT @ theirs
+        v = np.where((plain(v) * theirs).sum(-2, keepdims=True) < 0, -v, v)
+    return w, v if b is None else factors.substitute(adjoint(low), v, lower=False)
 
 
 @swaps
@@ -232,7 +239,7 @@ def block_diag(*arrs: Any) -> Any:
 
 @swaps
 def toeplitz(c: Any, r: Any = None) -> Any:
-    return rearranged(scipy.linalg.toeplitz, c, c if r is None else r)
+    return rearranged(scipy.linalg.toeplitz, c, conj(as_array(c)) if r is None else r)
 
 
 @swaps
