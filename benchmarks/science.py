@@ -2,6 +2,8 @@
 
 `python -m benchmarks.science [WORD ...]` runs the cases whose title has a WORD. All is in float64.
 JAX has `lax.scan` for loops over time, arrays on its device, and the quicker of its two modes.
+The last columns have the seconds of our first call, of JAX's, and of our longest later one, in
+which `mg.compile` turns native, and then the number of that call.
 """
 
 import argparse
@@ -38,7 +40,7 @@ PROBLEMS: list[tuple[str, Any, tuple[int, ...], list[str]]] = [
     ("Bratu, 200", problems.bratu, (200,), [JACOBIAN]),
 ]  # fmt: skip
 ROUND = 0.03  # seconds of work for each contender in a round
-WARM_UP = 2.0  # seconds of calls, in which `mg.compile` may turn to native code
+WARM_UP = 1000, 1.0  # the fewest calls and seconds, in which `mg.compile` may turn to native code
 
 
 def _loop(arrays: Any, step: Any, state: Any, rows: Any, length: int) -> Any:
@@ -101,13 +103,13 @@ def with_jax(problem: Any, what: str) -> list[Step]:
     return [lambda form=form: form(*args).block_until_ready() for form in jitted]  # type: ignore[misc]
 
 
-def _times(step: Step, seconds: float, clock: Callable[[], float]) -> list[float]:
-    """Call `step` for so long, and return what each call took."""
+def _times(step: Step, calls: int, seconds: float, clock: Callable[[], float]) -> Any:
+    """Call `step` at least so often and so long, and return what each call took."""
     stamps = [clock()]
-    while stamps[-1] - stamps[0] < seconds:
+    while len(stamps) <= calls or stamps[-1] - stamps[0] < seconds:
         step()
         stamps.append(clock())
-    return [*np.diff(stamps)]
+    return np.diff(stamps)
 
 
 def _each(step: Step, calls: int, clock: Callable[[], float]) -> float:
@@ -120,20 +122,21 @@ def _each(step: Step, calls: int, clock: Callable[[], float]) -> float:
 
 
 def race(
-    ours: Step, theirs: list[Step], warm_up: float, rounds: int, clock: Callable[[], float]
-) -> list[float]:
-    """Return our seconds for a call and the peer's, and then what each spent on compiling."""
+    ours: Step, theirs: list[Step], compiles: bool, rounds: int, clock: Callable[[], float]
+) -> tuple[float, float, str]:
+    """Return our seconds for a call and the peer's, and a note on compiling."""
     steps = [ours, *theirs]
-    setups = [_each(step, 1, clock) for step in steps]
-    setups[0] += max(_times(ours, warm_up, clock), default=0)
+    firsts = [_each(step, 1, clock) for step in steps]
+    later = _times(ours, *(WARM_UP if compiles else (1, 0)), clock)
     expected = np.asarray(ours())
     for step in theirs:
         np.testing.assert_allclose(expected, step(), 1e-7, 1e-10 * abs(expected).max())
-    calls = [len(_times(step, ROUND, clock)) for step in steps]
+    calls = [len(_times(step, 1, ROUND, clock)) for step in steps]
     times = [[*map(partial(_each, clock=clock), steps, calls)] for _ in range(rounds)]
     medians = np.median(times, axis=0)
     best = 1 + np.argmin(medians[1:])
-    return [medians[0], medians[best], setups[0], setups[best]]
+    note = f"{firsts[0]:>9.2f}{firsts[best]:>9.2f}{later.max():>9.2f}{later.argmax() + 2:>9}"
+    return medians[0], medians[best], note * compiles
 
 
 def main() -> None:
@@ -146,11 +149,11 @@ def main() -> None:
     if not ALLOCATOR.items() <= os.environ.items():  # which glibc reads at the start
         os.execve(sys.executable, sys.orig_argv, os.environ | ALLOCATOR)
     clock = time.process_time if options.cpu else time.perf_counter
-    races = {"eager": (with_torch, "torch.func", 0.0), "compiled": (with_jax, "jax.jit", WARM_UP)}
+    races = {"eager": (with_torch, "torch.func"), "compiled": (with_jax, "jax.jit")}
     for mode in [options.only] if options.only else races:
-        with_peer, peer, warm_up = races[mode]
+        (with_peer, peer), compiles = races[mode], mode == "compiled"
         heading = f"{mode + ', in µs':<50}{'minigrad':>10}{peer:>12}{'ratio':>8}"
-        print(heading + "   seconds to compile" * (mode == "compiled"))
+        print(heading + "    first    JAX's   native  at call" * compiles)
         ratios = {}
         for name, function, sizes, derivatives in PROBLEMS:
             for what in derivatives:
@@ -158,14 +161,13 @@ def main() -> None:
                 if options.words and not any(word in title for word in options.words):
                     continue
                 problem = partial(lambda f, sizes, lib: f(lib, *sizes), function, sizes)
-                [step] = with_minigrad(problem, what, mode == "compiled")
-                ours, theirs, *setups = race(
-                    step, with_peer(problem, what), warm_up, options.rounds, clock
+                [step] = with_minigrad(problem, what, compiles)
+                ours, theirs, note = race(
+                    step, with_peer(problem, what), compiles, options.rounds, clock
                 )
                 ratios[title] = ours / theirs
                 line = f"{title:<50}{ours * 1e6:>10.1f}{theirs * 1e6:>12.1f}{ours / theirs:>8.2f}"
-                compiling = "   {:.2f} against {:.2f}".format(*setups)
-                print(line + compiling * (mode == "compiled"), flush=True)
+                print(line + note, flush=True)
         if not ratios:
             parser.error("no title has any of these words")
         worst, mean = (

@@ -11,9 +11,9 @@ from minigrad.core.kinds import Kind
 
 # In microseconds, as measured.
 START_UP = 50_000
-_TO_COMPILE = {True: 1500, False: 120}  # an op on arrays, and one on single numbers
-_SAVED = {True: 0.5, False: 0.02}
-_SAVED_PER_ENTRY, _CALL = 2e-4, 1.5
+_TO_COMPILE, _TO_TRANSLATE = 1500, 150  # an op on arrays that is like no earlier one, and any op
+_SAVED = {True: 0.5, False: 0.04}  # on arrays, and on single numbers
+_SAVED_PER_ENTRY, _CALL = 4e-4, 1.5
 
 
 @cache
@@ -28,7 +28,8 @@ def native() -> Any:
 
 def calls_to_repay(program: Program) -> int:
     """Return after how many calls NumPy has lost the time that compiling takes, or else −1."""
-    cost = START_UP + sum(_TO_COMPILE[bool(op.shape)] for op in program.ops)
+    kernels = {(op.primitive, op.shape) for op in program.ops if op.shape}
+    cost = START_UP + _TO_COMPILE * len(kernels) + _TO_TRANSLATE * len(program.ops)
     entries = sum(math.prod(op.shape) for op in program.ops if op.primitive.kind is not Kind.VIEW)
     entries -= 2 * sum(math.prod(x.shape) for x in program.inputs if _must_be_copied(x))
     saved = sum(_SAVED[bool(op.shape)] for op in program.ops) + _SAVED_PER_ENTRY * entries - _CALL

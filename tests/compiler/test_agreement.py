@@ -14,8 +14,8 @@ from tests.checks import probe
 from tests.nn.layer_table import LAYERS, build
 from tests.op_table import FIXED, OPS
 
-# At a NaN, native code leaves the call to NumPy.
-WITH_NAN = "statistics 5", "statistics 6", "selection 4", "writes 11"
+# At a NaN or a singular matrix, native code leaves the call to NumPy.
+WITH_NAN = "statistics 5", "statistics 6", "selection 4", "writes 11", "singular 1", "singular 2"
 
 
 def _type(path, x):

@@ -23,8 +23,10 @@ from minigrad.compiler.compile import Compiled
 from minigrad.compiler.native import (
     back_end,
     formulas,
+    linking,
     lowering,
     machine,
+    matrices,
     reductions,
     schedule,
     tiling,
@@ -70,7 +72,20 @@ def every_size(dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(
-    "f", [np.exp, np.log, np.log1p, np.tanh, np.sqrt, np.sign, mg.sigmoid, mg.softplus, mg.relu]
+    "f",
+    [
+        np.exp,
+        np.log,
+        np.log1p,
+        np.tanh,
+        np.sqrt,
+        np.sign,
+        np.sin,
+        np.cos,
+        mg.sigmoid,
+        mg.softplus,
+        mg.relu,
+    ],
 )
 def test_a_function_is_right_over_the_whole_range(f, dtype, pauses):
     x, info = every_size(dtype), np.finfo(dtype)
@@ -79,6 +94,103 @@ def test_a_function_is_right_over_the_whole_range(f, dtype, pauses):
         exact = f(x.astype(np.longdouble)).astype(dtype)
     np.testing.assert_allclose(found, exact, 4 * info.eps, 2 * info.smallest_subnormal, strict=True)
     assert pauses == [0]
+
+
+@pytest.mark.parametrize("f", [np.sin, np.cos])
+def test_a_sine_is_right_beside_its_zeros(f, pauses):
+    x = np.concatenate([[-0.0], np.arange(1, 700_000, 7) * (np.pi / 2)])
+    np.testing.assert_allclose(found := natively(lambda x: f(x), x), f(x), 1e-15)
+    assert np.signbit(found[0]) == np.signbit(f(-0.0))
+
+
+def test_a_small_power_is_a_product(pauses):
+    x, highest = np.linspace(0.5, 2, lowering.MOST_CALLS_OF_C + 1), lowering.HIGHEST_POWER
+    for powers in [k / 2 for k in range(-2 * highest, 2 * highest + 1) if k], [highest + 1]:
+        found = natively(lambda x, powers=tuple(powers): [x**n for n in powers], x)
+        np.testing.assert_allclose(found, [x**n for n in powers], 3e-15)
+    assert pauses == [0, 1]
+
+
+def assert_native(f, *args, tolerance=1e-11):
+    for found, expected in zip(natively(f, *args), f(*args), strict=True):
+        np.testing.assert_allclose(found, expected, tolerance, tolerance, strict=True)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("stack", "size"), [((), 1), ((2, 3), 2), ((), 7), ((3,), 9), ((), 37)])
+def test_linear_algebra_is_native(stack, size, dtype, pauses):
+    def f(a, b):
+        positive = np.tril(a @ a.mT) + np.eye(size, dtype=dtype)  # its other half is never read
+        return (
+            *(np.linalg.solve(a, b), np.linalg.solve(a.mT, b[0, 0, 0, :, 0]), np.linalg.inv(a.mT)),
+            *(*np.linalg.slogdet(a), mg.grad(lambda a: np.linalg.det(a).sum())(a)),
+            *(np.linalg.cholesky(positive), np.linalg.cholesky(positive.mT, upper=True)),
+        )
+
+    a = np.linalg.qr(normal(*stack, size, size))[0] * np.linspace(-1.2, -0.8, size)
+    b = normal(2, 1, 1, size, size + 1, dtype=dtype, seed=1)
+    assert_native(f, a.astype(dtype), b, tolerance=300 * np.finfo(dtype).eps)
+    assert pauses == [0]
+
+
+def test_a_large_matrix_goes_to_lapack(pauses):
+    for size in matrices.MOST_ROWS, matrices.MOST_ROWS + 1:
+        a = normal(size, size) + 40 * np.eye(size)[::-1]
+        assert_native(lambda a: (np.linalg.inv(a), np.linalg.cholesky(a @ a.T)), a)
+    assert pauses == [0, 2]
+
+
+@pytest.mark.parametrize("name", ["inv", "det", "slogdet", "cholesky"])
+def test_lapack_decides_about_a_matrix_that_is_nearly_singular(name):
+    f = getattr(np.linalg, name)
+    compiled = mg.compile(lambda a: f(a), backend="native")
+    compiled(np.eye(3))
+    halves = np.random.default_rng(0).integers(-9, 9, (60, 3, 2)) / 10
+    for a in *(halves @ halves.mT), np.diag([1, np.inf, 1]), np.diag([1, np.nan, 1]):
+        assert outcome(compiled, a) == outcome(f, a)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (40,), (7, 12), (4, 4, 4)])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.roll(x, 1) + np.roll(x, (2, -1), (0, -1)),
+        lambda x: np.pad(x, 1) * np.pad(x, 1, "wrap") + np.pad(x, 1, "edge"),
+        lambda x: np.pad(x, 2, "reflect") + np.pad(x, 2, constant_values=3),
+        lambda x: np.tile(x.T, 2) + np.repeat(x.T, 2, -1),
+        lambda x: np.linalg.diagonal(np.triu(x)) + np.diagflat(x).sum(),
+        lambda x: np.lib.stride_tricks.sliding_window_view(x, 2, 0) * 2,
+        lambda x: x.ravel()[np.arange(-5, 6)] + x.ravel()[np.arange(11)[::-1] // 2],
+        lambda x: np.cumsum(x, 0) * np.cumsum(x[::-1], -1) + np.cumsum(x > 0)[-1],
+    ],
+)
+def test_moves_and_running_sums_are_native(f, shape, pauses):
+    assert_native(lambda x: (f(x), mg.grad(lambda x: np.sin(f(x)).sum())(x)), normal(*shape))
+    assert pauses == [0]
+
+
+@pytest.mark.parametrize("more", [0, 1])
+def test_a_long_program_is_a_table(more, made):
+    def f(x):
+        for _ in range(linking.MOST_WRITTEN_OUT + more - 1):  # and one call for the check
+            x = x @ turn
+        return x
+
+    turn = np.linalg.qr(normal(3, 3))[0]
+    np.testing.assert_allclose(natively(f, x := normal(3)), f(x))
+    assert ["constant" in text for text in made] == [more]
+
+
+def test_a_table_holds_any_call_and_finds_any_fault(pauses, monkeypatch):
+    def f(a, i):
+        return np.linalg.inv(np.exp(a[:5, :5])), np.tanh(a @ a)[i]
+
+    monkeypatch.setattr(linking, "MOST_WRITTEN_OUT", 1)
+    assert_native(f, a := normal(200, 200), PLACES)
+    compiled = mg.compile(f, backend="native")
+    compiled(a, PLACES)
+    for args in (a * 1e3, PLACES), (a, spoilt(PLACES, 200)):
+        assert outcome(compiled, *args) == outcome(f, *args)
 
 
 @pytest.mark.parametrize("function", formulas.C_FUNCTIONS)
@@ -245,6 +357,9 @@ def spoilt(array, value):
         (lambda x: x + 1, ONES, spoilt(ONES, np.nan)),
         (lambda x: mg.softmax(x)[0] > 0, ONES, spoilt(-BIG * 1e108, 1e308)),
         (lambda x: np.exp(x * x + MASK) > 0, ONES, spoilt(ONES, 1e200)),
+        (lambda x: (np.cumsum(x) > 0, x + MASK), ONES, BIG * 1e108),
+        (lambda x: np.sin(x) > 0, ONES, spoilt(ONES, np.inf)),
+        (lambda x: x**9 > 0, ONES, spoilt(ONES, 1e40)),
         (lambda x: np.isnan(x + MASK), ONES, BIG * np.inf),
         (lambda x: np.linalg.inv(np.diag(x) * 2).sum(), ONES, spoilt(ONES, 0)),
         (mg.grad(lambda x: np.sqrt(x).sum()), ONES, spoilt(ONES, 0)),

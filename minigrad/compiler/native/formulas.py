@@ -13,6 +13,14 @@ from minigrad.rules.activations import sigmoid
 
 _LN2, _LN2_HIGH = math.log(2), 0.693145751953125  # its product with any exponent is exact
 _LN2_LOW = 1.4286068203094172e-06
+# π/2 in parts of 33 bits, whose products with the quarter turns of such an angle are exact.
+_QUARTER_TURN = (
+    1.5707963267341256,
+    6.077100506303966e-11,
+    2.0222662487111665e-21,
+    8.4784276603689e-32,
+)
+_FARTHEST_ANGLE = 1e6
 
 
 def _whole(x: Register) -> np.dtype[Any]:
@@ -98,6 +106,24 @@ def _from_c(name: str, *args: Register) -> Register:
     return joined(results).to(args[0].dtype)
 
 
+def _sine(quarters: int, x: Register) -> Register:
+    """Return the sine of an angle that is so many quarter turns further on."""
+    name = "cos" if quarters else "sin"
+    if x.width == 1:
+        return _from_c(name, x)
+    rest = x.to(FLOAT)
+    rounded = rest.call("fmuladd", 2 / math.pi, rounder := 1.5 * 2.0**52)
+    for part in _QUARTER_TURN:
+        rest = (rounded - rounder).call("fmuladd", -part, rest)
+    terms = [(-1) ** (k // 2) / math.factorial(k) for k in range(18 if x.dtype == FLOAT else 10)]
+    turns, square = rounded.to(INT, "bitcast") + quarters, rest * rest
+    y = (rest * _series(square, terms[1::2])).unless(turns & 1 > 0, _series(square, terms[::2]))
+    y = y.unless(turns & 2 > 0, -y).to(x.dtype)
+    is_far = abs(x) > _FARTHEST_ANGLE
+    passes = is_far.bits().differs(0).to(INT)
+    return x.code.fold(passes, [y], lambda *_: [y.unless(is_far, _from_c(name, x))])[0]
+
+
 def _is_finite(x: Register) -> Register:
     return abs(x) < math.inf
 
@@ -138,7 +164,7 @@ def _intrinsic(name: str) -> Callable[..., Register]:
 
 
 C_FUNCTIONS: dict[np.ufunc, str] = {
-    **{getattr(np, x): x for x in ("sin", "cos", "tan", "sinh", "cosh", "expm1", "log2", "log10")},
+    **{getattr(np, x): x for x in ("tan", "sinh", "cosh", "expm1", "log2", "log10")},
     **{np.arcsin: "asin", np.arccos: "acos", np.arctan: "atan", np.arctan2: "atan2"},
     **{np.hypot: "hypot", np.power: "pow"},
 }
@@ -146,6 +172,7 @@ _ON_FLOATS: dict[Any, Callable[..., Register]] = {
     **{ufunc: partial(_from_c, name) for ufunc, name in C_FUNCTIONS.items()},
     **{getattr(np, x): _intrinsic(x) for x in ("sqrt", "floor", "ceil", "trunc", "copysign")},
     **{np.exp: _exp, np.log: _log, np.log1p: _log1p, np.tanh: _tanh, np.logaddexp: _logaddexp},
+    **{np.sin: partial(_sine, 0), np.cos: partial(_sine, 1)},
     **{np.divide: operator.truediv, np.reciprocal: lambda x: 1 / x, sigmoid.function: _sigmoid},
     **{np.isfinite: _is_finite, np.isinf: lambda x: abs(x).equals(math.inf)},
     np.isnan: lambda x: x.differs(x),
@@ -190,3 +217,4 @@ FORMULAS = {
     "b": _ON_TRUTHS | _ON_BITS | _ON_ALL,
 }
 COSTLY = {*C_FUNCTIONS, np.exp, np.log, np.log1p, np.tanh, np.logaddexp, sigmoid.function}
+COSTLY |= {np.sin, np.cos}

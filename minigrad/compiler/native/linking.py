@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 from typing import Any
 
+import numpy as np
+
 from minigrad.compiler.native import helpers
 from minigrad.compiler.native.formulas import C_FUNCTIONS
 from minigrad.compiler.native.kernels import function_text, write
@@ -18,6 +20,7 @@ from minigrad.compiler.native.values import Buffer, Value
 LINE = 64  # bytes in a line of the cache
 _TINY = 16  # entries
 _LONGEST_STRETCH = 100  # calls; LLVM takes more than twice as long for twice that
+MOST_WRITTEN_OUT = 1000  # calls in a row. More become a table, which LLVM need not compile
 # Where CPython keeps a list's items, and NumPy an array's entries.
 _ITEMS, _DATA = list.__basicsize__ - 2 * ctypes.sizeof(ctypes.c_void_p), object.__basicsize__
 
@@ -57,10 +60,17 @@ def module_text(steps: Sequence[Step]) -> str:
     """`run(table, at)` returns 0 at the end, −1 at a fault, and k + 1 at the pause `steps[k]`."""
     module, main, entries = _Module(), Code(), []
     for is_call, group in groupby(enumerate(steps), lambda pair: type(pair[1]) is Call):
-        while stretch := list(islice(group, _LONGEST_STRETCH if is_call else 1)):
+        rest = iter(pairs := list(group))
+        is_long = len(pairs) > MOST_WRITTEN_OUT
+        length, join = (
+            (len(pairs), module.listed) if is_long else (_LONGEST_STRETCH, module.stretch)
+        )
+        while stretch := list(islice(rest, length if is_call else 1)):
             (k, step), main.known = stretch[0], {}
             if is_call:
-                faults = main.value(f"call i64 @{module.stretch(x for _, x in stretch)}(ptr %list)")
+                faults = main.value(
+                    f"call i64 @{join([x for _, x in stretch])}(ptr %list, ptr null)"
+                )
                 is_fine = Register(main, faults, INT).equals(0)
                 main.lines.append(f"br {is_fine}, label %after{k}, label %fault")
             elif type(step) is Jump:
@@ -86,7 +96,7 @@ class _Module:
         self._kernels: dict[Any, str] = {}
         self.texts = [
             f"declare double @{name}({', '.join(['double'] * ufunc.nin)})"
-            for ufunc, name in C_FUNCTIONS.items()
+            for ufunc, name in (C_FUNCTIONS | {np.sin: "sin", np.cos: "cos"}).items()
         ]
 
     def _added(self, text: str) -> str:
@@ -107,7 +117,39 @@ class _Module:
             else:
                 write(code, call.kernel, pointers)
             code.known = known
-        return self._added(code.text("ptr %list"))
+        return self._added(code.text("ptr %list, ptr %row"))
+
+    def listed(self, calls: Sequence[Any]) -> str:
+        """Go through a table. A row has a function, its own length, and where the places are."""
+        table, readers = [], dict[Any, str]()
+        for call in calls:
+            if call.parts > 1:
+                name = self.stretch([call])
+            elif not (name := readers.get(call.kernel, "")):
+                name = readers[call.kernel] = self._reader(call)
+            places = [n for x in call.places for n in _whereabouts(x)]
+            table += [f"ptrtoint (ptr @{name} to i64)", 8 * (2 + len(places)), *places]
+        entries, code = ", ".join(f"i64 {x}" for x in table), Code()
+        name = self._added(f"@NAME = internal constant [{len(table)} x i64] [{entries}]")
+
+        def next_row(_: Any, state: list[Register]) -> list[Register]:
+            row = code.moved(f"@{name}", *state)
+            function = code.value(f"load ptr, ptr {row}")
+            code.faults |= code.faults.result(f"call i64 {function}(ptr %list, ptr {row})")
+            return [state[0] + code.load(code.moved(row, 8), INT)]
+
+        code.fold(len(calls), [code.constant(0, INT)], next_row)
+        return self._added(code.text("ptr %list, ptr %row"))
+
+    def _reader(self, call: Call) -> str:
+        code, count = Code(), len(call.places)
+        numbers = [code.load(code.moved("%row", 8 * k), INT) for k in range(2, 2 + 2 * count)]
+        pointers = [_pointer(code, *numbers[2 * k : 2 * k + 2]) for k in range(count)]
+        if isinstance(call.kernel, str):
+            self._call(code, call.kernel, pointers)
+        else:
+            write(code, call.kernel, pointers)
+        return self._added(code.text("ptr %list, ptr %row"))
 
     def _part(self, call: Call) -> str:
         part = Register(code := Code(), "%part", INT)
@@ -126,8 +168,18 @@ class _Module:
         code.faults |= code.faults.result(f"call i64 @{self._kernels[kernel]}({arguments})")
 
 
-def _address(code: Code, x: Value) -> str:
+def _whereabouts(x: Value) -> tuple[int, int]:
+    """Return the bytes to its array in the list, and to its first entry in that."""
+    item = (x.buffer.slot or 0) * ctypes.sizeof(ctypes.c_void_p)
+    return item, (x.buffer.start or 0) + x.offset * x.dtype.itemsize
+
+
+def _pointer(code: Code, item: Any, start: Any) -> str:
     pointer = "%list"
-    for offset in _ITEMS, (x.buffer.slot or 0) * ctypes.sizeof(ctypes.c_void_p), _DATA:
+    for offset in _ITEMS, item, _DATA:
         pointer = code.value(f"load ptr, ptr {code.moved(pointer, offset)}")
-    return code.moved(pointer, (x.buffer.start or 0) + x.offset * x.dtype.itemsize)
+    return code.moved(pointer, start)
+
+
+def _address(code: Code, x: Value) -> str:
+    return _pointer(code, *_whereabouts(x))

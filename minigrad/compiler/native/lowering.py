@@ -16,10 +16,12 @@ from minigrad.core.kinds import Kind
 from minigrad.core.primitive import F, Primitive
 from minigrad.rules import layouts, shapes
 from minigrad.rules.activations import sigmoid
+from minigrad.rules.rearranging import rearrangement
 from minigrad.rules.registry import differentiable
 
 HEAVIEST = 32  # ops in one expression
 MOST_CALLS_OF_C = 256  # entries; NumPy's own vector code is quicker on more
+HIGHEST_POWER = 16  # that is taken as a product, whose rounding grows with it
 _FAULTLESS = {np.maximum, np.minimum, np.absolute, np.negative, np.positive, np.sign}
 _METHODS = "take", "any", "all", "sum", "mean", "max", "min", "var", "std", "clip"
 _FORMS: dict[Any, Callable[..., Any]] = {}
@@ -40,6 +42,7 @@ class Lowering(Schedule):
         super().__init__()
         self.slots: list[Any] = [None]  # the arena, and then each array or object outside it
         self.is_watched = False  # whether each op is to check itself for faults
+        self.factored: dict[Any, tuple[Value, Value]] = {}  # matrices, by their place in memory
         self._constants: dict[int, tuple[Any, Value]] = {}
 
     def lower(self, op: Any, args: Sequence[Any], params: Any) -> Any:
@@ -48,8 +51,9 @@ class Lowering(Schedule):
         if type(op) is Method:
             function = getattr(np, op.name) if op.name in _METHODS else op.name
         elif "options" in params:  # a rearrangement
-            function, args = getattr(np, op.name), (*args, *params["args"])
-            params = params["options"]
+            if op.name != "take_along_axis":  # whose indices may vary
+                return _FORMS[rearrangement](self, partial(function, **params), *args)
+            function, args, params = np.take_along_axis, (*args, *params["args"]), params["options"]
         if form := _FORMS.get(function):
             return form(self, *args, **params)
         if isinstance(function, np.ufunc) and not params:
@@ -61,7 +65,8 @@ class Lowering(Schedule):
         # Anything else may be written in terms of the above.
         is_own = kind in (Kind.MAP, Kind.MIX) and function.__module__.startswith("minigrad")
         composed = function if is_own else differentiable(function)
-        if composed is None or isinstance(composed, Primitive):
+        is_circular = not is_own and getattr(op, "rules", None)  # it is composed of this very op
+        if composed is None or isinstance(composed, Primitive) or is_circular:
             raise Unsupported
         return composed(*args, **params)
 
@@ -172,13 +177,16 @@ lowers(max)(lambda to, a, b: _pick(to, b > a, b, a))
 def _power(to: Lowering, base: Any, exponent: Any) -> Any:
     """Small whole and half powers are products and roots."""
     base, exponent = to.value(base), to.value(exponent)
-    if exponent.op != "number" or exponent.shape or 2 * abs(exponent.number) not in range(1, 9):
+    size = abs(float(exponent.number)) if exponent.op == "number" and not exponent.shape else 0
+    if 2 * size not in range(1, 2 * HIGHEST_POWER + 1):
         return to.map(np.power, base, exponent)
     dtype = np.power.resolve_dtypes((*_types([base, exponent]), None))[-1]
-    x, size = to.cast(base, dtype).but(is_weak=False), abs(exponent.number)
-    if size == 2:
-        result = np.square(x)
-    else:
-        roots = [np.sqrt(to.ready(x))] if size % 1 else []
-        result = reduce(np.multiply, [to.ready(x)] * int(size) + roots)
+    x = to.cast(base, dtype).but(is_weak=False)
+    if size % 1 or int(size).bit_count() > 1:  # it is read more than once
+        to.ready(x)
+    factors = [np.sqrt(x)] if size % 1 else []
+    for k in range(int(size).bit_length()):
+        factors += [x] * (int(size) >> k & 1)
+        x = np.square(x)
+    result = reduce(np.multiply, factors)
     return np.reciprocal(result) if exponent.number < 0 else result

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,10 @@ from minigrad.compiler.native.registers import FLOAT, INT
 from minigrad.compiler.native.tiling import Call
 from minigrad.compiler.native.values import Shape, Unsupported, Value, order_of, strides_for
 from minigrad.rules import aliasing, indexing, joining, layers, windows
+from minigrad.rules.rearranging import rearrangement
 from minigrad.rules.shapes import LONG
 
+MOST_BLOCKS = 9  # as a padded image has
 _COPY = """define internal i64 @NAME(ptr %from, ptr %to) #0 {{
   %is.same = icmp eq ptr %from, %to
   %bytes = select i1 %is.same, i64 0, i64 {bytes}
@@ -58,6 +60,46 @@ def place(to: Lowering, x: Value, index: Sequence[Any]) -> Value:
     return x.but(shape=shape, steps=steps, args=[offset.spread(shape)])
 
 
+def _blocks(
+    to: Lowering, x: Value, index: Sequence[Any], must_differ: bool = False
+) -> list[tuple[Any, Value]]:
+    """If `x[index]` is a few strided views, as a roll is, return each with its place in that."""
+    *before, picks = index or [None]
+    if type(picks) is not np.ndarray or picks.dtype.kind != "i" or picks.size <= MOST_BLOCKS:
+        return []
+    if any(type(part) is not slice or part != slice(None) for part in before):
+        return []
+    axis, blocks = len(before), []
+    picks = picks.astype(np.int64) % x.shape[axis]
+    cuts = [_even_stretches(picks, k) for k in range(picks.ndim)]
+    for part in product(*cuts) if math.prod(map(len, cuts)) <= MOST_BLOCKS else ():
+        block = picks[part]
+        gaps = [np.unique(np.diff(block, axis=k)) for k in range(block.ndim)]
+        is_repeating = must_differ and np.unique(block).size < block.size
+        if is_repeating or any(len(gap) > 1 for gap in gaps):
+            view = place(to, x, (*before, block))
+        else:
+            steps = [int(gap.sum()) * x.steps[axis] for gap in gaps]
+            view = x.but(
+                shape=(*x.shape[:axis], *block.shape, *x.shape[axis + 1 :]),
+                steps=(*x.steps[:axis], *steps, *x.steps[axis + 1 :]),
+                offset=x.offset + int(block.flat[0]) * x.steps[axis],
+            )
+        blocks.append(((*before, *part), view))
+    return blocks
+
+
+def _even_stretches(picks: np.ndarray, axis: int) -> list[slice]:
+    """Cut an axis wherever the gap from one pick to the next changes."""
+    gaps = np.moveaxis(np.diff(picks, axis=axis), axis, 0)
+    changes = (gaps[1:] != gaps[:-1]).any(tuple(range(1, gaps.ndim)))
+    cuts = [0]
+    for start, stop in pairwise([0, *(np.flatnonzero(changes) + 1).tolist(), len(gaps)]):
+        if stop - start == 1 < len(gaps) or start > cuts[-1]:
+            cuts.append(start + 1)
+    return [slice(*ends) for ends in pairwise([*cuts, picks.shape[axis]])]
+
+
 def write(to: Lowering, target: Value, x: Any, adds: bool = False) -> None:
     x = to.cast(x, target.dtype)
     x = x.viewed(lambda y: y.reshape(y.shape[max(x.ndim - target.ndim, 0) :]))
@@ -79,7 +121,25 @@ def _getitem(to: Lowering, x: Any, index: Sequence[Any]) -> Value:
     if not any(map(_is_advanced, index)):
         return to.view(x, _as_a_view(index))
     x = to.ready(to.value(x))
-    return to.compute(place(to, x if x.buffer else to.copy(x), index))
+    whole = place(to, x := x if x.buffer else to.copy(x), index)
+    if not (blocks := _blocks(to, x, index)):
+        return to.compute(whole)
+    out = to.empty(whole.shape, x.dtype)
+    for part, block in blocks:
+        write(to, out[part], block)
+    return out
+
+
+@lowers(rearrangement)
+def _rearranged(to: Lowering, function: Any, x: Any) -> Any:
+    """Run it on the entries' numbers, to see where each one goes. 0 is a gap."""
+    x = to.value(x)
+    origins = function(numbers := np.arange(1, x.size + 1).reshape(x.shape))
+    if np.may_share_memory(origins, numbers):
+        return to.view(x, function)
+    if origins.all():
+        return x.reshape(-1)[origins - 1]
+    return np.concatenate([np.zeros(1, x.dtype), x.reshape(-1)])[origins]
 
 
 @lowers(np.take)
@@ -120,7 +180,10 @@ def _scatter_add(to: Lowering, *pieces: Any, places: Sequence[Any], shape: Shape
     is_long = first.dtype.kind == "f" and sum(map(indexing.most_repeats, places)) > LONG
     out = _blank(to, shape, FLOAT if is_long else first.dtype, first, 0)
     for x, index in zip(pieces, places, strict=True):
-        write(to, place(to, out, index), x, adds=True)
+        blocks = _blocks(to, out, index, must_differ=True)
+        x = to.ready(to.value(x)).spread(place(to, out, index).shape) if blocks else to.value(x)
+        for part, block in blocks or [((), place(to, out, index))]:
+            write(to, block, x[part] if part else x, adds=True)
     return to.cast(out, first.dtype)
 
 

@@ -13,7 +13,9 @@ from minigrad.compiler.native.lowering import Lowering, lowers
 from minigrad.compiler.native.machine import REGISTER_BYTES
 from minigrad.compiler.native.registers import FLOAT
 from minigrad.compiler.native.schedule import Pause
+from minigrad.compiler.native.tiling import call_for
 from minigrad.compiler.native.values import Unsupported, Value, view_of
+from minigrad.rules.indexing import along, one_axis
 from minigrad.rules.norms import length
 from minigrad.rules.reductions import axes_of
 from minigrad.rules.shapes import LONG, floats
@@ -55,6 +57,21 @@ for _function, _reducer in zip((np.sum, np.max, np.min, np.any, np.all), _REDUCE
 def _mean(to: Lowering, x: Value, axis: Any = None, *, keepdims: bool = False) -> Any:
     total = np.sum(floats(x), axis, keepdims=keepdims)
     return total / (x.size // total.size)
+
+
+@lowers(np.cumsum)
+def _running_sum(to: Lowering, x: Any, axis: Any = None, dtype: Any = None) -> Value:
+    """Each total is read back for the next one, so the loops must be plain, and go in order."""
+    x, axis = one_axis(to.value(x), axis)
+    out = to.copy(to.cast(x, np.zeros(1, x.dtype).cumsum(dtype=dtype).dtype))
+    if x.shape[axis] > 1:
+        earlier, later = (out[along(axis, part)] for part in (slice(-1), slice(1, None)))
+        vector, lanes = (x.ndim - 1,) * (axis < x.ndim - 1), REGISTER_BYTES // 8
+        tiles: Any = {(k,): lanes if (k,) == vector else 1 for k in range(x.ndim)}
+        total = to.map(np.add, earlier, later)
+        to.steps.append(call_for(total, later, Reduction(), tiles, vector, lanes))
+        to.cycles += x.size
+    return out
 
 
 @lowers(length)

@@ -79,6 +79,11 @@ class Register:
         how = how or ("zext" if old == BOOL else "sext" if new.itemsize > old.itemsize else "trunc")
         return self.result(f"{how} {self} to {type_of(new, self.width)}", new)
 
+    def bits(self) -> "Register":
+        """Return truths as the bits of one number."""
+        name = self.code.value(f"bitcast {self} to i{self.width}") if self.width > 1 else self.name
+        return self.result(f"zext i{self.width} {name} to i64", INT, 1)
+
     def lane(self, k: int) -> "Register":
         return self.result(f"extractelement {self}, i32 {k}", width=1) if self.width > 1 else self
 
@@ -148,27 +153,37 @@ class Code:
         )
 
     def fail_if(self, condition: Register) -> None:
-        bits, size = condition.name, condition.width
-        bits = self.value(f"bitcast {condition} to i{size}") if size > 1 else bits
-        self.faults |= self.faults.result(f"zext i{size} {bits} to i64")
+        self.faults |= condition.bits()
 
     def fold(
-        self, times: int, state: list[Register], body: Callable[..., list[Register]]
+        self, stop: Any, state: list[Register], body: Callable[..., list[Register]], first: Any = 0
     ) -> list[Register]:
-        """Write a loop that passes `state` through `body(counter, state)`."""
-        if times == 1:
+        """Write a loop that passes `state` through `body(counter, state)`.
+
+        `stop` is a count of at least 1, or else a register. Only then may there be a `first`.
+        """
+        if stop == 1:
             return body(None, state)
         before, known, top = self._block, dict(self.known), f"b{next(self._numbers)}"
-        first = [self.constant(0, INT), self.faults, *state]
-        current = [Register(self, f"%v{next(self._numbers)}", x.dtype, x.width) for x in first]
+        starts = [self.faults.like(first), self.faults, *state]
+        current = [Register(self, f"%v{next(self._numbers)}", x.dtype, x.width) for x in starts]
         self.lines += [f"br label %{top}", f"{top}:", ""]
         self._block, self.faults, place = top, current[1], len(self.lines) - 1
+        if may_be_empty := isinstance(stop, Register):
+            self._block = f"{top}.body"
+            self.lines.append(f"br {current[0] < stop}, label %{top}.body, label %{top}.end")
+            self.lines.append(f"{top}.body:")
         state = body(current[0], current[2:])
         last = [current[0] + 1, self.faults, *state]
         self.lines[place] = "\n".join(
             f"{x.name} = phi {x.type} [{a.name}, %{before}], [{b.name}, %{self._block}]"
-            for x, a, b in zip(current, first, last, strict=True)
+            for x, a, b in zip(current, starts, last, strict=True)
         )
-        self.lines += [f"br {last[0] < times}, label %{top}, label %{top}.end", f"{top}.end:"]
+        if may_be_empty:
+            self.lines.append(f"br label %{top}")
+            _, self.faults, *state = current
+        else:
+            self.lines.append(f"br {last[0] < stop}, label %{top}, label %{top}.end")
+        self.lines.append(f"{top}.end:")
         self._block, self.known = f"{top}.end", known
         return state

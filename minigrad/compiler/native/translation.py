@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler import loops
-from minigrad.compiler.native import faults, moves, reductions  # noqa: F401 (they register forms)
+from minigrad.compiler.native import faults, matrices, moves, reductions  # noqa: F401 (for their forms)
 from minigrad.compiler.native.lowering import Lowering
 from minigrad.compiler.native.pauses import ByNumpy, Held
 from minigrad.compiler.native.random import draw
@@ -160,6 +160,7 @@ class Translation(Lowering):
     # Loops. No expression is carried into one or out of one.
 
     def _flush(self) -> None:
+        self.factored.clear()
         while self._unread:
             self.ready(self._unread.popitem()[1])
 
