@@ -50,7 +50,7 @@ def _if_finite(f: Callable[..., Any], *matrices: Any) -> Any:
 def _in_float64(f: Callable[..., Any], *stacks: Any) -> Any:
     result = each_matrix(partial(_if_finite, f), *map(doubles, stacks))
     if is_complex(result) and not is_complex(stacks[0]):
-        raise ValueError("the matrix has a negative eigenvalue, so the result is not real")
+        raise np.linalg.LinAlgError("an eigenvalue is negative, so the result is not real")
     return result.astype(np.result_type(*stacks))
 
 

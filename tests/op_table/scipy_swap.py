@@ -75,11 +75,17 @@ forms(
     lambda a, b: linalg.det(a * b),
     lambda a, b: flat([linalg.eigh(a)[1] ** 2, linalg.eigvalsh(a, subset_by_index=[1, 1]) * b]),
     lambda a, b: linalg.eigh(a, EYE + b[:, None] * b / 40, lower=False)[1].ravel() ** 2,
-    lambda a, b: linalg.sqrtm(a + EYE * b * b / 9) + linalg.logm(a.astype(float)),
-    slope(lambda a, b: (linalg.sqrtm(a) + linalg.logm(a)) ** 2 * b),
     name="scipy definite",
     values=draws.positive_definite,
 )
+
+
+def root_and_log(a):
+    a = np.tanh(a) / 2 + 2 * np.eye(2)  # SciPy's logm never ends on an infinite entry
+    return linalg.sqrtm(a) * linalg.logm(a)
+
+
+forms([(2, 2)], root_and_log, slope(root_and_log), name="scipy roots")
 forms(
     [(3, 3), (3, 2)],
     lambda a, b: linalg.expm(a / 2) @ b,
