@@ -19,7 +19,7 @@ from minigrad.rules.special import gauss_legendre
 
 
 def _expm_slope(a: Any, e: Any) -> Any:
-    return scipy_linalg().expm_frechet(a, e, compute_expm=False)
+    return scipy_linalg().expm_frechet(a, e, compute_expm=False, check_finite=False)
 
 
 def _root_slope(a: Any, e: Any, is_log: bool = False) -> Any:

@@ -23,6 +23,7 @@ from minigrad.rules.methods import Methods
 from minigrad.rules.operators import flat
 from minigrad.rules.registry import differentiable
 from minigrad.rules.shapes import transposed
+from minigrad.rules.sparse import declined
 
 _levels: ContextVar[tuple["Level", ...]] = ContextVar("levels", default=())
 _tick = count().__next__
@@ -186,9 +187,12 @@ class Batch(Methods, Mutable):
         self.level.fail("take different branches")
 
     __float__ = __int__ = __index__ = __round__ = _refusal("be one number")
-    __array__, __reduce_ex__ = _refusal("be a plain array"), _refusal("be copied")
+    __reduce_ex__ = _refusal("be copied")
     __format__ = __str__ = __repr__ = _refusal("be one text")
     __hash__ = _refusal("be a key")
+
+    def __array__(self, *args: Any, **options: Any) -> Any:
+        return self.level.fail("be a plain array") if (answer := declined()) is None else answer
 
     # Writes and views. Whether a reshape or the like is a view is left to the single samples.
 

@@ -9,7 +9,7 @@ from minigrad.core.arrays import as_array, unnest
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import F, Params, Primitive, StandIn
 from minigrad.engine.batches.batch import Batch, Level
-from minigrad.rules import joining, layers, layouts, linalg, scans, shapes, windows
+from minigrad.rules import factors, joining, layers, layouts, linalg, scans, shapes, sparse, windows
 from minigrad.rules.aliasing import assigned
 from minigrad.rules.indexing import Index, getitem, scatter_add
 from minigrad.rules.reductions import axes_of
@@ -141,11 +141,16 @@ def _on_columns(op: Any, a: Any, columns: Any, **params: Any) -> Any:
     return result.reshape(*result.shape[:-1], width, size)
 
 
-@batches(linalg.solved)
+@batches(linalg.solved, factors.substitute, factors.solve_banded)
 def _solve(level: Level, op: Any, a: Any, b: Any, /, **params: Any) -> Any:
     if level.holds(a):
         return _stacks(level, op, a, b, **params)
     return _on_columns(op, a, b.value, **params)
+
+
+@batches(sparse.sparse_matmul)
+def _sparse(level: Level, op: Any, x: Batch, /, *arrays: Any, **params: Any) -> Any:
+    return _on_columns(lambda _, columns: op(columns, *arrays, **params), None, x.value)
 
 
 @batches(layers.linear)
