@@ -44,6 +44,20 @@ class Optimizer(Stored):
         self.current_group: Any = self.param_groups[0]
         note_optimizer(self)
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if (restore := cls.__setstate__) is Optimizer.__setstate__:
+            return
+
+        def restore_with_groups(self: Any, state: Any) -> None:
+            """A subclass's own `__setstate__` may know only the attributes, and not the groups."""
+            restore(self, state)
+            if type(self) is cls and "param_groups" not in vars(self):
+                attributes, self.__dict__ = vars(self), {}
+                Optimizer.__setstate__(self, attributes)
+
+        cls.__setstate__ = restore_with_groups  # type: ignore[method-assign]
+
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         """Train more parameters. What the dict leaves out is as the optimizer was made."""
         self._add(param_group)

@@ -97,9 +97,17 @@ class Setting:
         self.name = name
 
     def __get__(self, optimizer: Any, owner: Any = None) -> Any:
-        return self if optimizer is None else getattr(optimizer.current_group, self.name)
+        try:
+            return self if optimizer is None else getattr(optimizer.current_group, self.name)
+        except AttributeError:  # it is being unpickled; minigrad 0.1.0 stored the rate as `_lr`
+            for key in vars(optimizer).keys() & {self.name, f"_{self.name}"}:
+                return vars(optimizer)[key]
+            raise
 
     def __set__(self, optimizer: Any, value: Any) -> None:
+        if not hasattr(optimizer, "param_groups"):  # it is being unpickled
+            vars(optimizer)[self.name] = value
+            return
         name, (first, *others) = self.name, optimizer.param_groups
         if any(group[name] != first[name] for group in others):
             raise ValueError(

@@ -243,3 +243,32 @@ def test_an_unrolled_network_is_pickled_by_a_public_name():
     assert b"cminigrad.nn\nUnrolled" in content
     old = pickle.loads(content.replace(b"nn\nUnrolled", b"nn.unrolling\nUnrolled"))
     assert (old[0].item(), [*old.weights]) == (outputs[0].item(), [*outputs.weights])
+
+
+class Logged(optim.SGD):
+    def __setstate__(self, state):
+        vars(self).update(state)
+        self.log = [self.lr, self.momentum]
+
+
+class Assigned(optim.SGD):
+    def __setstate__(self, state):
+        for name, x in state.items():
+            setattr(self, name, x)
+
+
+class Later(Logged):
+    def __setstate__(self, state):
+        super().__setstate__({name: x for name, x in state.items() if name != "nesterov"})
+        self.nesterov = state.get("nesterov", False)
+
+
+@pytest.mark.parametrize("kind", [Logged, Assigned, Later])
+def test_an_optimizer_with_its_own_format_gets_its_groups(kind):
+    w, sgd = mg.scalar(3.0), object.__new__(kind)
+    settings = {"_lr": 0.25, "momentum": 0.5, "weight_decay": 0.0, "nesterov": False}
+    sgd.__setstate__({"params": (w,), "state": [{"momentum_buffer": 4.0}], **settings})  # of 0.1.0
+    w, sgd = pickle.loads(pickle.dumps((w, sgd)))
+    (w * w).backward()
+    sgd.step()
+    assert (w.item(), sgd.param_groups[0]["lr"]) == (1, 0.25)
