@@ -32,7 +32,8 @@ class Features:
         ramps = [
             (source, low, high - low)
             for source, cuts in zip(np.flatnonzero(is_graded), quantiles, strict=True)
-            if len(edges := np.unique(cuts.round(6))) > 2
+            # Edges stay exact: a row on one then gets the mean of the slopes to either side.
+            if len(edges := cuts[np.unique(cuts.round(6), return_index=True)[1]]) > 2
             for low, high in pairwise(edges)
         ]
         sources, starts, widths = np.reshape(ramps, (-1, 3)).T

@@ -205,7 +205,7 @@ class FittedRegressor(Fitted):
         if self._residuals is None:
             raise ValueError(
                 "this model has no held-out errors to make intervals from, as it has fewer than 8 "
-                "rows or was stored without them: fit it again"
+                "different rows or was stored without them: fit it again"
             )
         reach = self._residuals.reach(coverage)
         band = np.stack([predicted - reach, predicted + reach], -1)

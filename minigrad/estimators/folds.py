@@ -21,6 +21,7 @@ class Folds:
     specimens: int  # in that sample
     copies: float  # of a specimen, on average in the sample
     growth: float  # how many times as many the whole table has
+    repeats: float  # the rows of a row's specimen, on average in the whole table
 
     @classmethod
     def deal(
@@ -40,8 +41,9 @@ class Folds:
         if others and len(rest):
             index = NearestNeighbors(n_neighbors=1, algorithm="brute").fit(samples.X[sample])
             numbers[rest] = numbers[sample[index.kneighbors(samples.X[rest])[1][:, 0]]]
-        growth = (1 + others * len(samples) / len(sample)) / (1 + others)
-        return cls(numbers, sample, len(sizes), float(sizes.mean()), growth)
+        repeats = 1 + others * len(samples) / len(sample)
+        growth = repeats / (1 + others)
+        return cls(numbers, sample, len(sizes), float(sizes.mean()), growth, repeats)
 
     def quarters(self, enough: int) -> np.ndarray:
         """Return a mask of the rows for as many quarters as hold `enough` specimens, or for all."""

@@ -1,6 +1,5 @@
 """How far off a prediction may be, by the errors on rows that were held out."""
 
-import math
 from dataclasses import dataclass
 from numbers import Real
 
@@ -11,6 +10,7 @@ import numpy as np
 class Residuals:
     sizes: np.ndarray  # a row for each held-out one, and a column for each target, in its units
     weights: np.ndarray | None
+    worth: float | None = None  # in independent rows of equal weight; older files lack it
     kind: str = "residuals"
 
     def reach(self, coverage: float) -> np.ndarray:
@@ -21,12 +21,12 @@ class Residuals:
             )
         # A new error is as likely to fall into one gap between the known ones as into any other.
         count = len(self.sizes)
-        if (rank := math.ceil((count + 1) * coverage - 1e-9)) > count:
+        if (count + 1) * coverage > count + 1e-9:
             raise ValueError(
                 f"the {count:,} rows that were held out give a coverage of at most "
                 f"{count / (count + 1):.4g}, not {coverage}: ask for less, or fit on more rows"
             )
-        share = max(rank - 0.5, 0) / count
+        share = min(coverage * (1 + 1 / (self.worth or count) - 1e-12), 1)
         return np.asarray(
             np.quantile(self.sizes, share, 0, method="inverted_cdf", weights=self.weights)
         )

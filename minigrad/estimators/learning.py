@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,11 @@ from minigrad.engine.recording import no_grad
 from minigrad.estimators import committee, penalty, settings, solvers
 from minigrad.estimators.features import Features
 from minigrad.estimators.folds import FOLDS, Folds
+from minigrad.estimators.intervals import Residuals
 from minigrad.estimators.members import blended
 from minigrad.estimators.targets import Classes, Quantities
 from minigrad.limits import require_room
+from minigrad.rules.elementary import tanh
 from minigrad.training.history import History
 from minigrad.training.samples import Samples
 
@@ -22,6 +24,7 @@ _MOST_FOR_LBFGS = 500_000_000  # rows × weights; above that, mini-batches get f
 _ITERATIONS = {"lbfgs": 500, "lm": 200, "adam": 2000, "sgd": 2000}
 FEWEST_ROWS = 2 * FOLDS  # for a committee
 SHARES, USUAL_SHARE = [k / 10 for k in range(10)], 0.3  # of the smooth networks in a blend
+LEAD = 0.05  # in held-out loss, which a textbook network's weaker penalty or other start needs
 DOUBT = 50  # rows
 RESIDUALS = 200  # held-out ones, which fix a 90% band's coverage to about ±2%
 
@@ -66,6 +69,22 @@ class Learner:
     def folds(self) -> Folds:
         return Folds.deal(self.samples, self.sources, self.targets.most_classes, self.rng)
 
+    @cached_property
+    def is_tiny(self) -> bool:
+        """Tell whether the rows are too few to hold some out, or only copies of so few."""
+        seen: dict[bytes, bytes] = {}
+        for x, y in zip(self.samples.X, map(np.ndarray.tobytes, self.samples.y), strict=True):
+            if seen.setdefault(x.tobytes(), y) != y or len(seen) == FOLDS:
+                return len(self.samples) < FOLDS
+        return True
+
+    def residuals(self, held: Samples | None) -> Residuals | None:
+        if held is None or isinstance(self.targets, Classes):
+            return None
+        weights = np.ones(len(held)) if held.weights is None else held.weights
+        worth = weights.sum() ** 2 / (weights @ weights) / self.folds.repeats  # after Kish
+        return Residuals(abs(held.X - held.y) * self.targets.deviation, held.weights, float(worth))
+
     def learn(self) -> Learnt:
         learnt, given = self._learn(), self.model.alpha
         return learnt._replace(alpha=learnt.alpha * self.unit if given is None else given)
@@ -75,37 +94,36 @@ class Learner:
         hidden = "tanh" if model.activation is None else settings.activation(model.activation)
         if model.alpha is not None:
             return self._textbook(hidden, model.alpha / self.unit)
-        if len(self.samples) < FOLDS:
+        if self.is_tiny:
             return self._textbook(hidden, 1 / 64)
         is_free = model.hidden_layer_sizes is model.activation is None and model.solver == "auto"
         if is_free and len(self.samples) >= FEWEST_ROWS:
             return self._blend()
-        choice = self._choose(hidden, self.samples)
-        if (
-            model.activation is None
-            and len(self.sizes) > 2
-            and choice.loss > self.targets.small_loss
-        ):
-            other = self._choose("relu", self.samples)
-            hidden, choice = (
-                ("relu", other) if other.loss < 0.95 * choice.loss else (hidden, choice)
-            )
-        return self._textbook(hidden, choice.alpha)
+        choose = partial(penalty.choose, self.targets, self.samples, self.folds, lead=LEAD)
+        best = choose(self._network(hidden))
+        # From a gentle start under a strong penalty, a network may stay linear for good.
+        others = [(_spread(self._network(hidden), self.rng), 0.25)]
+        others += [(self._network("relu"), 1.0)] if model.activation is None else []
+        for network, first in others:
+            if len(self.sizes) > 2 and best.loss > self.targets.small_loss:
+                other = choose(network, first)
+                best = other if other.loss < (1 - LEAD) * best.loss else best
+        return self._textbook(best.members.activations, best.alpha, best)
 
     def _network(self, hidden: Any) -> nn.BPNetwork:
         network = nn.BPNetwork(self.sizes, hidden, self.targets.activation, self.rng)
-        return _spread(network, self.rng) if hidden == "tanh" and len(self.sizes) > 3 else network
-
-    def _choose(self, hidden: Any, samples: Samples) -> penalty.Choice:
-        return penalty.choose(self._network(hidden), self.targets, samples, self.folds)
+        is_deep_tanh = len(self.sizes) > 3 and network.activations[0] is tanh
+        return _spread(network, self.rng) if is_deep_tanh else network
 
     def _blend(self) -> Learnt:
         """Mix the committee, which bends sharply, with textbook networks, which are smooth."""
         model, targets, (X, y, weights) = self.model, self.targets, self.samples.columns
         features = Features.learn(X[self.folds.sample])
         wide = features.padded(X)
-        smooth = self._choose("tanh", Samples(wide[:, : X.shape[1]], y, weights))
-        rate, batch = model.learning_rate or committee.RATE, model.batch_size or committee.BATCH
+        plain = Samples(wide[:, : X.shape[1]], y, weights)
+        smooth = penalty.choose(targets, plain, self.folds, self._network("tanh"))
+        rate = model.learning_rate or committee.RATE
+        batch = min(model.batch_size, len(X)) if model.batch_size else committee.BATCH
         rounds = min(committee.ROUNDS, model.max_iter or committee.ROUNDS)
         try:
             with np.errstate(over="raise", invalid="raise"):
@@ -138,24 +156,33 @@ class Learner:
         network = blended(layers, smooth.members.average(), share, targets.activation)
         return Learnt(network, history, "adam", smooth.alpha, features, mixes[share])
 
-    def _textbook(self, hidden: Any, alpha: float) -> Learnt:
-        samples, solver = self.samples, self.model.solver
+    def _textbook(self, hidden: Any, alpha: float, search: penalty.Choice | None = None) -> Learnt:
+        model, samples, solver = self.model, self.samples, self.model.solver
         if solver == "auto":
             work = len(samples) * solvers.weights_of(self.sizes)
             solver = "lbfgs" if work <= _MOST_FOR_LBFGS else "adam"
-        history = self._solve(network := self._network(hidden), samples, solver, alpha)
+        # From fresh weights, these solvers would overfit under a penalty that suited the search.
+        curve = search.curve if search and solver in ("lbfgs", "lm") else []
+        curve = curve if len(curve) < (model.max_iter or math.inf) else []
+        iterations = model.max_iter - len(curve) if model.max_iter else _ITERATIONS[solver]
+
+        def trained(rows: Samples, quarter: int) -> tuple[nn.BPNetwork, History]:
+            network = self._network(hidden)
+            if search and curve:
+                search.members.copy_to(network, quarter)
+            return network, self._solve(network, rows, solver, alpha, iterations)
+
+        network, history = trained(samples, 0)
+        history.loss = curve + history.loss
         learnt = Learnt(network, history, solver, alpha, None, None)
-        if isinstance(self.targets, Classes) or len(samples) < FOLDS:
+        if isinstance(self.targets, Classes) or self.is_tiny or history.reason == "interrupted":
             return learnt
         # Only the same training, done without some rows, tells how far off new ones will be.
         parts, logits = self.folds.quarters(RESIDUALS), np.zeros(samples.y.shape)
-        for is_held in parts:
-            if history.reason != "interrupted":
-                history = self._solve(
-                    twin := self._network(hidden), samples[~is_held], solver, alpha
-                )
-            if history.reason == "interrupted":
-                learnt.history.reason = "interrupted"
+        for quarter, is_held in enumerate(parts):
+            twin, its_history = trained(samples[~is_held], quarter)
+            if its_history.reason == "interrupted":
+                history.reason = "interrupted"
                 return learnt
             with no_grad():
                 blocks = samples[is_held].batches(solvers.BLOCK)
@@ -163,9 +190,10 @@ class Learner:
         held = Samples(logits, samples.y, samples.weights)[parts.any(axis=0)]
         return learnt._replace(held_out=held)
 
-    def _solve(self, network: nn.BPNetwork, samples: Samples, solver: str, alpha: float) -> History:
+    def _solve(
+        self, network: nn.BPNetwork, samples: Samples, solver: str, alpha: float, iterations: int
+    ) -> History:
         model, problem = self.model, solvers.Problem(network, self.targets, samples)
-        iterations = model.max_iter or _ITERATIONS[solver]
         if solver in ("lbfgs", "lm"):
             solve = solvers.lbfgs if solver == "lbfgs" else solvers.levenberg_marquardt
             return solve(problem, alpha, iterations)

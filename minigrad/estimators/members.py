@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from minigrad import nn
+from minigrad.engine.readings import read_as
 from minigrad.migration.formats import Stored
 from minigrad.rules.activations import layer_relu
+from minigrad.rules.elementary import tanh
 
 Layers = list[tuple[np.ndarray, np.ndarray]]  # each with its weight and bias
 
@@ -32,8 +35,16 @@ class Members(nn.Module):
         *hidden, (last, last_bias) = self.layers()
         x = x.mT  # NumPy is quickest with the longest axis last
         for (weight, bias), f in zip(hidden, self.activations, strict=True):
-            x = f(weight @ x + bias)
+            z = weight @ x + bias
+            if f is tanh or f is layer_relu:
+                x = f(z)
+            else:  # it may not be entrywise, so it gets rows of units, as in a `BPNetwork`
+                x = f(z.mT.reshape(-1, z.shape[1])).reshape(z.mT.shape).mT
         return (last @ x + last_bias).mT
+
+    def copy_to(self, network: nn.BPNetwork, member: int) -> None:
+        for p, stack in zip(network.parameters(), chain(*self.layers()), strict=True):
+            p.data = stack.plain()[member].reshape(p.shape).astype(float)
 
     def average(self) -> Layers:
         """Return the layers of the network whose logits are the mean of the members'."""
@@ -53,18 +64,18 @@ class ReluAndTanh(Stored):
 
     def __call__(self, z: Any) -> Any:
         parts = layer_relu(z[..., : self.relus]), np.tanh(z[..., self.relus :])
-        return np.concatenate(parts, -1)
+        return read_as(np.concatenate(parts, -1), "relu_and_tanh", z)
 
 
-def blended(relu: Layers, tanh: Layers, share: float, output: Any) -> nn.BPNetwork:
-    """Return one network whose logits are `share` of the `tanh` network's, and else the `relu`'s.
+def blended(relu: Layers, smooth: Layers, share: float, output: Any) -> nn.BPNetwork:
+    """Return one network whose logits are `share` of the `smooth` one's, and else the `relu`'s.
 
     The first has two hidden layers. The second has one, and gets only the first inputs.
     """
     (w1, b1), (w2, b2), (w3, b3) = relu
     hidden: list[Any] = ["relu", "relu"]
     if share:
-        (v1, a1), (v2, a2) = ((w.astype(float), b.astype(float)) for w, b in tanh)
+        (v1, a1), (v2, a2) = ((w.astype(float), b.astype(float)) for w, b in smooth)
         lift = abs(v2).sum(axis=1)  # with that added, the logits pass a ReLU as they are
         hidden[0] = ReluAndTanh(len(b1))
         w1, b1 = (

@@ -91,18 +91,16 @@ class _BPEstimator(Fitted, Stored, BaseEstimator):  # type: ignore[misc]
         counted = table if sample_weight is None else table.iloc[rows]
         inputs = Inputs.learn(counted, {key: x[rows] for key, x in values.items()})
         if isinstance(targets, Classes) and self.class_weight is not None:
-            weights = targets.weights(encoded, self.class_weight) * (
-                1 if weights is None else weights
-            )
+            weights = targets.weights(encoded, self.class_weight, weights)
         samples = _in_fixed_order(Samples(inputs(counted), encoded, weights))
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        with _threads.limit(limits=1, user_api="blas"):
-            learnt = Learner(self, targets, samples, inputs.sources, rng).learn()
+        learner = Learner(self, targets, samples, inputs.sources, rng)
+        with _threads.limit(limits=1, user_api="blas"), np.errstate(under="ignore"):
+            learnt = learner.learn()
+        residuals = learner.residuals(learnt.held_out)
         settings.warn_of_unused(self, learnt.solver)
-        self.network_, self.history_, self.solver_, self.alpha_, self._features, held = learnt
-        self._residuals = None
-        if held is not None and isinstance(targets, Quantities):
-            self._residuals = Residuals(abs(held.X - held.y) * targets.deviation, held.weights)
+        self.network_, self.history_, self.solver_, self.alpha_, self._features, _ = learnt
+        self._residuals = residuals
         self.network_.zero_grad()
         self._inputs, self._targets, self._is_flat = inputs, targets, np.ndim(np.asarray(y)) == 1
         self._by_name, self._target_names = isinstance(X, pd.DataFrame), list(answers)

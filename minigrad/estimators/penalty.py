@@ -24,12 +24,22 @@ class Choice(NamedTuple):
     members: Members  # one for each quarter that was held out
     rows: np.ndarray  # of those quarters
     logits: np.ndarray  # for those rows
+    vector: np.ndarray  # the members' weights
+    curve: list[float]  # their penalised loss by iteration, through all penalties that led here
 
 
 def choose(
-    network: nn.BPNetwork, targets: Classes | Quantities, samples: Samples, folds: Folds
+    targets: Classes | Quantities,
+    samples: Samples,
+    folds: Folds,
+    network: nn.BPNetwork,
+    at: float = 1.0,
+    lead: float = TIE,
 ) -> Choice:
-    """Starting at 1, try weaker penalties, or else stronger ones, until the loss gets worse."""
+    """Starting `at` one penalty, try weaker ones, or else stronger, until the loss gets worse.
+
+    A weaker one needs the `lead`: the short training here hides some of its overfitting.
+    """
     is_held, sample = folds.quarters(HELD_OUT)[:, folds.sample], samples[folds.sample]
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
     members = Members([network] * len(is_held))
@@ -38,29 +48,26 @@ def choose(
     )
     holders, rows = np.nonzero(is_held)
 
-    def attempt(alpha: float, start: np.ndarray) -> tuple[float, float, np.ndarray, np.ndarray]:
+    def attempt(alpha: float, start: np.ndarray, curve: list[float]) -> Choice:
         problem.assign(start)
         # The summed loss grows with the copies, and so must the penalty.
-        lbfgs(problem, alpha * folds.copies, ITERATIONS, gain=TIE)
+        curve = curve + lbfgs(problem, alpha * folds.copies, ITERATIONS, gain=TIE).loss
         with no_grad():
             logits = np.hstack([members(X).plain() for X, *_ in problem.blocks])[holders, rows]
         loss = targets.loss(logits, sample.y[rows], weights[rows]).item()
-        return loss, alpha, problem.vector(), logits
+        return Choice(loss, alpha, members, folds.sample[rows], logits, problem.vector(), curve)
 
-    best = first = attempt(1.0, fresh := problem.vector())
-    for factor in 1 / FACTOR, FACTOR:
-        (_, alpha, vector, _), ties = first, 0
-        while WEAKEST <= alpha * factor <= STRONGEST and ties < 3:
+    best = first = attempt(at, fresh := problem.vector(), [])
+    for factor, margin in (1 / FACTOR, lead), (FACTOR, TIE):
+        last, ties = first, 0
+        while WEAKEST <= last.alpha * factor <= STRONGEST and ties < 3:
             # A penalty may have silenced some units. At exactly 0, nothing would wake them.
-            loss, alpha, vector, _ = found = attempt(alpha * factor, vector + 0.1 * fresh)
-            is_silenced = (
-                factor < 1 and best[3].std(axis=0).max() < 0.3
-            )  # it learnt next to nothing
-            if loss > (1 + TIE) * best[0] and not is_silenced:
+            last = attempt(last.alpha * factor, last.vector + 0.1 * fresh, last.curve)
+            has_learnt = best.logits.std(axis=0).max() >= 0.3
+            if last.loss > (1 + TIE) * best.loss and (has_learnt or factor > 1):
                 break
-            best, ties = (found, 0) if loss < (1 - TIE) * best[0] else (best, ties + 1)
+            best, ties = (last, 0) if last.loss < (1 - margin) * best.loss else (best, ties + 1)
         if best is not first:
             break
-    loss, alpha, vector, logits = best
-    problem.assign(vector)
-    return Choice(loss, alpha * folds.copies * folds.growth, members, folds.sample[rows], logits)
+    problem.assign(best.vector)
+    return best._replace(alpha=best.alpha * folds.copies * folds.growth)

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy.stats import entropy
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from minigrad import nn
@@ -39,7 +38,8 @@ class Quantities:
     def learn(cls, y: pd.DataFrame, rows: np.ndarray) -> tuple[Self, np.ndarray]:
         """Return the targets, and these rows of `y` as the loss takes them."""
         values, scaler = target_numbers(y)[rows], StandardScaler().set_output(transform="default")
-        encoded = scaler.fit(np.sort(values, axis=0)).transform(values)
+        unit = np.ldexp(0.5, np.frexp(abs(values).max(axis=0))[1])  # squares then stay in range
+        encoded = scaler.fit(np.sort(values, axis=0) / unit).transform(values / unit)
         row, k = np.unravel_index(abs(encoded).argmax(), values.shape)
         if len(values) >= 20 and encoded[row, k] ** 2 > 0.8 * len(values):
             warn(
@@ -47,7 +47,7 @@ class Quantities:
                 "and will rule the fit: correct or drop that row, or predict the logarithm",
                 UserWarning,
             )
-        return cls(scaler.mean_, np.where(scaler.var_ > 0, scaler.scale_, 0)), encoded
+        return cls(scaler.mean_ * unit, np.where(scaler.var_ > 0, scaler.scale_ * unit, 0)), encoded
 
     @property
     def units(self) -> int:
@@ -126,9 +126,12 @@ class Classes:
             return Heads(self.heads)
         return "softmax" if self.units > 1 else "sigmoid"
 
-    def weights(self, codes: np.ndarray, class_weight: Any) -> np.ndarray:
-        """Return each row's weight. They have the mean 1."""
-        if not (isinstance(class_weight, str) and class_weight == "balanced"):
+    def weights(self, codes: np.ndarray, class_weight: Any, own: np.ndarray | None) -> np.ndarray:
+        """Return each row's `own` weight times that of its classes. The sum stays the same."""
+        own = np.ones(len(codes)) if own is None else own
+        if isinstance(class_weight, str) and class_weight == "balanced":
+            factors = [own.sum() / np.bincount(column, own)[column] for column in codes.T]
+        else:
             each = class_weight if isinstance(class_weight, list) else [class_weight]
             if len(each) != len(self.classes) or not all(hasattr(x, "items") for x in each):
                 raise ValueError(
@@ -137,11 +140,10 @@ class Classes:
                 )
             each = list(map(_by_class_number, each, self.classes))
             if self.is_one_hot:
-                unset, set_ = np.array([[x[0], x[1]] for x in each]).T
-                each = [dict(enumerate(set_ / unset))]
-            class_weight = each if len(each) > 1 else each[0]
-        weights = compute_sample_weight(class_weight, codes)
-        return np.asarray(weights / weights.mean())
+                each = [np.array([set_ / unset for unset, set_ in each])]
+            factors = [table[column] for table, column in zip(each, codes.T, strict=True)]
+        product = np.prod(factors, axis=0)
+        return np.asarray(own * product / np.average(product, weights=own))
 
     def loss(self, logits: Any, y: Any, sample_weight: Any = None) -> Any:
         """Return the mean over the rows of the targets' summed cross-entropies."""
@@ -227,7 +229,7 @@ def _classes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     return classes, codes
 
 
-def _by_class_number(class_weight: Any, classes: np.ndarray) -> dict[int, float]:
+def _by_class_number(class_weight: Any, classes: np.ndarray) -> np.ndarray:
     if not all(isinstance(x, Real) and 0 < float(x) < np.inf for _, x in class_weight.items()):
         raise ValueError(f"class weights must be finite and above 0, not {class_weight}")
     places = {category(x): k for k, x in enumerate(classes)}
@@ -235,7 +237,7 @@ def _by_class_number(class_weight: Any, classes: np.ndarray) -> dict[int, float]
     given = {places.get(x, places.get(category(x))): weight for x, weight in class_weight.items()}
     if None in given and len(given) <= len(classes):  # else it is a class that these rows lack
         raise ValueError(f"class_weight is {class_weight}, but the classes are {classes[:20]}")
-    return {k: float(given.get(k, 1)) for k in range(len(classes))}
+    return np.array([given.get(k, 1) for k in range(len(classes))], float)
 
 
 def target_numbers(y: pd.DataFrame) -> np.ndarray:

@@ -9,6 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import minigrad as mg
 from minigrad import nn
+from minigrad.chain.network import layers_of
 from minigrad.estimators import (
     BPClassifier,
     BPRegressor,
@@ -74,7 +75,7 @@ def test_the_documented_attributes_describe_the_blend(model):
 
 
 def test_the_blend_answers_like_any_model(model, tmp_path):
-    X = NEW[0][:100]  # some training rows lie on the edge of a bin, where the slope jumps
+    X = NEW[0][:100]
     slopes = mg.grad(lambda x: model.predict(x).sum())(X)
     steps = 1e-7 * np.eye(4)
     differences = [(model.predict(X + h) - model.predict(X - h)) / 2e-7 for h in steps]
@@ -235,3 +236,90 @@ def test_a_band_that_the_rows_cannot_vouch_for_is_refused():
     for coverage in 0, 1, 90, "0.9", np.nan:
         with pytest.raises(ValueError, match="share between 0 and 1"):
             nine.predict_interval(X[:9], coverage)
+
+
+@pytest.mark.parametrize("rows", [7, 8])
+def test_copies_of_a_few_rows_vouch_for_no_band(rows):
+    model = BPRegressor(random_state=0).fit(X[:rows], y[:rows], np.full(rows, 3))
+    if rows < folds.FOLDS:
+        with pytest.raises(ValueError, match="8 different rows"):
+            model.predict_interval(X)
+    else:
+        assert mg.metrics.coverage(NEW[1], model.predict_interval(NEW[0])) > 0.7
+
+
+def test_a_few_settings_that_are_measured_often_have_a_band():
+    (X, y), (X_new, y_new) = ((X[:, 1:2] > 0, y) for X, y in (table(300), NEW))
+    band = BPRegressor(random_state=0).fit(X, y).predict_interval(X_new)
+    assert mg.metrics.coverage(y_new, band) == pytest.approx(0.9, abs=0.05)
+
+
+def test_one_heavy_row_does_not_set_the_band():
+    model = BPRegressor(random_state=0).fit(X, y, np.r_[1e4, np.ones(299)])
+    assert mg.metrics.coverage(NEW[1], model.predict_interval(NEW[0])) > 0.85
+
+
+def test_a_row_on_the_edge_of_a_bin_gets_the_mean_of_both_slopes():
+    doses = np.c_[np.resize([0.3, 1.1, 2.7], 300), X[:, 1]]
+    model = BPRegressor(random_state=0).fit(doses, y + (doses[:, 0] > 1))
+    rows, step = doses[:6], [1e-7, 0]
+    differences = (model.predict(rows + step) - model.predict(rows - step)) / 2e-7
+    np.testing.assert_allclose(model.sensitivity(rows)[0], differences, atol=1e-5)
+
+
+def test_strict_numpy_settings_are_no_divergence():
+    with np.errstate(all="raise"):
+        model = BPClassifier(random_state=0).fit(X, X[:, 0] > 0)
+    assert model.score(X, X[:, 0] > 0) > 0.95
+
+
+def test_a_batch_is_at_most_the_table():
+    whole, more = (BPRegressor(batch_size=n, random_state=0).fit(*table(40)) for n in (40, 10**12))
+    assert np.array_equal(whole.predict(X), more.predict(X))
+
+
+@pytest.mark.parametrize("f", [mg.softmax, lambda z: np.tanh(z) * np.arange(z.shape[1])])
+def test_members_give_an_activation_rows_of_units(f):
+    networks = [nn.BPNetwork([4, 5, 2], f, rng=k) for k in range(3)]
+    each = [network.logits(X).data for network in networks]
+    np.testing.assert_allclose(Members(networks)(X).data, each, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("activation", "f", "seed", "least"),
+    [
+        ("sigmoid", lambda x: x[0] * x[1], 3, 0.8),
+        ("softplus", lambda x: 2 * x[0] + np.sin(2 * x[1]), 0, 0.95),
+    ],
+)
+def test_a_textbook_network_keeps_what_its_search_has_found(activation, f, seed, least):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(800, 4))
+    y = f(X.T) + 0.3 * rng.normal(size=800)
+    model = BPRegressor(6, activation, random_state=seed).fit(X[:200], y[:200])
+    assert model.score(X[200:], y[200:]) > least
+    assert model.history_.loss[0] > 3 * model.history_.loss[-1]
+
+
+@pytest.mark.parametrize("most", [5, 250])
+def test_max_iter_bounds_the_whole_history(most):
+    model = BPClassifier(3, max_iter=most, random_state=0).fit(X, y > 0)
+    assert len(model.history_.loss) == model.n_iter_ <= most
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_targets_may_have_any_unit(unit):
+    plain, scaled = (BPRegressor((), alpha=0, random_state=0).fit(X, y * k) for k in (1, unit))
+    np.testing.assert_allclose(scaled.predict(X) / unit, plain.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("heavy", [3, 3.5, 300])
+def test_balanced_classes_allow_for_the_weights_of_rows(heavy):
+    model = BPClassifier((), alpha=0, class_weight="balanced", random_state=0)
+    model.fit(np.zeros((300, 1)), y > 0, np.where(y > 0, heavy, 1))
+    np.testing.assert_allclose(model.predict_proba([[0]]), 0.5, atol=1e-4)
+
+
+def test_a_picture_of_the_blend_names_its_activations(model):
+    names = [layer.name for layer in layers_of(model.network_, model.encode(X)[0])]
+    assert "relu_and_tanh" in names
