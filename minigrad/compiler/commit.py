@@ -124,6 +124,8 @@ class Commit:
             if x.flags.writeable and self._plain.setdefault(owner, x) is not x:
                 self._fail(f"{self._action} two views of one constant array")
             return self._new(x, self._const(x) + ".copy('K')" * x.flags.writeable)
+        if kind.__module__ == "minigrad.numpy.buffers":
+            return self._build(x.array)
         if kind is slice:
             return self._call(slice, *map(self._build, (x.start, x.stop, x.step)))
         if is_constant(x) or x is LITERAL:

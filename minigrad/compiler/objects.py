@@ -69,6 +69,8 @@ def twin_of(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
         return box.twin(x) if id(x) in box.known else box.register(x, code, cls(x.value))
     if kind.__module__ == "minigrad.compiler.compile":
         return part("__wrapped__")
+    if kind.__module__ == "minigrad.numpy.buffers":  # one that has outlived its transform
+        return part("array")
     if kind in _WRAPPERS:
         twin = kind(*map(part, _WRAPPERS[kind]))
     elif kind is partial:

@@ -11,6 +11,7 @@ from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Boxed, Primitive, StandIn
 
 _SEQUENCES = tuple, list, deque
+_COMMON = {float, int, np.float64, np.ndarray}
 
 # NumPy never hands these two over to a stand-in.
 array = Primitive(np.array, kind=Kind.COPY)
@@ -21,9 +22,14 @@ def as_array(x: Any) -> Any:
     """Return `x` with an array's attributes: boxed if any part of it was, otherwise an ndarray."""
     if type(x) is np.ndarray or isinstance(x, Boxed):
         return x
-    if isinstance(x, _SEQUENCES) and any(isinstance(item, Boxed) for item in unnest(x)):
+    if holds_boxed(x):
         return np.stack([as_array(item) for item in x])
     return asanyarray(x)  # a mask stays, to be refused
+
+
+def holds_boxed(x: Any) -> bool:
+    """Tell whether `x` is a list with a boxed value in it, at any depth."""
+    return isinstance(x, _SEQUENCES) and any(issubclass(kind, Boxed) for kind in kinds_in(x))
 
 
 def plain(x: Any) -> Any:
@@ -47,7 +53,7 @@ def kinds_in(items: Sequence[Any]) -> set[type]:
     """Return the types of `items` and of all in their lists, about as fast as NumPy reads those."""
     found = kinds = set(map(type, items))
     for _ in range(64):  # NumPy's most axes; a list may hold itself
-        if kinds.isdisjoint(_SEQUENCES) and not any(issubclass(x, tuple) for x in kinds):
+        if kinds <= _COMMON or not any(issubclass(x, _SEQUENCES) for x in kinds):
             break
         lists = items if kinds == {list} else [x for x in items if isinstance(x, _SEQUENCES)]
         items = [*chain.from_iterable(lists)]

@@ -30,7 +30,7 @@ _FIXES = {
     "pandas": "Take the table's `.to_numpy()`, and compute with that",
     "statistics": f"Write np.mean and its kin, after {SWAP}",
     "numpy.random": "Draw plain numbers and scale them, as in `mean + scale * rng.normal()`",
-    "numpy.polynomial._polybase": f"Write np.polynomial.polynomial.polyval, after {SWAP}",
+    "numpy.polynomial._polybase": "Write np.polynomial.polynomial.polyval, or its kin",
 }
 
 
@@ -43,7 +43,7 @@ def lost_gradient(alone: str, written_by: str = "") -> TypeError:
     names, step = _spelling(frame)
     call, fix = ".".join(names), None
     if step.opname.startswith("STORE") or step.argrepr.endswith("="):
-        call, fix = f"writing to the plain array {call}".strip(), _for_a_write(frame)
+        call, fix = f"the array {call}".strip(), _for_a_write(frame)
         if step.argrepr.endswith("=") and len(names) == 1:
             fix += (
                 f". If nothing else sees it, write `{names[0]} = {names[0]} {step.argrepr[:-1]} t`"
@@ -52,11 +52,11 @@ def lost_gradient(alone: str, written_by: str = "") -> TypeError:
         call, fix = f"{written_by} with a plain array as out=", _for_a_write(frame)
     elif step.opname == "BINARY_OP" and step.argrepr != "[]":
         call, fix = f"the operator {step.argrepr}", _for_an_operator(step.argrepr, inner)
-    elif names:
-        fix = _for_a_call(frame, names, inner)
+    else:
+        fix = _for_a_call(frame, names, inner) if names else _for_a_library(inner[::-1])
     return TypeError(
-        f"{call or 'this'} makes a tracked tensor plain, which would lose its gradient. "
-        f"{fix or 'Compute with NumPy functions'}. Use {alone} for the value alone"
+        f"{call or 'this call'} needs plain numbers, so a tracked tensor would lose its gradient. "
+        f"{fix or _OWN_OP}. Use {alone} for the value alone"
     )
 
 
@@ -77,6 +77,10 @@ def _spelling(frame: FrameType) -> tuple[list[str], dis.Instruction]:
             elif x.opname == "CALL":
                 names = []
     return names, step
+
+
+def is_calling(name: str, frame: FrameType) -> bool:
+    return name in frame.f_code.co_names and _spelling(frame)[0][-1:] == [name]
 
 
 def _is_swapped(frame: FrameType) -> bool:
@@ -128,9 +132,7 @@ def _for_a_call(frame: FrameType, names: list[str], inner: list[str]) -> str | N
         return _for_a_write(frame)
     if isinstance(callee, np.ndarray) and len(names) > 1:
         return _for_a_write(frame) if names[-1] in ("fill", "put") else f"Write np.{names[-1]}"
-    if home.startswith("numpy"):
-        if "minigrad.numpy.calls" in inner:
-            return _OWN_OP
+    if home.startswith("numpy") and not _is_swapped(frame):
         has_list = not re.match("as|full|r_|c_", names[-1])
         return f"Write {SWAP}" + ", or join a list of tensors with np.stack" * has_list
     return None

@@ -80,6 +80,8 @@ def dispatch(
         raise lost_gradient(".data", written_by=name)
     if misfit:
         raise TypeError(f"{name} has no gradient rule for these arguments: {misfit}")
+    if function is np.trim_zeros:
+        raise TypeError(f"{name} has no gradient rule. For np.poly1d(c)(x), write np.polyval(c, x)")
     if BORROWED.fullmatch(function.__name__) or function is np.apply_along_axis:
         raise TypeError(f"{name} has no gradient rule on plain `numpy`. Write {SWAP}")
     raise TypeError(

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import float64
 
 from minigrad.alerts import warn
-from minigrad.core.arrays import array, plain
+from minigrad.core.arrays import array, as_array, holds_boxed, plain
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Boxed, Params, Primitive
 from minigrad.core.shared import shared
@@ -76,6 +76,8 @@ class Tensor(Updates):
                     node = Constant(node.value, leaf=node)  # even if the leaf is tracked later
                 parents.append(node)
             elif (is_number := arg.__class__ in _NUMBERS) or not isinstance(arg, Boxed):
+                if not is_number and holds_boxed(arg):  # as in `t * [a, b]`
+                    return primitive(*(as_array(x) if x is arg else x for x in args), **params)  # type: ignore[no-any-return]
                 values.append(arg if is_number else operand(arg, args))
                 parents.append(LITERAL)
             else:  # a batch of `vmap`, which comes back here with all its samples

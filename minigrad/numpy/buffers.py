@@ -5,6 +5,7 @@ It is no subclass of ndarray, whose memory C code would go on reading after that
 
 import gc
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -13,10 +14,13 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy import float64, ndarray
 
-from minigrad.core.arrays import as_array, kinds_in, unnest
+from minigrad.core.arrays import as_array, holds_boxed, kinds_in, unnest
 from minigrad.core.primitive import Boxed, Params, Primitive, StandIn
+from minigrad.engine.culprits import is_calling
+from minigrad.engine.dispatch import with_named_out
 from minigrad.engine.recording import Recording
 from minigrad.engine.running import is_transforming
+from minigrad.engine.tensor import Tensor
 from minigrad.rules.aliasing import Handle, Mutable
 from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import identity
@@ -24,6 +28,15 @@ from minigrad.rules.writing import WRITERS
 
 _NUMBERS = {float, int, bool, float64}
 _ATOMS = {*_NUMBERS, complex, str, slice, type, type(None), type(...)}
+_WITHOUT_MEMORY = {*_ATOMS, list, tuple}
+FINAL = {*_NUMBERS, Tensor}  # neither is nor holds anything to wrap
+
+
+def _part(name: str) -> property:
+    def get(z: Any) -> Any:
+        return call(getattr, (z, name), {})
+
+    return property(get, lambda z, value: get(z).__setitem__(..., value))
 
 
 class Buffer(Boxed, Handle):
@@ -39,9 +52,8 @@ class Buffer(Boxed, Handle):
 
     array: Any = vars(Handle)["node"]
     __class__ = property(lambda self: ndarray)
-    shape: Any = property(operator.attrgetter("array.shape"))
     dtype: Any = property(operator.attrgetter("array.dtype"))
-    flat = Mutable.flat
+    flat, real, imag = Mutable.flat, _part("real"), _part("imag")
 
     def __init__(self, array: Any, source: Any = None) -> None:
         self.array, self.source, self.views = array, source, None
@@ -53,15 +65,33 @@ class Buffer(Boxed, Handle):
             self.views = WeakValueDictionary()
         self.views[id(view)] = view
 
+    def lend(self, array: Any) -> None:
+        """Note a plain array on this memory."""
+        self._root().note(array)
+
     def _root(self) -> "Buffer":
         while self.source:
             self = self.source[0]
         return self
 
+    @property
+    def shape(self) -> Any:
+        return self.array.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        if self.source or self.views:
+            raise TypeError(
+                "during a transform, write `a = a.reshape(shape)` for `a.shape = shape`"
+            )
+        self.array.shape = shape
+
     def plain(self) -> Any:
         return self.array
 
     def apply(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        if any(isinstance(x, Boxed) and type(x) is not Buffer for x in args):
+            return primitive(*map(unwrapped, args), **params)
         return call(primitive, args, params)
 
     def __getattr__(self, name: str) -> Any:
@@ -81,6 +111,8 @@ class Buffer(Boxed, Handle):
         return call(lambda x, *a, **k: getattr(x, name)(*a, **k), (self, *args), options)
 
     def __len__(self) -> int:
+        if self.ndim > 1 and is_calling("shuffle", sys._getframe(1)):  # it would duplicate rows
+            raise TypeError("during a transform, write `a = rng.permutation(a)` to shuffle rows")
         return len(self.array)
 
     def __iter__(self) -> Iterator[Any]:
@@ -89,7 +121,7 @@ class Buffer(Boxed, Handle):
     def __getitem__(self, index: Any) -> Any:
         if type(part := self.array[index]) is float64:
             return part
-        return _wrapped(part, [self], lambda: self[index])
+        return wrapped(part, [self], lambda: self[index])
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if type(value) in _NUMBERS:
@@ -102,7 +134,7 @@ class Buffer(Boxed, Handle):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         array = np.asarray(self.array)
         if not copy:  # each view of an array over a memoryview keeps that array alive
-            self._root().note(array := np.asarray(array.data))
+            self.lend(array := np.asarray(array.data))
         return np.array(array, dtype, copy=copy)
 
     def __buffer__(self, flags: int) -> memoryview:
@@ -134,9 +166,9 @@ class Buffer(Boxed, Handle):
             return False
         like = next(x for x in unnest(values) if has_tensors({type(x)}))
         root = self._root()
-        if any(type(x) is ndarray for x in root.family()):
+        if {*map(type, root.family())} != {Buffer}:
             gc.collect()
-            if any(type(x) is ndarray for x in root.family()):
+            if {*map(type, root.family())} != {Buffer}:
                 raise TypeError(
                     "this array cannot take a tensor while a plain array shares its memory, and "
                     "would miss the write. Give SciPy, pandas or plain `numpy` a .copy() of it"
@@ -156,7 +188,10 @@ class Buffer(Boxed, Handle):
     def again(self) -> Any:
         """Take this view once more, of a parent that is a tensor by now."""
         parent, step = self.source
-        view = step()
+        try:
+            view = step()
+        except AttributeError:  # as for `a.view()`
+            view = None
         if getattr(view, "root", None) is not parent.root or view.dtype != self.dtype:
             raise TypeError("this array has a view that a tensor cannot have: .copy() that view")
         return view[...] if view is parent else view
@@ -170,12 +205,15 @@ class Buffer(Boxed, Handle):
 
 
 def _operator(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args: fresh(function(*map(unwrapped, args)))
+    return lambda *args: _fresh(function(*map(unwrapped, args)))
+
+
+_WITHOUT_TENSORS = {*_WITHOUT_MEMORY, ndarray, Buffer}
 
 
 def _define_binary(name: str, function: Callable[..., Any]) -> None:
     def method(a: Any, b: Any) -> Any:
-        return fresh(function(_operand(a), _operand(b)))
+        return _fresh(function(_operand(a), _operand(b)))
 
     setattr(Buffer, f"__{name}__", method)
     setattr(Buffer, f"__r{name}__", lambda self, other: method(other, self))
@@ -184,8 +222,7 @@ def _define_binary(name: str, function: Callable[..., Any]) -> None:
 def _operand(x: Any) -> Any:
     if type(x) is Buffer:
         return x.array
-    is_list = type(x) in (list, tuple)
-    return as_array(unwrapped(x)) if is_list and has_tensors(kinds_in(x)) else x
+    return as_array(unwrapped(x)) if holds_boxed(x) else x
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -209,14 +246,14 @@ for _function in (bool, int, float, complex, str, repr, format):
 
 
 def has_tensors(kinds: set[type]) -> bool:
-    return not kinds <= _ATOMS and any(issubclass(x, Boxed) and x is not Buffer for x in kinds)
+    return Tensor in kinds or any(issubclass(x, Boxed) for x in kinds - _WITHOUT_TENSORS)
 
 
 def unwrapped(x: Any, unwrap: Callable[[Buffer], Any] = Buffer.plain) -> Any:
     """Return `x` with each buffer in it, also in lists and tuples, replaced by its array."""
     if type(x) is Buffer:
         return unwrap(x)
-    if isinstance(x, list | tuple) and Buffer in kinds_in(x):
+    if isinstance(x, (list, tuple)) and Buffer in kinds_in(x):
         return (tuple if isinstance(x, tuple) else list)([unwrapped(item, unwrap) for item in x])
     return x
 
@@ -231,7 +268,7 @@ def _is_array(x: Any) -> bool:
     return type(x) is not Buffer and x.__class__ is ndarray
 
 
-def fresh(x: Any) -> Any:
+def _fresh(x: Any) -> Any:
     """Wrap a result whose memory nobody else has."""
     is_for_floats = _is_array(x) and x.dtype.kind in "fc"
     return Buffer(x) if is_for_floats and is_transforming() else x
@@ -243,42 +280,51 @@ def _shares(result: Any, x: Any) -> bool:
     return not isinstance(x, StandIn) and np.may_share_memory(result, x)
 
 
-def _wrapped(result: Any, given: Sequence[Any], again: Callable[[], Any]) -> Any:
-    """Return a result as a view of the buffer whose memory it has, or as a new one."""
-    if not _is_array(result):
+def wrapped(result: Any, given: Sequence[Any], again: Callable[[], Any]) -> Any:
+    """Return a call's result as a view of the buffer whose memory it has, or as a new one."""
+    if type(result) in FINAL:
+        return result
+    if isinstance(result, tuple | list) and any(map(_is_array, result)):
+        parts = [wrapped(x, given, partial(_item, again, i)) for i, x in enumerate(result)]
+        return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
+    if type(result) is Buffer or not isinstance(result, ndarray):
         return result
     for x in given:
-        array = x.array if type(x) is Buffer else x
-        if array is result:
+        if type(x) in _ATOMS:
+            continue
+        if result is (array := x.array if type(x) is Buffer else x):
             return x
         if _shares(result, array):
-            return Buffer(result, (x, again)) if type(x) is Buffer else result
-    return fresh(result)
+            if type(x) is Buffer and not _is_array(result):  # such as a matrix
+                x.lend(result)
+            return Buffer(result, (x, again)) if type(x) is Buffer and _is_array(result) else result
+    return _fresh(result)
+
+
+def _item(compute: Callable[[], Any], i: int) -> Any:
+    return compute()[i]
 
 
 def call(function: Any, args: Sequence[Any], options: Params, computes: Any = None) -> Any:
     """Call NumPy's `function`, or what `computes` it, on the arrays of any buffers."""
     values = [*args, *options.values()]
     kinds = kinds_in(values)
-    if has_tensors(kinds):
-        outs = args[function.nin :] if type(function) is np.ufunc else ()
-        written = [outs, options.get("out"), args[:1] if function in WRITERS else ()]
-        for x in unnest(written):
+    if Buffer in kinds and has_tensors(kinds):
+        for x in unnest(_written(function, args, options)):
             if type(x) is Buffer:
                 x.meets(values)
-    given = [] if kinds <= _ATOMS | {list, tuple} else unnest(values)
-    given = [x for x in given if type(x) not in _ATOMS]
 
     def compute() -> Any:
+        if Buffer not in kinds:
+            return (computes or function)(*args, **options)
         named = {key: unwrapped(x) for key, x in options.items()}
         return (computes or function)(*map(unwrapped, args), **named)
 
-    result = compute() if Buffer in kinds else (computes or function)(*args, **options)
-    if not isinstance(result, tuple | list) or not any(map(_is_array, result)):
-        return _wrapped(result, given, compute)
-    parts = [_wrapped(x, given, partial(_part, compute, i)) for i, x in enumerate(result)]
-    return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
+    return wrapped(compute(), [] if kinds <= _WITHOUT_MEMORY else [*unnest(values)], compute)
 
 
-def _part(compute: Callable[[], Any], i: int) -> Any:
-    return compute()[i]
+def _written(function: Any, args: Sequence[Any], options: Params) -> list[Any]:
+    if type(function) is np.ufunc:
+        return [args[function.nin :], options.get("out")]
+    named = with_named_out(function, args, options)[1] if len(args) > 2 else options
+    return [named.get("out"), args[:1] if function in WRITERS else ()]

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.arrays import as_array, kinds_in
+from minigrad.core.arrays import as_array, kinds_in, unnest
 from minigrad.core.primitive import interpreter
 from minigrad.engine.running import is_transforming, may_meet_tensors
-from minigrad.numpy.buffers import Buffer, call, has_tensors
+from minigrad.engine.tensor import is_tracked
+from minigrad.numpy.buffers import FINAL, Buffer, call, has_tensors, wrapped
 from minigrad.rules.aliasing import Mutable
 
 # The first argument of these is a list of arrays, which NumPy looks into.
@@ -29,6 +30,7 @@ class Swapped:
 
     def __init__(self, function: Any, form: Callable[..., Any] | None = None) -> None:
         self.__wrapped__, self._form, self.__doc__ = function, form, function.__doc__
+        self.__module__ = getattr(function, "__module__", "numpy")
 
     @property
     def __call__(self) -> Any:
@@ -36,10 +38,12 @@ class Swapped:
         return self._call if may_meet_tensors() else self.__wrapped__
 
     def _call(self, /, *args: Any, **options: Any) -> Any:
-        function, kinds = self.__wrapped__, kinds_in([*args, *options.values()])
-        is_running, below = is_transforming(), interpreter()
+        function, below = self.__wrapped__, interpreter()
+        if FINAL.issuperset(map(type, args)) and not (options or self._form or below):  # for speed
+            return wrapped(function(*args), (), function)
+        kinds, is_running = kinds_in(values := [*args, *options.values()]), is_transforming()
         computes = getattr(below, "replaced", {}).get(id(function), function)
-        if has_tensors(kinds):
+        if has_tensors(kinds) and (is_running or any(map(is_tracked, unnest(values)))):
             if self._form:
                 return self._form(*args, **options)
             if function is not np.block and not kinds.isdisjoint((list, tuple)):
@@ -47,7 +51,7 @@ class Swapped:
                 options = {k: x if k == "out" else _joined(x) for k, x in options.items()}
         elif self._form and (
             (is_running and function in _CALLING_BACK)
-            or (computes is function and any(issubclass(x, Mutable) for x in kinds))
+            or (computes is function and below and any(issubclass(x, Mutable) for x in kinds))
         ):
             return self._form(*args, **options)
         elif not (is_running or Buffer in kinds):
@@ -76,7 +80,7 @@ class Swapped:
         owner = getattr(self.__wrapped__, "__self__", None)
         if isinstance(owner, np.ufunc):
             return pkgutil.resolve_name, (f"minigrad.numpy:{owner.__name__}.{self.__name__}",)
-        return pkgutil.resolve_name, (f"minigrad.{self.__wrapped__.__module__}:{self.__name__}",)
+        return pkgutil.resolve_name, (f"minigrad.{self.__module__}:{self.__name__}",)
 
 
 class Indexed(Swapped):

@@ -61,7 +61,12 @@ class vectorize(np.vectorize):
     def __call__(self, *args: Any, **options: Any) -> Any:
         given: dict[Any, Any] = dict(enumerate(args)) | options
         is_for_tensors = is_transforming() or has_tensors(kinds_in([*given.values()]))
-        if not is_for_tensors or self.signature or not callable(self.pyfunc):
+        if (
+            not is_for_tensors
+            or self.signature
+            or "O" in str(self.otypes)
+            or not callable(self.pyfunc)
+        ):
             return super().__call__(*args, **options)
         looped = {k: as_array(unwrapped(x)) for k, x in given.items() if k not in self.excluded}
         shape = np.broadcast_shapes(*(x.shape for x in looped.values()))

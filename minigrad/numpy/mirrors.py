@@ -7,6 +7,7 @@ from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+import numpy.typing
 
 from minigrad.core.primitive import Boxed
 from minigrad.engine.running import Transforming
@@ -15,14 +16,15 @@ from minigrad.numpy.calls import Indexed, Swapped
 from minigrad.numpy.forms import FORMS, vectorize
 
 _SERIES = "polynomial", "chebyshev", "legendre", "laguerre", "hermite", "hermite_e"
-_MIRRORED = np.linalg, np.fft, np.polynomial, *(getattr(np.polynomial, x) for x in _SERIES)
+_MIRRORED = [np.linalg, np.fft, np.lib, np.lib.stride_tricks, np.polynomial]
+_MIRRORED += [getattr(np.polynomial, name) for name in _SERIES]
 
 
 def mirror(names: dict[str, Any], real: ModuleType = np) -> None:
     """Give a module the names of NumPy's, each when it is first asked for."""
 
     def find(name: str) -> Any:
-        if name.startswith("__") and name not in ("__all__", "__version__"):
+        if name.startswith("__") and name not in ("__all__", *real.__all__):
             raise AttributeError(f"module {names['__name__']!r} has no attribute {name!r}")
         return names.setdefault(name, _swapped(getattr(real, name)))
 
@@ -83,4 +85,4 @@ class _Names(dict[str, Any]):
 for _real in _MIRRORED:
     _twin = sys.modules[f"minigrad.{_real.__name__}"] = ModuleType(f"minigrad.{_real.__name__}")
     mirror(vars(_twin), _real)
-sys.modules["minigrad.numpy.random"] = np.random
+sys.modules.update({"minigrad.numpy.random": np.random, "minigrad.numpy.typing": np.typing})

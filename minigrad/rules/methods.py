@@ -57,7 +57,7 @@ class Methods(Operators, Boxed):
 
     argmax, argmin = _flat_method(np.argmax), _flat_method(np.argmin)
     argsort, nonzero = _flat_method(np.argsort), _flat_method(np.nonzero)
-    put = _flat_method(np.put)
+    put, searchsorted = _flat_method(np.put), _flat_method(np.searchsorted)
     any, all, round = _flat_method(np.any), _flat_method(np.all), _flat_method(np.round)
 
     exp, log = _method(elementary.exp), _method(elementary.log)

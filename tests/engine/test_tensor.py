@@ -140,7 +140,7 @@ def add_in_place(t):
         (mg.Tensor, r"\.data"),
         (lambda t: mg.Tensor([t, t]), r"np\.stack"),
         (lambda t: np.sum([t, t]), r"np\.stack"),
-        (lambda t: t * [t, t], r"np\.stack"),
+        (lambda t: np.ones(2) * [t, t], r"np\.stack"),
         (lambda t: np.exp(t, out=np.zeros(())), "out="),
         (lambda t: np.sum(t, out=np.zeros(())), "out="),
         (add_in_place, r"total = total \+ t"),

@@ -65,6 +65,10 @@ def test_a_write_reaches_just_what_it_does_in_numpy(view, way):
     "body",
     [
         "a.fill(w[0])",
+        "v = w * [w[0], 1, 2] + np.outer(w, w) @ (1, w[1], 0) + w * [a[0, :3], w]",
+        "np.dot(a[:, :3] / 9, w, v := np.empty(3))",
+        "v = np.lib.stride_tricks.sliding_window_view(a[0], 2); a[0, :3] = w",
+        "z = np.ones(3, complex); v = z.real; z.imag = w; v *= w; a = abs(z)",
         "a.flat[::5] = w",
         "a.put([0, 5, 2], w)",
         "a[0, :2] = [w[0], 3]",
@@ -161,12 +165,20 @@ def test_the_users_own_arrays_are_not_taken_over():
         np.reshape(data, (3, 1))[1] = w
         return w
 
-    with pytest.raises(TypeError, match="writing to the plain array"):
+    with pytest.raises(TypeError, match="the array"):
         mg.grad(f)(2.0)
     assert data.tolist() == [1, 0, 0]
 
 
-@pytest.mark.parametrize("lend", [numpy.asarray, numpy.ravel, lambda a: numpy.asarray(a[1:])[::2]])
+@pytest.mark.parametrize(
+    "lend",
+    [
+        numpy.asarray,
+        numpy.ravel,
+        lambda a: a.view(numpy.recarray),
+        lambda a: numpy.asarray(a[1:])[::2],
+    ],
+)
 def test_a_plain_view_is_never_left_behind(lend):
     def f(w, keeps):
         a = np.zeros(3)
@@ -179,6 +191,37 @@ def test_a_plain_view_is_never_left_behind(lend):
     assert mg.grad(f)(2.0, False) == 1
     with pytest.raises(TypeError, match="a plain array shares its memory"):
         mg.grad(f)(2.0, True)
+
+
+def test_rows_are_never_shuffled_wrongly():
+    rng = np.random.default_rng(0)
+    with pytest.raises(TypeError, match="permutation"):
+        during_a_transform(lambda: rng.shuffle(np.eye(3)))
+
+
+def test_a_buffer_may_outlive_its_transform():
+    kept = during_a_transform(lambda: np.eye(3))
+    kept.shape = 9
+    assert type(kept * 2) is numpy.ndarray
+    slope = mg.compile(mg.grad(lambda w: kept[3:6] @ w), strict=True)
+    assert slope(W).tolist() == [0, 1, 0]
+    kept[3] = 5
+    assert slope(W).tolist() == [5, 1, 0]
+
+
+def test_a_compiled_transform_may_keep_buffers():
+    kept = {}
+
+    def f(w):
+        kept["whole"] = np.ones(3)
+        kept["part"] = kept["whole"][1:]
+        return kept["whole"] @ w
+
+    slope = mg.compile(mg.grad(f), strict=True)
+    for _ in range(3):
+        slope(W)
+        kept["part"] += 1
+        assert kept["whole"].tolist() == [1, 2, 2]
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -219,19 +262,20 @@ def test_lists_of_tensors_need_no_transform():
     assert_allclose([a.grad, b.grad], [3.6, 1.8])
 
 
+def test_tensors_that_need_no_gradient_become_plain_as_in_numpy():
+    w = mg.Tensor(W, requires_grad=True)
+    assert type(np.asarray(w.detach())) is numpy.ndarray
+    with mg.no_grad():
+        assert type(np.array([w, w])) is numpy.ndarray
+
+
 def test_gradcheck_fills_buffers():
     assert mg.gradcheck(program("a[0, :3] = w**2", np), W)
 
 
 def test_it_has_numpys_names():
     assert dir(np) == dir(numpy)
-    for name in {*numpy.__all__} - {
-        "core",
-        "f2py",
-        "testing",
-        "distutils",
-        "__array_namespace_info__",
-    }:
+    for name in {*numpy.__all__} - {"core", "f2py", "testing", "distutils"}:
         ours, theirs = getattr(np, name), getattr(numpy, name)
         if callable(theirs) and name not in ("vectorize", "test"):
             assert (ours, ours.__doc__, ours.__class__) == (theirs, theirs.__doc__, type(theirs))
