@@ -20,9 +20,10 @@ _FIXES = {
     **{
         f"scipy.{name}": f"Write `from minigrad.scipy import {name}`; if that lacks it, give it a "
         "rule with mg.primitive"
-        for name in ("linalg", "special", "stats")
+        for name in ("linalg", "special", "stats", "spatial")
     },
-    "scipy.integrate": "Take the steps in NumPy, by Runge–Kutta or with np.trapezoid",
+    "scipy.integrate": "Take an ODE's steps in NumPy, as by Runge–Kutta; to integrate samples, "
+    "write `from minigrad.scipy import integrate`",
     "scipy.interpolate": "Write np.interp",
     "scipy.fft": "Write np.fft",
     "scipy.sparse": "Keep the sparse matrix constant, as in `A @ t`, or make it dense",

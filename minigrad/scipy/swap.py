@@ -12,6 +12,8 @@ import numpy as np
 
 from minigrad.core.arrays import as_array, unnest
 from minigrad.core.primitive import Boxed, Primitive, StandIn, interpreter
+from minigrad.numpy.buffers import call as with_buffers
+from minigrad.numpy.buffers import unwrapped
 
 
 def passing_on(module: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -49,7 +51,7 @@ class Finder:
 
 
 def holds(kind: type, *values: Any) -> bool:
-    return any(isinstance(x, kind) for x in unnest(values))
+    return any(isinstance(unwrapped(x), kind) for x in unnest(values))
 
 
 def swapped(original: Any, ours: Callable[..., Any], module: str, name: str) -> Any:
@@ -61,7 +63,7 @@ def swapped(original: Any, ours: Callable[..., Any], module: str, name: str) -> 
         if holds(Boxed, args, *options.values()):
             return ours(*args, **options)
         if not (interpreter() and holds(StandIn, args, *options.values())):
-            return as_one_op.function(*args, **options)
+            return with_buffers(as_one_op.function, args, options)
         # `mg.compile` records the call, and must see each write.
         if options.get("out") is not None or isinstance(as_one_op.function, np.ufunc):
             return as_one_op.function(*args, **options)

@@ -7,9 +7,7 @@ import numpy as np
 from numpy.linalg import norm, solve
 from numpy.polynomial import polynomial as P
 from numpy.polynomial.legendre import leggauss, legval
-from scipy import linalg, special, stats
-
-from scipy import sparse  # isort: skip
+from scipy import linalg, sparse, special, stats
 from scipy.integrate import solve_ivp
 from scipy.interpolate import CubicSpline
 

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import minigrad as mg
 import minigrad.numpy as np
+from minigrad.scipy import spatial, stats
 from tests.science.test_programs import differences
 
 W = numpy.array([0.7, -1.3, 2.1])
@@ -191,6 +192,16 @@ def test_a_plain_view_is_never_left_behind(lend):
     assert mg.grad(f)(2.0, False) == 1
     with pytest.raises(TypeError, match="a plain array shares its memory"):
         mg.grad(f)(2.0, True)
+
+
+def test_minigrads_scipy_takes_a_buffer_for_plain_data():
+    def f(w):
+        angles = spatial.distance.cdist(np.eye(2), np.eye(2), "cosine")  # which has no rule
+        angles[0, 0] = w
+        draw = stats.multivariate_normal(np.zeros(2), np.eye(2)).rvs(random_state=0)
+        return angles.sum() * w + 0 * draw.sum()
+
+    assert mg.grad(f)(3.0) == 8
 
 
 def test_rows_are_never_shuffled_wrongly():

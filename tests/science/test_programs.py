@@ -12,17 +12,11 @@ from tests.science import programs
 
 SOURCE = Path(programs.__file__).read_text("utf-8")
 SWAPPED = {"__name__": "swapped"}
-IMPORTS = r"^(import|from) (numpy\b)"
-exec(
-    compile(re.sub(IMPORTS, r"\1 minigrad.\2", SOURCE, flags=re.M), programs.__file__, "exec"),
-    SWAPPED,
-)
-# These need SciPy's functions, complex values or `eigvals`.
-NOT_YET = "gaussian_process_on_scipy power_spectrum thin_film impedance black_scholes mixture"
-NOT_YET += " compartments diffusion_on_a_sparse_grid population"
-NAMES = [x for x in re.findall(r"^def ([a-z]\w*)", SOURCE, re.M) if x not in NOT_YET.split()]
-# These branch on a computed value, or run SciPy's own loops.
-UNCOMPILED = {"forced"}
+CHANGED = re.sub(r"^(import|from) (numpy|scipy)", r"\1 minigrad.\2", SOURCE, flags=re.M)
+exec(compile(CHANGED, programs.__file__, "exec"), SWAPPED)
+NAMES = re.findall(r"^def ([a-z]\w*)", SOURCE, re.M)
+# These run SciPy's own loops, or build a sparse matrix.
+UNCOMPILED = {"forced", "diffusion_on_a_sparse_grid"}
 
 
 def start(name):
@@ -54,6 +48,12 @@ def test_compiled(name):
     compiled(start(name))
     check(name, compiled, start(name) * 1.01)
     assert compiled.source
+
+
+@pytest.mark.parametrize("name", sorted(UNCOMPILED))
+def test_the_others_run_uncompiled(name):
+    with pytest.warns(RuntimeWarning, match="runs uncompiled"):
+        check(name, mg.compile(mg.value_and_grad(SWAPPED[name])), start(name))
 
 
 @pytest.mark.parametrize("name", ["kinetics", "truss", "heat", "robot_arm", "spectrum"])
