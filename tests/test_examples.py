@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import rosen_hess
+from scipy.integrate import solve_ivp
+from scipy.optimize import curve_fit, rosen_hess
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.linear_model import LinearRegression
@@ -153,6 +154,26 @@ def test_gaussian_process(example):
     peer = GaussianProcessRegressor(kernel).fit(example["x"][:, None], example["y"])
     assert example["result"].fun == pytest.approx(-peer.log_marginal_likelihood_value_)
     assert example["noise"] == pytest.approx(0.2, rel=0.15)
+
+
+def test_ode_fit(example):
+    def ill(days, infection, recovery):
+        def change(day, y):
+            return example["change"](y, infection, recovery)
+
+        return solve_ivp(change, (0, 29), [995, 5], t_eval=days, rtol=1e-10, atol=1e-10).y[1]
+
+    # At the maximum, least squares with Poisson's variances has nearly the same covariance.
+    days, best = np.arange(30.0), example["fit"].x
+    noise = {"sigma": np.sqrt(ill(days, *best)), "absolute_sigma": True}
+    rates, covariance = curve_fit(ill, days, example["counts"], best, **noise)
+    np.testing.assert_allclose(best, rates, rtol=1e-3)
+    np.testing.assert_allclose(example["errors"], np.sqrt(np.diag(covariance)), rtol=0.02)
+
+
+def test_cluster(example):
+    assert example["best"].fun == pytest.approx(-44.326801, abs=1e-5)
+    assert example["compiled"].source
 
 
 def test_physics_informed(example):
