@@ -93,7 +93,7 @@ def main(path=SHEET, target="收率 (%)", *ignored):
     categories = slopes.attrs["categorical"]
     summary = slopes.drop(columns=categories).describe().T[["mean", "25%", "75%"]]
     print(f"\nChange in {target} for one more unit of each input, over the rows:\n{summary}")
-    plots.sensitivity(slopes).figure.savefig("contest-sensitivity.png", dpi=200)
+    plots.sensitivity(model, X).figure.savefig("contest-sensitivity.png", dpi=200)
 
     best = best_inputs(model, X, categories)
     predicted, (low, high) = model.predict(best)[0], model.predict_interval(best)[0]

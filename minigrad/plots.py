@@ -121,13 +121,20 @@ def predicted_vs_true(
     return _finished(ax)
 
 
-def sensitivity(slopes: Any, ax: Axes | None = None) -> Axes:
-    """Plot which inputs matter, from an estimator's `sensitivity(X)`, the largest first.
+def sensitivity(model: Any, X: Any, output: Any = None, ax: Axes | None = None) -> Axes:
+    """Plot which inputs matter to a fitted estimator, or to one `output`, around the rows `X`.
 
     A bar's length is the root mean square of slope × the input's standard deviation, which is in
     the prediction's units for every input. Its colours divide it as rising and falling slopes do.
     """
-    bars = _bars(slopes).sort_values("size", ascending=False, kind="stable")[:_MOST_BARS]
+    slopes = model.sensitivity(X, reach=1)  # ripples would make an idle input seem to matter
+    outputs, inputs = slopes.attrs["outputs"], len(slopes.attrs["spread"])
+    output = outputs[0] if output is None and len(outputs) == 1 else output
+    if output not in outputs:
+        raise ValueError(f"plot one of the outputs {outputs}, as with output={outputs[0]!r}")
+    bars = _bars(slopes[output] if len(outputs) > 1 else slopes).sort_values(
+        "size", ascending=False, kind="stable"
+    )[:_MOST_BARS]
     is_new, ax, places = ax is None, _axes(ax), range(len(bars))
     ends = np.zeros(len(bars))
     for label, color in _DIRECTIONS.items():
@@ -137,9 +144,7 @@ def sensitivity(slopes: Any, ax: Axes | None = None) -> Axes:
     ax.bar_label(drawn, [f"{float(f'{size:.3g}'):g}" for size in ends], padding=3)
     ax.set_yticks(places, [_as_text(" ".join(str(name).split())) for name in bars.index])
     ax.set(xlim=(0, 1.2 * ends.max() or 1), ylim=(len(bars) - 0.4, -0.6))
-    outputs, inputs = slopes.attrs["outputs"], len(slopes.columns)
-    subject = f" for predicting {_as_text(outputs[0])}" if len(outputs) == 1 else ""
-    ax.set_title(f"Which inputs matter{subject}")
+    ax.set_title(f"Which inputs matter for predicting {_as_text(output)}")
     ax.set_ylabel(f"top {len(bars)} of {inputs} inputs" if len(bars) < inputs else "")
     ax.set_xlabel("change in prediction per standard deviation of input (RMS)")
     if ends.any():
@@ -153,11 +158,6 @@ def sensitivity(slopes: Any, ax: Axes | None = None) -> Axes:
 
 def _bars(slopes: Any) -> Any:
     """Return a frame with each input's size, and its part in each of the directions."""
-    if "spread" not in getattr(slopes, "attrs", ()):
-        raise TypeError("plots.sensitivity takes the frame that model.sensitivity(X) returns")
-    if slopes.columns.nlevels > 1:
-        outputs = slopes.attrs["outputs"]
-        raise ValueError(f"plot one of the outputs {outputs}, as with slopes[{outputs[0]!r}]")
     effects = slopes * [slopes.attrs["spread"][name] for name in slopes]
     size = np.sqrt((effects**2).mean()).fillna(0)
     rising = (effects.clip(lower=0).sum() / effects.abs().sum()).fillna(0)

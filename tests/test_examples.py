@@ -50,6 +50,7 @@ def example(request, tmp_path, monkeypatch):
 def main(request, tmp_path, monkeypatch):
     """The `main` of a long example, to be run in a shortened form."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("pandas.set_option", lambda *options: None)  # they would outlast the test
     return runpy.run_path(str(EXAMPLES / f"{request.node.name.removeprefix('test_')}.py"))["main"]
 
 

@@ -2,6 +2,7 @@ import io
 import shutil
 import subprocess
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -118,7 +119,7 @@ def slopes_of(columns, spread, categorical=()):
     frame = pd.DataFrame(columns)
     frame.attrs = {"spread": dict(zip(frame, spread, strict=True)), "categorical": categorical}
     frame.attrs["outputs"] = ["y"]
-    return frame
+    return SimpleNamespace(sensitivity=lambda X, reach: frame), None
 
 
 def bars(ax):
@@ -129,7 +130,7 @@ def bars(ax):
 
 def test_sensitivity_ranks_inputs_and_shows_their_direction():
     columns = {"none": np.nan, "peak": [1, 1, 1, -1], "kind": [3, -3] * 2, "$": [-5, np.nan] * 2}
-    ax = plots.sensitivity(slopes_of(columns, [1, 8, 1, 0.1], ["kind"]))
+    ax = plots.sensitivity(*slopes_of(columns, [1, 8, 1, 0.1], ["kind"]))
     expected = {"peak": [6, 2, 0], "kind": [0, 0, 3], r"\$": [0, 0.5, 0], "none": [0, 0, 0]}
     assert [*bars(ax).items()] == [*expected.items()]
     assert ax.yaxis_inverted()
@@ -141,23 +142,30 @@ def test_sensitivity_is_the_same_in_any_unit():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["a", "b"])
     y = X.a - 3 * X.b
     for table in X, X * [1e-3, 1e3]:
-        found = bars(plots.sensitivity(BPRegressor((), alpha=0).fit(table, y).sensitivity(table)))
+        found = bars(plots.sensitivity(BPRegressor((), alpha=0).fit(table, y), table))
         assert found["a"] == pytest.approx([np.std(X.a), 0, 0], rel=1e-3)
         assert found["b"] == pytest.approx([0, 3 * np.std(X.b), 0], rel=1e-3)
 
 
 @pytest.mark.parametrize(("inputs", "note"), [(20, ""), (21, "top 20 of 21 inputs")])
 def test_sensitivity_says_if_it_leaves_inputs_out(inputs, note):
-    ax = plots.sensitivity(slopes_of(np.ones((2, inputs)), range(inputs)))
+    ax = plots.sensitivity(*slopes_of(np.ones((2, inputs)), range(inputs)))
     assert list(bars(ax)) == [str(inputs - 1 - k) for k in range(20)]
     assert ax.get_ylabel() == note
 
 
-def test_sensitivity_needs_the_slopes_of_one_output():
+def test_sensitivity_is_that_of_one_output():
     X = pd.DataFrame({"x": [1, 2, 3, 5]})
-    slopes = BPRegressor((), alpha=0).fit(X, {"up": X.x, "down": -X.x}).sensitivity(X)
-    with pytest.raises(ValueError, match=r"as with slopes\['up'\]"):
-        plots.sensitivity(slopes)
-    assert legend(plots.sensitivity(slopes["down"])) == ["more lowers it"]
-    with pytest.raises(TypeError, match=r"model.sensitivity\(X\)"):
-        plots.sensitivity(X)
+    model = BPRegressor((), alpha=0).fit(X, {"up": X.x, "down": -X.x})
+    for output in None, "sideways":
+        with pytest.raises(ValueError, match="as with output='up'"):
+            plots.sensitivity(model, X, output)
+    assert legend(plots.sensitivity(model, X, "down")) == ["more lowers it"]
+
+
+def test_an_idle_input_gets_a_short_bar_from_a_blend():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 3)), columns=["curve", "slope", "idle"])
+    y = 3 * np.sin(X.curve) + X.slope + rng.normal(0, 0.7, 200)
+    found = bars(plots.sensitivity(BPRegressor(random_state=0).fit(X, y), X))
+    assert sum(found["idle"]) < sum(found["slope"]) / 4

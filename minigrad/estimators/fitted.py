@@ -24,6 +24,7 @@ from minigrad.estimators.sensitivity import responses
 from minigrad.estimators.targets import Classes
 from minigrad.files import write_atomically
 from minigrad.limits import require_room
+from minigrad.nn.arguments import finite
 from minigrad.nn.layers import affine
 
 BLOCK = 2048  # rows at a time: memory stays small, and within the processor's cache
@@ -62,9 +63,10 @@ class Fitted:
         predicted = self._targets.decode(outputs)
         return predicted.ravel() if self._is_flat else predicted
 
-    def sensitivity(self, X: Any) -> pd.DataFrame:
+    def sensitivity(self, X: Any, reach: float = 0) -> pd.DataFrame:
         """Return d prediction / d column in the table's units, for each row of `X`.
 
+        With `reach`, it is the mean slope over so many standard deviations to either side.
         A missing number has NaN. A category has no slope: it gets the row's prediction minus the
         average of that over the column's categories, weighted as in training. To compare columns,
         multiply each by its `attrs["spread"]`: a number's standard deviation, and otherwise 1.
@@ -79,14 +81,16 @@ class Fitted:
         0   30.0    2.5
         1   30.0   -2.5
         """
-        X = X if is_loose(X) else converted(X)
+        X, reach = X if is_loose(X) else converted(X), finite("reach", reach)
         rows, keys = self._read(X), self._inputs.columns
         outputs = _output_names(self._targets.meanings(self._target_names))
         shape = rows.count, len(outputs), len(keys)
         require_room("the sensitivities", shape[0] * shape[1] * shape[2], "take fewer rows")
         found = np.empty(shape)
         for start, block in zip(range(0, rows.count, BLOCK), _blocks(rows), strict=True):
-            found[start : start + BLOCK] = responses(self._answer, self._inputs, plain(block))
+            found[start : start + BLOCK] = responses(
+                self._answer, self._inputs, plain(block), reach
+            )
         for encoder, values in zip(rows.encoders, rows.values, strict=True):
             found[np.isnan(plain(values)), :, keys.index(encoder.key)] = np.nan
         frame = pd.DataFrame(

@@ -168,7 +168,7 @@ def _in_fixed_order(samples: Samples) -> Samples:
 class BPRegressor(RegressorMixin, FittedRegressor, _BPEstimator):  # type: ignore[misc]
     """A BP network that predicts one or more numbers from a raw table.
 
-    Settings left at None are chosen from the training rows. docs/tables.md describes them all.
+    Settings left at None are chosen from the training rows. docs/estimators.md describes them all.
 
     >>> x = np.linspace(0, 3, 40)[:, None]
     >>> BPRegressor(random_state=0).fit(x, 100 * np.sin(x[:, 0])).predict([[1.0]]).round()
@@ -184,7 +184,7 @@ class BPRegressor(RegressorMixin, FittedRegressor, _BPEstimator):  # type: ignor
 class BPClassifier(ClassifierMixin, FittedClassifier, _BPEstimator):  # type: ignore[misc]
     """A BP network that predicts one or more labels from a raw table.
 
-    Settings left at None are chosen from the training rows. docs/tables.md describes them all.
+    Settings left at None are chosen from the training rows. docs/estimators.md describes them all.
 
     >>> BPClassifier(random_state=0).fit([[1], [2], [8], [9]], ["S", "S", "L", "L"]).predict([[7]])
     array(['L'], dtype=object)
