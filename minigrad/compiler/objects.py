@@ -4,7 +4,7 @@ import abc
 import gc
 from contextlib import suppress
 from enum import Enum
-from functools import cache, cached_property, partial, singledispatch
+from functools import cache, cached_property, partial, partialmethod, singledispatch
 from types import (
     BuiltinMethodType,
     FunctionType,
@@ -30,6 +30,7 @@ from minigrad.compiler.functions import (
 )
 from minigrad.compiler.purity import Unknown, has_plain_objects, is_librarys
 from minigrad.compiler.sandbox import MISSING, Sandbox
+from minigrad.compiler.tracer import Tracer
 from minigrad.engine.custom import Custom
 from minigrad.engine.graph import Node
 from minigrad.engine.leaf import Leaf
@@ -189,6 +190,22 @@ def _enum_twin(box: Sandbox, cls: Any, code: str, bases: tuple[type, ...]) -> An
     return twin
 
 
+def _adapt_scipys(twin: Any, cls: Any) -> None:
+    def freezing(x: Any, name: str, /, *args: Any, **options: Any) -> Any:
+        frozen = getattr(cls, name)(x, *args, **options)
+        frozen.random_state = x.random_state  # NumPy's global one, which must stay unknown
+        return frozen
+
+    def times(a: Any, b: Any) -> Any:  # SciPy would take a tracer for the array that it poses as
+        return b.__rmatmul__(a) if type(b) is Tracer else cls.__matmul__(a, b)
+
+    if hasattr(cls, "rvs"):
+        for name in {"__call__", "freeze"} & {*dir(cls)}:
+            setattr(twin, name, partialmethod(freezing, name))
+    elif hasattr(cls, "tocsr"):
+        twin.__matmul__ = times
+
+
 def _object_twin(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> Any:
     kind = type(x)
     base: Any = next(b for b in (tuple, list, dict, SimpleNamespace, object) if issubclass(kind, b))
@@ -200,6 +217,7 @@ def _object_twin(box: Sandbox, x: Any, code: str, path: str, is_given: bool) -> 
     if is_librarys(kind):
         made = (twin for twin, real in box.real_classes.items() if real is kind)
         cls = next(made, None) or _loading_class(box, kind, (kind,))
+        _adapt_scipys(cls, kind)
     elif type(cls := box.visit_fixed(kind, kind.__name__)) is Unknown:
         return MISSING
     elif id(x) in box.known:  # its class holds it, as a singleton's does
