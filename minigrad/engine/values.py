@@ -46,7 +46,7 @@ def enter(data: Any, dtype: Any = None, may_be_complex: bool = False) -> Value:
     elif isinstance(data, np.matrix) or hasattr(data, "toarray"):
         raise TypeError(
             f"`*` means something else for a {type(data).__name__}: "
-            "pass np.asarray(matrix), or matrix.toarray() if it is sparse"
+            "write `@`, or pass np.asarray(matrix), or matrix.toarray() if it is sparse"
         )
     copy = array(data)
     copy = copy if may_be_complex and copy.dtype.kind == "c" else _real(copy)

@@ -19,7 +19,8 @@ from minigrad.rules.special import gauss_legendre
 
 
 def _expm_slope(a: Any, e: Any) -> Any:
-    return scipy_linalg().expm_frechet(a, e, compute_expm=False, check_finite=False)
+    size = abs(e).max() or 1  # SciPy's sums overflow long before the result does
+    return scipy_linalg().expm_frechet(a, e / size, compute_expm=False) * size
 
 
 def _root_slope(a: Any, e: Any, is_log: bool = False) -> Any:
@@ -75,11 +76,12 @@ def _blocks(diagonal: Any, corner: Any) -> Any:
 def _matrix_function(name: str, of_one: Callable[..., Any]) -> tuple[Primitive, Primitive]:
     def bend(g: Any, out: Any, a: Any, e: Any) -> Any:
         n, scale = a.shape[-1], balance(plain(a), plain(e))
-        both = slope(_blocks(a.mT, e.mT * scale), _blocks(g, np.zeros((), g.dtype)))
-        return both[..., :n, n:] / scale
+        both = slope(_blocks(a, e * scale), _blocks(g.mT, np.zeros((), g.dtype)))
+        return both[..., :n, n:].mT / scale
 
     def rule(g: Any, out: Any, a: Any, *direction: Any) -> Any:
-        return slope(a.mT, g)
+        # That is slope(aᵀ, g), but LAPACK keeps a block of zeros exact only below the diagonal.
+        return slope(a, g.mT).mT
 
     value = partial(_in_float64, lambda a: getattr(scipy_linalg(), name)(a))
     forward = partial(_in_float64, of_one)

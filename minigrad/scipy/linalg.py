@@ -218,6 +218,22 @@ def eigvalsh(a: Any, b: Any = None, **options: Any) -> Any:
 
 
 @swaps
+def svd(
+    a: Any,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    return np.linalg.svd(floats(a), full_matrices) if compute_uv else np.linalg.svdvals(floats(a))
+
+
+@swaps
+def pinv(a: Any, *, rtol: Any = None, check_finite: bool = True) -> Any:
+    return np.linalg.pinv(floats(a), rtol=rtol)
+
+
+@swaps
 def expm(A: Any) -> Any:
     return matrix_functions.expm(_square("expm", A))
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from minigrad.core.arrays import plain
-from minigrad.core.primitive import StandIn, interpreter
+from minigrad.core.arrays import kinds_in, plain
+from minigrad.core.primitive import interpreter
+from minigrad.numpy.buffers import has_tensors
 from minigrad.rules.factors import cholesky, substitute
 from minigrad.rules.special import wide
 from minigrad.scipy.families import LOG_2PI
-from minigrad.scipy.swap import holds, swapped
+from minigrad.scipy.swap import swapped
 
 _REAL = scipy.stats.multivariate_normal
 _NIL = 1e6 * np.finfo(float).eps  # SciPy takes a smaller share of the largest variance for 0
@@ -39,7 +40,7 @@ def _pdf(*args: Any, **options: Any) -> Any:
 
 def _frozen_logpdf(own: Any, parameters: tuple[Any, ...], x: Any) -> Any:
     """SciPy's `own` method has factored the covariance, but it takes only plain arrays."""
-    is_plain = not (interpreter() or holds(StandIn, x))
+    is_plain = not (interpreter() or has_tensors(kinds_in([x])))
     return own(x) if is_plain else multivariate_normal.logpdf(x, *parameters)
 
 
@@ -65,7 +66,7 @@ class MultivariateNormal(type(_REAL)):  # type: ignore[misc]
     def __call__(
         self, mean: Any = None, cov: Any = 1, allow_singular: bool = False, *args: Any, **rest: Any
     ) -> Any:
-        if interpreter() or holds(StandIn, mean, cov):
+        if interpreter() or has_tensors(kinds_in([mean, cov])):
             return FrozenNormal(mean, cov, allow_singular)
         frozen = _REAL(mean, cov, allow_singular, *args, **rest)
         parameters = frozen.mean, np.array(frozen.cov), allow_singular

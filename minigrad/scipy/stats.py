@@ -10,7 +10,6 @@ import numpy as np
 import scipy.stats
 
 from minigrad.core.arrays import plain, surely_all
-from minigrad.core.primitive import interpreter
 from minigrad.rules.special import wide
 from minigrad.scipy.families import CONTINUOUS, DISCRETE, Family
 from minigrad.scipy.multivariate import multivariate_normal  # noqa: F401
@@ -93,8 +92,6 @@ def _evaluate(name: str, method: str, /, *args: Any, **options: Any) -> Any:
 def _freeze(distribution: Any, /, *args: Any, **options: Any) -> Any:
     frozen = type(distribution).freeze(distribution, *args, **options)
     vars(frozen.dist).update(_METHODS[distribution.name])
-    if interpreter():  # a compiled step must not take a draw for a constant
-        frozen.random_state = distribution.random_state
     return frozen
 
 

@@ -1,5 +1,6 @@
 """How a module of SciPy's is stood in for: a few functions are swapped, and the rest is SciPy's."""
 
+import inspect
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -10,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.arrays import as_array, unnest
-from minigrad.core.primitive import Boxed, Primitive, StandIn, interpreter
+from minigrad.core.arrays import as_array, kinds_in
+from minigrad.core.primitive import Primitive, StandIn, interpreter
 from minigrad.numpy.buffers import call as with_buffers
-from minigrad.numpy.buffers import unwrapped
+from minigrad.numpy.buffers import has_tensors, unwrapped
 
 
 def passing_on(module: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -50,24 +51,21 @@ class Finder:
         sys.modules[module.__name__] = import_module(module.__name__.removeprefix("minigrad."))
 
 
-def holds(kind: type, *values: Any) -> bool:
-    return any(isinstance(unwrapped(x), kind) for x in unnest(values))
-
-
 def swapped(original: Any, ours: Callable[..., Any], module: str, name: str) -> Any:
-    """Return a function that is `ours` if an argument is boxed, and otherwise `original`."""
+    """Return a function that is `ours` if it is given a tensor, and otherwise `original`."""
     as_one_op = Primitive(original, name=name)
 
     @wraps(original, updated=())
     def call(*args: Any, **options: Any) -> Any:
-        if holds(Boxed, args, *options.values()):
+        function, kinds = as_one_op.function, kinds_in([*args, *options.values()])
+        is_recorded = interpreter() and any(issubclass(kind, StandIn) for kind in kinds)
+        if has_tensors(kinds) or (is_recorded and isinstance(inspect.unwrap(function), np.ufunc)):
             return ours(*args, **options)
-        if not (interpreter() and holds(StandIn, args, *options.values())):
-            return with_buffers(as_one_op.function, args, options)
-        # `mg.compile` records the call, and must see each write.
-        if options.get("out") is not None or isinstance(as_one_op.function, np.ufunc):
-            return as_one_op.function(*args, **options)
-        return as_one_op(*args, **{k: x for k, x in options.items() if "overwrite" not in k})
+        if not is_recorded or options.get("out") is not None:
+            return with_buffers(function, args, options)
+        # A compiled program holds the call, and so it must not write to its arguments.
+        kept = {key: unwrapped(x) for key, x in options.items() if "overwrite" not in key}
+        return as_one_op(*unwrapped(args), **kept)
 
     call.__module__, call.__qualname__ = module, name
     return call

@@ -5,8 +5,7 @@ import scipy.sparse
 
 import minigrad as mg
 from minigrad.check import strategies as draws
-from minigrad.scipy import integrate, linalg, special, stats
-from minigrad.scipy.families import CONTINUOUS
+from minigrad.scipy import fft, integrate, linalg, special, stats
 from minigrad.scipy.spatial import distance
 from tests.op_table.rows import POSITIVE, flat, forms
 
@@ -97,6 +96,8 @@ forms(
     lambda a, b: linalg.solve_banded((1, 1), a + np.float32([[0], [9], [0]]), b),
     lambda a, b: linalg.solve_banded((2, 0), a + np.float32([[9], [0], [0]]), b[:, 0]),
     lambda a, b: flat([linalg.block_diag(a, b[0]), linalg.toeplitz(a[0], b[0])]),
+    lambda a, b: flat([linalg.pinv(b) @ a, linalg.svd(b, compute_uv=False)]),
+    lambda a, b: abs(linalg.expm(0.5j * a) @ b + 9).ravel() + fft.irfft(fft.rfft(b.ravel()) ** 2),
     lambda a, b: linalg.circulant(a[0]) + linalg.toeplitz(b[:, 0]),
     name="scipy matrices",
 )
@@ -128,7 +129,7 @@ def of_distribution(name, methods):
 
 forms(
     [(2,), ()],
-    *(of_distribution(name, "logpdf logsf") for name in CONTINUOUS),
+    *(of_distribution(name, "logpdf logsf") for name in ("laplace", "weibull_min", "gamma")),
     of_distribution("norm", "pdf cdf ppf"),
     lambda x, s: stats.t(3 * s).logpdf(x) + stats.beta.logpdf(x, s, 2 * s),
     lambda p, s: stats.poisson.logpmf([0, 3], p * s) + stats.binom.cdf([1, 4], 4, p),

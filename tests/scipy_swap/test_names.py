@@ -22,7 +22,9 @@ from minigrad.scipy import linalg, special, stats
 PAGE = Path(__file__).parents[2] / "docs/scipy.md"
 
 
-@pytest.mark.parametrize("name", ["linalg", "special", "stats", "integrate", "spatial.distance"])
+@pytest.mark.parametrize(
+    "name", ["linalg", "special", "stats", "fft", "integrate", "spatial.distance"]
+)
 def test_only_the_names_in_the_table_differ(name):
     rows = re.findall(rf"^\| `{name}` \| .* \| (.*) \|$", PAGE.read_text("utf-8"), re.M)
     ours, theirs = import_module(f"minigrad.scipy.{name}"), import_module(f"scipy.{name}")
