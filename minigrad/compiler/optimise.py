@@ -72,7 +72,7 @@ def _is_all(x: Any, number: Any) -> bool:
         return False
     is_equal = x == number
     return bool(is_equal.all() if type(x) is np.ndarray else is_equal) and (
-        number != 0 or bool(np.all(np.signbit(x) == np.signbit(number)))
+        number != 0 or (np.isrealobj(x) and bool(np.all(np.signbit(x) == np.signbit(number))))
     )
 
 

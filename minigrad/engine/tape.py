@@ -63,7 +63,6 @@ class Tape:
             self.out = walk(self._output, out, path="the result")
             root = joined(self.outputs)  # as one array, since a sweep has one root
         self.root: Node = root.node if self.outputs else Constant(root)
-        require_real(self.root.value)
         own = self._own_history(self.root)
         self.is_nested = own is None and is_recording()  # so it may be differentiated again
         self.paths = set(between(self.root, self.inputs)) if own is None else own
@@ -77,7 +76,8 @@ class Tape:
         return self.levels.raised(source)
 
     def _output(self, path: str, y: Any) -> Any:
-        is_computed = is_tracked(y := self.levels.lowered(y)) and y.node.parents
+        require_real(y := self.levels.lowered(y))
+        is_computed = is_tracked(y) and y.node.parents
         if not is_computed:  # a leaf may change
             y = _alias(y.node, y.plain()) if is_tracked(y) else handle(Constant(_numbers(path, y)))
         self.outputs.append(handle(y.node))
@@ -119,7 +119,7 @@ class Tape:
 def _numbers(path: str, x: Any) -> Any:
     """Return a tensor's floats, or a private copy of anything else's."""
     try:
-        value = x.plain() if isinstance(x, Tensor) and x.dtype.kind != "c" else enter(x)
+        value = x.plain() if isinstance(x, Tensor) and x.dtype.kind != "c" else enter(plain(x))
     except TypeError as error:
         raise TypeError(f"{path}: {error}") from None
     value = value if wide_enough(value.dtype).kind == "f" else seal(value.astype(np.float64))

@@ -62,8 +62,8 @@ def operand(x: Any, args: Sequence[Any]) -> Value:
     return array([x], dtype)[0]
 
 
-def require_real(result: Value) -> None:
-    if result.dtype.kind == "c":
+def require_real(result: Any) -> None:
+    if isinstance(result, complex) or (hasattr(result, "dtype") and result.dtype.kind == "c"):
         raise TypeError(
             "a result must be real to be differentiated, but this is complex: take its .real or "
             "abs(), or both parts with np.stack([z.real, z.imag])"

@@ -53,7 +53,8 @@ for _function in (
     *(np.unstack, np.matrix_transpose, np.fill_diagonal, np.diff, np.trapezoid, np.polyval, np.cov),
     *(np.nan_to_num, np.tensordot, np.linalg.outer, np.linalg.tensordot, np.linalg.multi_dot),
     *(np.linalg.matmul, np.linalg.cross, np.linalg.trace, np.linalg.matrix_transpose),
-    *(np.linalg.matrix_power, np.linalg.matrix_norm, np.imag, np.angle),
+    *(np.linalg.matrix_power, np.linalg.matrix_norm, np.linalg.diagonal),
+    *(np.imag, np.angle, np.polyadd, np.polysub, np.polyint),
     *(np.fft.fft2, np.fft.ifft2, np.fft.rfft2, np.fft.irfft2, np.fft.hfft, np.fft.ihfft),
     *(np.fft.fftn, np.fft.ifftn, np.fft.rfftn, np.fft.irfftn, np.fft.fftshift, np.fft.ifftshift),
 ):

@@ -8,7 +8,7 @@ import numpy as np
 from minigrad.core.arrays import as_array, plain
 from minigrad.core.primitive import StandIn, implements
 from minigrad.rules.layouts import blank, laid_out, steps_of
-from minigrad.rules.shapes import astype, floats, identity, valued
+from minigrad.rules.shapes import astype, doubles, floats, identity, valued
 
 
 def _filled_like(
@@ -53,6 +53,13 @@ def linspace(
         points = (points if np.dtype(dtype).kind in "fc" else np.floor(points)).astype(dtype)
     step = span / (num - endpoint) if num > endpoint else np.nan
     return (points, step) if retstep else points
+
+
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axis: int = 0) -> Any:
+    value = np.geomspace(plain(start), plain(stop), num, endpoint, axis=axis)
+    first, last = (np.log(doubles(x) / plain(x)) for x in (start, stop))  # 0, but with a slope
+    return valued(value * np.exp(linspace(first, last, num, endpoint, axis=axis)), value)
 
 
 @implements(np.meshgrid)

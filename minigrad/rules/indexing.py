@@ -135,3 +135,10 @@ def within(n: int, indices: Any, mode: str) -> Any:
 def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
     a, axis = one_axis(a, axis)
     return a[along(axis, within(a.shape[axis], indices, mode))].copy()
+
+
+@implements(np.compress)
+def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+    if np.ndim(condition) != 1:
+        raise ValueError(f"compress needs a row of conditions, not shape {np.shape(condition)}")
+    return take(a, np.flatnonzero(condition), axis)

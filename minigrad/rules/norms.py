@@ -82,3 +82,11 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
     sizes = svdvals(m) if ord in ("nuc", 2, -2) else abs(m).sum(-2 if abs(ord) == 1 else -1)
     result = sizes.sum(-1) if ord == "nuc" else sizes.max(-1) if ord > 0 else sizes.min(-1)
     return with_dims(result, x, axes) if keepdims else result
+
+
+@implements(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Any:
+    if p not in (None, 2, -2):
+        return norm(x, p, (-2, -1)) * norm(np.linalg.inv(x), p, (-2, -1))
+    s = svdvals(x)
+    return s.min(-1) / s.max(-1) if p == -2 else s.max(-1) / s.min(-1)

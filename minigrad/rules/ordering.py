@@ -56,6 +56,14 @@ def median(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
     return with_dims(result, a, axis) if keepdims else result
 
 
+@implements(np.nanmedian)
+def nanmedian(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    rows = sort(lined_up(floats(a), axis))
+    last = np.sum(~np.isnan(rows), -1, keepdims=True) - 1
+    result = rows.mean(-1, where=abs(2 * np.arange(rows.shape[-1]) - last) <= 1)
+    return with_dims(result, a, axis) if keepdims else result
+
+
 def _quantile(
     function: Any,
     a: Any,

@@ -40,7 +40,7 @@ def rearrangement(function: Callable[..., Any]) -> Callable[..., Any]:
 
 for _function in (
     *(np.flip, np.fliplr, np.flipud, np.rot90, np.roll, np.tile, np.repeat, np.resize, np.delete),
-    *(np.diag, np.diagflat, np.diagonal, np.linalg.diagonal, np.tril, np.triu),
+    *(np.diag, np.diagflat, np.diagonal, np.tril, np.triu),
     *(np.take_along_axis, sliding_window_view),
 ):
     implements(_function)(rearrangement(_function))

@@ -14,6 +14,7 @@ from minigrad.rules import (  # noqa: F401 (each registers its functions)
     bessel,
     borrowed,
     creation,
+    eig,
     einsum,
     elementary,
     fourier,
@@ -21,7 +22,9 @@ from minigrad.rules import (  # noqa: F401 (each registers its functions)
     least_squares,
     linalg,
     ordering,
+    polynomials,
     products,
+    qr,
     rearranging,
     sampled,
     scans,
@@ -46,6 +49,8 @@ for _method, _along in {
     np.multiply.accumulate: np.cumprod,
 }.items():
     implements(_method)(partial(_along_first_axis, _along))  # type: ignore[arg-type]
+for _f in np.maximum, np.minimum, np.logaddexp:
+    implements(_f.accumulate)(partial(_along_first_axis, partial(scans.accumulate, _f)))
 
 
 def _outer(function: Any, a: Any, b: Any) -> Any:

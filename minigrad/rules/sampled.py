@@ -10,7 +10,7 @@ from minigrad.core.primitive import Primitive, implements
 from minigrad.rules.complexes import COMPLEX, conj, is_complex
 from minigrad.rules.layouts import ordered_like
 from minigrad.rules.reductions import Axis, axes_of
-from minigrad.rules.shapes import astype, doubles, floats
+from minigrad.rules.shapes import astype, doubles, floats, valued
 
 
 @implements(np.gradient)
@@ -67,6 +67,19 @@ def interp(
     y = y if left is None else np.where(x < xp[0], left, y)
     y = y if right is None else np.where(x > xp[-1], right, y)
     return np.where(np.isnan(x), x, y)
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    steps = np.diff(as_array(ary).ravel())
+    parts = [as_array(x) for x in (to_begin, steps, to_end) if x is not None]
+    return np.concatenate(parts, None, dtype=steps.dtype)
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
+    value = np.unwrap(plain(p), plain(discont), axis, period=plain(period))
+    return valued(p + np.rint((value - plain(p)) / plain(period)) * period, value)
 
 
 def _convolution_rule(g: Any, mine: Any, other: Any, mode: str) -> Any:

@@ -74,6 +74,15 @@ def _scan(op: Primitive, a: Any, axis: int | None = None, dtype: Any = None) -> 
     return op(a, axis=axis)
 
 
+def accumulate(function: np.ufunc, a: Any, axis: int) -> Any:
+    """Each entry takes in twice as many of those before it in each round."""
+    a, axis = one_axis(a, axis)
+    for reach in (2**k for k in range(max(a.shape[axis] - 1, 1).bit_length())):
+        parts = (a[along(axis, x)] for x in (slice(reach), slice(-reach), slice(reach, None)))
+        a = np.concatenate([next(parts), function(*parts)], axis)
+    return a
+
+
 def _product(a: Any, axis: Axis, keepdims: bool) -> Any:
     result = product(lined_up(a, axis))
     return with_dims(result, a, axis) if keepdims else result

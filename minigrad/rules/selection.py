@@ -61,6 +61,12 @@ def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return in_c_order(default)
 
 
+@implements(np.choose)
+def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
+    picks = np.choose(plain(a), range(len(choices)), mode=mode)
+    return select_first([picks == k for k in range(len(choices))], choices)
+
+
 @implements(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max

@@ -8,6 +8,7 @@ import numpy as np
 from minigrad.core.arrays import as_array, plain
 from minigrad.core.primitive import implements
 from minigrad.rules.complexes import real, side_by_side
+from minigrad.rules.indexing import own_index, scatter_add
 from minigrad.rules.norms import length, unit_of
 from minigrad.rules.reductions import Axis, axes_of, count, unreduce
 from minigrad.rules.shapes import astype, doubles, floats
@@ -49,6 +50,10 @@ def _skipping_nan(function: Any, a: Any, *args: Any, where: Any = True, **option
     return function(a, *args, where=where & ~np.isnan(a), **options)
 
 
+def _running_past_nan(function: Any, neutral: int, a: Any, *args: Any, **options: Any) -> Any:
+    return function(np.where(np.isnan(a), neutral, a), *args, **options)
+
+
 def _extreme_skipping_nan(
     function: Any, worst: float, a: Any, axis: Axis = None, **options: Any
 ) -> Any:
@@ -60,6 +65,8 @@ def _extreme_skipping_nan(
 
 for _name in "sum", "prod", "mean", "var", "std":
     implements(getattr(np, f"nan{_name}"))(partial(_skipping_nan, getattr(np, _name)))
+implements(np.nancumsum)(partial(_running_past_nan, np.cumsum, 0))
+implements(np.nancumprod)(partial(_running_past_nan, np.cumprod, 1))
 implements(np.nanmax)(partial(_extreme_skipping_nan, np.max, -np.inf))
 implements(np.nanmin)(partial(_extreme_skipping_nan, np.min, np.inf))
 
@@ -89,6 +96,17 @@ def average(
     if returned and total.shape != result.shape:
         total = np.broadcast_to(total, result.shape).copy()
     return (result, total) if returned else result
+
+
+@implements(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
+    counts = np.bincount(plain(x), minlength=minlength)
+    if weights is None:
+        return counts
+    if np.shape(weights) != np.shape(x):
+        raise ValueError(f"bincount needs weights of shape {np.shape(x)}, not {np.shape(weights)}")
+    bins = own_index(as_array(x).astype(np.intp))
+    return scatter_add(doubles(weights), places=[bins], shape=counts.shape)
 
 
 @implements(np.corrcoef)

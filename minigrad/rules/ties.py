@@ -13,6 +13,7 @@ from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Primitive
 from minigrad.rules.complexes import COMPLEX, imag_part, is_complex
 
+MATRIX = -2, -1  # the axes of one in a stack
 EPS = float(np.finfo(np.float64).eps)
 ROUNDING = 8 * EPS  # of a decomposition, relative to the largest value. It hardly grows with n
 
@@ -22,12 +23,18 @@ def tolerance(dtype: Any) -> float:
     return 3e-3 if np.finfo(dtype).bits == 32 else 1e-7
 
 
-def _top(x: Any, axis: Any = -1) -> Any:
+def lasting(growth: Any, dtype: Any) -> Any:
+    """Return how many orders of a derivative are sound, if rounding grows so much in each."""
+    orders = np.log(tolerance(dtype) / np.finfo(dtype).eps) / np.log(np.maximum(growth, 2))
+    return np.nan_to_num(orders)
+
+
+def top(x: Any, axis: Any = -1) -> Any:
     return abs(x).max(axis, keepdims=True, initial=0)
 
 
 def is_nil(gaps: Any, values: Any) -> Any:
-    return abs(plain(gaps)) <= ROUNDING * _top(plain(values))
+    return abs(plain(gaps)) <= ROUNDING * top(plain(values))
 
 
 def inverse(gaps: Any, values: Any) -> Any:
@@ -94,18 +101,18 @@ def sound_orders(core: Any, values: Any, g: Any, sides: Any, dtype: Any) -> Any:
     values' own part, elsewhere a difference of parts of `g`, over a gap. A matrix that is not
     square has further singular values of 0, and `sides` are the same two things for those gaps.
     """
-    matrix, n = (-2, -1), values.shape[-1]
+    n = values.shape[-1]
     eye, limit = np.eye(n, dtype=bool), tolerance(dtype) / np.finfo(dtype).eps
-    top, own, sizes = _top(values), abs(core.diagonal(0, -2, -1))[..., None, :], _top(g, -2)
-    outer_sizes, outer_turns = (0, 0) if sides is None else (_top(x, -2) for x in sides)
+    most, own, sizes = top(values), abs(core.diagonal(0, -2, -1))[..., None, :], top(g, -2)
+    outer_sizes, outer_turns = (0, 0) if sides is None else (top(x, -2) for x in sides)
     gaps = np.where(eye, np.inf if sides is None else values, abs(values - values.mT))
     turns = np.where(eye, outer_turns, abs(core))
     used_gaps = np.where(np.where(eye, outer_sizes, sizes + sizes.mT) != 0, gaps, np.inf)
-    nearest = used_gaps.min(matrix, keepdims=True, initial=np.inf)
-    unit = _top(turns + own, matrix) + np.finfo(np.float64).tiny
+    nearest = used_gaps.min(MATRIX, keepdims=True, initial=np.inf)
+    unit = top(turns + own, MATRIX) + np.finfo(np.float64).tiny
 
     def length(x: Any) -> Any:
-        return np.sqrt(((x / unit) ** 2).sum(matrix, keepdims=True))
+        return np.sqrt(((x / unit) ** 2).sum(MATRIX, keepdims=True))
 
     whole = np.maximum(length(turns + own * eye), 1)
     sizes = sizes + abs(values) * own  # `g` may hold functions of the values, which were rounded
@@ -113,21 +120,20 @@ def sound_orders(core: Any, values: Any, g: Any, sides: Any, dtype: Any) -> Any:
     noise /= max(n, 1) ** 0.2  # the largest of many entries overstates the typical one
     # A share that is all rounding may just be 0, as at a minimum. Only close values make it a
     # fault: close beside the largest, or beside 1, the scale on which functions like exp change.
-    closeness = 4 * np.maximum(top, 1) / nearest
-    growth = np.maximum(np.fmin(noise / length(turns), closeness), 2)  # of rounding, in each order
-    orders = np.maximum(np.log(limit) / np.log(growth), 1)
+    closeness = 4 * np.maximum(most, 1) / nearest
+    orders = np.maximum(lasting(np.fmin(noise / length(turns), closeness), dtype), 1)
     # The next derivative of a vector divides by the gaps between the unused ones too.
-    is_crowded = (gaps * n * limit <= 8 * top).any(matrix, keepdims=True) & (nearest < np.inf)
+    is_crowded = (gaps * n * limit <= 8 * most).any(MATRIX, keepdims=True) & (nearest < np.inf)
     orders = np.where(is_crowded, np.minimum(orders, 1), orders)
     # Where the difference does not cancel, the error of the gap itself counts.
-    blur = length(np.where(turns > 100 * _top(own), turns, 0) * (EPS * top / used_gaps))
+    blur = length(np.where(turns > 100 * top(own), turns, 0) * (EPS * most / used_gaps))
     is_lost = (np.fmin(noise / whole, closeness) > limit) | (blur > tolerance(dtype) * whole)
     return np.where(is_lost | is_nil(nearest, values), 0, orders)
 
 
 @partial(Primitive, kind=Kind.CHECK)
 def _unless_turned(turns: Any, sizes: Any, name: str, dtype: Any) -> bool:
-    if (abs(turns) > tolerance(dtype) * _top(sizes, (-2, -1))).any():
+    if (abs(turns) > tolerance(dtype) * top(sizes, MATRIX)).any():
         raise ValueError(
             f"the result depends on the phase of a complex vector from {name}, which is arbitrary: "
             "use the vector v as in abs(v), v / v[0] or v.conj() @ a @ v"
@@ -139,5 +145,5 @@ def require_free_phases(name: str, overlaps: Any, g: Any, values: Any, dtype: An
     """`overlaps` has g·v for each vector on its diagonal. `g` has the values' in its first row."""
     if is_complex(overlaps):
         turns = imag_part(plain(overlaps)) * np.eye(overlaps.shape[-1])
-        sizes = _top(plain(g)[..., 1:, :], -2) + abs(plain(g)[..., :1, :] * plain(values))
+        sizes = top(plain(g)[..., 1:, :], -2) + abs(plain(g)[..., :1, :] * plain(values))
         _unless_turned(turns, sizes, name, dtype)

@@ -16,6 +16,7 @@ from tests.op_table import FIXED, OPS
 
 # At a NaN or a singular matrix, native code leaves the call to NumPy.
 WITH_NAN = "statistics 5", "statistics 6", "selection 4", "writes 11", "singular 1", "singular 2"
+WITH_NAN += "statistics 14", "statistics 16"
 
 
 def _type(path, x):

@@ -23,6 +23,12 @@ def along_an_axis(function):
 for function in np.cumsum, np.cumprod, np.sort, np.flip:
     along_an_axis(function)
 forms([(9,)], lambda x: x.cumprod() + x.cumsum(), name="long scans", low=0.5, high=1.5)
+forms(
+    [(5, 1)],
+    lambda x: flat([np.maximum.accumulate(x), np.minimum.accumulate(x[:4].T, 1)]),
+    lambda x: np.logaddexp.accumulate(x) + np.logaddexp.accumulate(x, -1),
+    name="accumulate",
+)
 
 forms(
     [(2, 1, 3)],
@@ -63,6 +69,7 @@ forms(
     ),
     lambda x: flat(np.unstack(x, axis=-1)),
     lambda x: flat([b * a for a, b in x.mT]),
+    lambda x: np.linalg.diagonal(x[:, :2]),
     name="splits",
 )
 forms(
@@ -90,6 +97,17 @@ forms(
     together(lambda y, x, h: np.interp(y, np.sort(x), x**2, left=h)),
     together(lambda y, x, h: np.interp(y[0], np.sort(x), y[1], right=h)),
     lambda y, x, h: np.interp(y[0] + 6, x, y[1], period=-3),
+    lambda y, x, h: flat([np.vander(x * h), np.vander(y[0], 2, increasing=True)]),
+    together(lambda y, x, h: flat([np.unwrap(4 * x), np.unwrap(y, axis=0, period=h / 9 + 1)])),
+    together(lambda y, x, h: flat([np.ediff1d(y), np.ediff1d(x, [h, 1], to_begin=y)])),
+    lambda y, x, h: flat([np.polymul(x, y[0]), np.polyadd(x, y[0, :2]), np.polysub(h, x)]),
+    together(lambda y, x, h: flat([np.polyint(x), np.polyint(y[0], 2, [1, 2])])),
+    lambda y, x, h: abs(np.roots(x / 30 + np.float32([1, -5, 2, -10]))).max(),
+    lambda y, x, h: flat([np.geomspace(h, x, 3, axis=1), np.geomspace(-h, -9, 3, False)]),
+    lambda y, x, h: flat(
+        [np.choose([2, 0, 1, 0], [y, x, h]), np.choose([0, 3, 1, 1], y, mode="wrap")]
+    ),
+    lambda y, x, h: flat([np.compress([1, 0, 1], y, 1), np.compress([True, False], y)]),
     name="samples",
     low=0.3,
     high=3,

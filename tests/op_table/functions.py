@@ -84,6 +84,9 @@ forms(
     lambda x: flat([np.cov(x), np.cov(x[0], x[1], bias=True), np.cov(x, rowvar=False, ddof=0)]),
     lambda x: np.cov(x, fweights=[1, 2, 1], aweights=[0.5, 1, 2]),
     np.corrcoef,
+    lambda x: flat([np.nanmedian(x + GAPS, 1, keepdims=True), np.nanmedian(x + GAPS)]),
+    lambda x: flat([np.bincount([2, 0, 2], x[0]), np.bincount(SOME[0], x[1], minlength=4)]),
+    lambda x: flat([np.nancumsum(x + GAPS), np.nancumprod(x + GAPS, axis=1)]),
     name="statistics",
 )
 forms(

@@ -64,6 +64,7 @@ on_matrices(
     lambda a, b: flat(linalg.slogdet(a)) * b[0],
     lambda a, b: flat([linalg.matrix_power(a / 2, n) * b for n in (0, 5, -2)]),
 )
+on_matrices("cond", [(2, 2, 2)], lambda a, b: flat([linalg.cond(a, p) for p in (None, -2, "fro")]))
 forms(
     [(3, 2), (2, 3)],
     lambda a, b: linalg.det(a @ b),
@@ -95,6 +96,35 @@ on_matrices(
     lambda a, b: linalg.pinv(a) @ b,
     lambda a, b: (linalg.svdvals(a) + linalg.svd(a, compute_uv=False)) * b[0],
     lambda a, b: flat([linalg.matrix_norm(a, ord=k) * b[0] for k in ("fro", "nuc", 2, -2)]),
+)
+
+
+def triangular_factors(a, b):
+    """NumPy's signs jump where a column is triangular already, so the diagonal cancels them."""
+    q, r = linalg.qr(a)
+    signs = linalg.diagonal(linalg.qr(a, "r"))
+    return flat([q * signs[..., None, :] * b[0], r * signs[..., None]])
+
+
+on_matrices("qr", [(3, 2), (2, 3), (2, 2, 2)], triangular_factors)
+on_matrices("qr", [(3, 2)], mg.grad(lambda a, b: triangular_factors(a, b).sum()))
+
+
+def eigenpairs(a, b):
+    """The order, and the sign of a vector, are LAPACK's choice."""
+    w, v = linalg.eig(a / 4 + TURNING)
+    order = np.argsort(w.imag + w.real / 4)[..., None, :]
+    w, v = (np.take_along_axis(x, order, -1) for x in (w[..., None, :], v * v))
+    return flat([w.real * b, w.imag, v.real, v.imag])
+
+
+TURNING = np.float32([[0, -6, 1], [2, 0, 0], [1, 0, 5]])
+on_matrices(
+    "eig",
+    [(3, 3), (2, 3, 3)],
+    eigenpairs,
+    lambda a, b: abs(linalg.eigvals(a / 4 + TURNING.T * b[0] ** 0)).max(-1),
+    lambda a, b: np.sort(linalg.eigvals(a / 4 + np.diag(np.float32([-4, 0, 4]))).real) * b,
 )
 on_matrices(
     "lstsq",

@@ -59,6 +59,28 @@ def eigvalsh(a, UPLO="L"):
     return _array(mp.eigsy(_matrix(_symmetric(a, UPLO)), eigvals_only=True))[:, 0]
 
 
+def qr(a):
+    """Gram-Schmidt, so that the diagonal of R is positive."""
+    q = []
+    for column in a.T[: len(a)]:
+        rest = column - sum(x * (x @ column) for x in q)
+        q.append(rest / mp.sqrt(rest @ rest))
+    return np.transpose(q), np.array(q) @ a
+
+
+def eig(a):
+    unit = abs(a).max() or 1  # mpmath takes tiny entries for 0
+    w, v = mp.eig(_matrix(a / unit))
+    return np.array(w, object) * unit, _array(v)
+
+
+def eigvals(a):
+    return eig(a)[0]
+
+
+real = np.vectorize(mp.re, [object])
+
+
 def svd(a, full_matrices):
     if len(a) < len(a.T):
         v, s, uh = svd(a.T, full_matrices)

@@ -12,7 +12,7 @@ from minigrad.core.primitive import NUMPY
 from tests.checks import probe
 from tests.rules import exact
 
-NUMPYS = SimpleNamespace(**vars(np.linalg), exp=np.exp)
+NUMPYS = SimpleNamespace(**vars(np.linalg), exp=np.exp, real=np.real)
 ROUNDS = settings().max_examples // 25
 SQUARE, TALL, WIDE = (3, 3), (4, 3), (2, 3)
 
@@ -31,6 +31,22 @@ def of_singular_values(la, a, f):
     return u * f(s) @ vh
 
 
+def of_qr(la, a, f):
+    q, r = la.qr(a)
+    return f(q, r, np.diagonal(r) / abs(np.diagonal(r)))
+
+
+def of_eigenpairs(la, a):
+    w, v = la.eig(a)
+    return la.real(v * w @ la.inv(v))
+
+
+def leading_eigenvector(la, a):
+    w, v = la.eig(a)
+    squares = abs(v[:, np.argmax(abs(w))]) ** 2
+    return squares / squares.sum()
+
+
 # name: (a function of `np.linalg` or its exact twin, and of a matrix; the shapes to try)
 GENERAL = {
     "solve": (lambda la, a: la.solve(a, rhs(a)), [SQUARE]),
@@ -47,6 +63,13 @@ GENERAL = {
     "matrix_norm, spectral": (lambda la, a: la.matrix_norm(a, ord=2), [WIDE, SQUARE]),
     "svd, rebuilt": (lambda la, a: of_singular_values(la, a, lambda s: s), [TALL, WIDE, SQUARE]),
     "svd, polar": (lambda la, a: of_singular_values(la, a, lambda s: 1), [SQUARE, TALL, WIDE]),
+    "qr, rebuilt": (lambda la, a: of_qr(la, a, lambda q, r, signs: q @ r), [TALL, WIDE, SQUARE]),
+    "qr, Q": (lambda la, a: of_qr(la, a, lambda q, r, signs: q * signs), [TALL, WIDE, SQUARE]),
+    "qr, R": (lambda la, a: of_qr(la, a, lambda q, r, signs: r.T * signs), [TALL, WIDE, SQUARE]),
+    "eigvals, radius": (lambda la, a: abs(la.eigvals(a)).max(), [SQUARE]),
+    "eigvals, trace": (lambda la, a: la.real(la.eigvals(a)).sum(), [SQUARE]),
+    "eig, rebuilt": (of_eigenpairs, [SQUARE]),
+    "eig, one vector": (leading_eigenvector, [SQUARE]),
     "svd, one vector": (lambda la, a: la.svd(a, False)[2][0] ** 2, [WIDE, SQUARE]),
 }
 SYMMETRIC = {
@@ -180,7 +203,9 @@ def test_right_or_loud(name, dtype):
 
 
 def test_every_decomposition_and_solver_is_tried():
-    homes = {f"minigrad.rules.{name}" for name in ("linalg", "least_squares", "spectral")}
+    homes = {
+        f"minigrad.rules.{name}" for name in ("linalg", "least_squares", "spectral", "qr", "eig")
+    }
     ours = {f.__name__ for f, rule in NUMPY.items() if getattr(rule, "__module__", "") in homes}
     assert len(ours) > 8
     assert ours <= {name.split(",")[0] for name in FUNCTIONS}
