@@ -96,7 +96,7 @@ def test_a_singular_covariance_is_refused():
 def test_new_arrays_inside_a_transform_are_no_tensors():
     def f(x):
         draw = stats.multivariate_normal(mnp.zeros(2)).rvs(random_state=0)
-        assert type(stats.norm.pdf(mnp.zeros(2))) is np.ndarray
+        assert isinstance(stats.norm.pdf(mnp.zeros(2)), np.ndarray)
         return stats.multivariate_normal([x, 0], mnp.eye(2)).logpdf(0 * draw)
 
     assert mg.grad(f)(3.0) == -3
