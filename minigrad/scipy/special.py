@@ -51,7 +51,7 @@ def logsumexp(
         return activations.logsumexp(a, axis, keepdims)
     b = np.ones((), a.dtype) if b is None else b if np.isscalar(b) else as_array(b)
     counted = np.where(b == 0, -np.inf, a)
-    top = np.max(plain(counted), axis, keepdims=True, initial=-np.inf)
+    top = np.max(plain(counted).real, axis, keepdims=True, initial=-np.inf)
     top = np.where(np.isfinite(top), top, 0)
     # A weight of 0 hides its term, but still has a slope.
     total = (b * np.exp((a if isinstance(b, Boxed) else counted) - top)).sum(

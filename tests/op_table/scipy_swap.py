@@ -72,8 +72,10 @@ forms(
     lambda a, b: flat([linalg.solve(a, b, assume_a=kind) for kind in (None, "pos", "sym")]),
     lambda a, b: linalg.inv(a) * linalg.norm(b),
     lambda a, b: linalg.det(a * b),
-    lambda a, b: flat([linalg.eigh(a)[1] ** 2, linalg.eigvalsh(a, subset_by_index=[1, 1]) * b]),
-    lambda a, b: linalg.eigh(a, EYE + b[:, None] * b / 40, lower=False)[1].ravel() ** 2,
+    lambda a, b: flat(
+        [abs(linalg.eigh(a)[1]) ** 2, linalg.eigvalsh(a, subset_by_index=[1, 1]) * b]
+    ),
+    lambda a, b: abs(linalg.eigh(a, EYE + b[:, None] * b / 40, lower=False)[1].ravel()) ** 2,
     name="scipy definite",
     values=draws.positive_definite,
 )

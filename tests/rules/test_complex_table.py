@@ -30,6 +30,9 @@ def numpy_takes(reference, args):
             reference(*args)
     except (TypeError, np.exceptions.ComplexWarning):
         return False
+    except ValueError as error:  # as SciPy's distances say it
+        assert "complex" in str(error)
+        return False
     return True
 
 
