@@ -84,7 +84,7 @@ class Buffer(Boxed, Handle):
             raise TypeError(
                 "during a transform, write `a = a.reshape(shape)` for `a.shape = shape`"
             )
-        self.array.shape = shape
+        self.array = self.array.reshape(shape)
 
     def plain(self) -> Any:
         return self.array

@@ -58,7 +58,7 @@ ON_EITHER = [
 
 def function(code, module):
     """It has no source file, as in an interactive session."""
-    exec(f"def f(w): {code}", names := NAMES | {"np": module})
+    exec("\n ".join(["def f(w):", *code.split("; ")]), names := NAMES | {"np": module})
     return names["f"]
 
 
