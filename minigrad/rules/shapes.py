@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from minigrad.core.arrays import as_array, plain
 from minigrad.core.kinds import Kind
-from minigrad.core.primitive import B, Primitive, implements
+from minigrad.core.primitive import B, Boxed, Primitive, implements
 
 LONG = 4096  # terms; added one by one in float32, more than these lose a fifth digit
 
@@ -72,6 +72,8 @@ def doubles(x: Any) -> Any:
 
 @implements(np.copy)
 def copy(a: B, order: str = "K") -> B:
+    if not a.shape and isinstance(a, Boxed) and getattr(a, "source", None):
+        return reshaped(copied(reshaped(a, shape=1), order=order), shape=())  # stays an array
     return copied(a, order=order)
 
 

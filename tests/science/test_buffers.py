@@ -66,6 +66,8 @@ def test_a_write_reaches_just_what_it_does_in_numpy(view, way):
     "body",
     [
         "a.fill(w[0])",
+        "a *= w[0]; v = a[0, 1, ...]; v += w[1]",
+        "a = np.array(w[0]).copy(); v = a; v *= w[1]",
         "v = w * [w[0], 1, 2] + np.outer(w, w) @ (1, w[1], 0) + w * [a[0, :3], w]",
         "np.dot(a[:, :3] / 9, w, v := np.empty(3))",
         "v = np.lib.stride_tricks.sliding_window_view(a[0], 2); a[0, :3] = w",

@@ -146,8 +146,9 @@ class Batch(Methods, Mutable):
         if args[0] is not self and len(args) == 1 and not is_read:  # as in `zeros_like`
             args = (level.raised(level.lowered(args[0])),)
         result = level.batched(level, primitive, args, params)
+        is_array = is_read and (result.shape or any(x is ... for x in params["index"]))
         if primitive.kind is Kind.VIEW and (
-            not is_read or (result.shape and is_basic(params["index"]))
+            not is_read or (is_array and is_basic(params["index"]))
         ):
             result.source = args[0].root, args[0], (primitive, params)
             result.watch()
