@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.arrays import as_array
-from minigrad.core.primitive import interpreter
+import minigrad.numpy as swapped
 from minigrad.engine.tensor import Tensor
 from minigrad.engine.trees import leaves
 
@@ -20,14 +19,6 @@ def _or_on_tensors(usual: Any, other: Callable[..., Any]) -> Any:
         return other(*args) if has_tensors else usual(*args, **options)
 
     return either
-
-
-def _to_fill(make: Any) -> Any:
-    def made(*args: Any, **options: Any) -> Any:
-        array = make(*args, **options)
-        return Tensor(array) if array.dtype.kind == "f" and interpreter() else array
-
-    return made
 
 
 class _Data(np.ndarray[Any, Any]):
@@ -52,22 +43,16 @@ _OF_MATH |= {
     "log": lambda x, base=None: np.log(x) / np.log(base) if base else np.log(x),
 }
 _MATH = {name: _or_on_tensors(getattr(math, name), f) for name, f in _OF_MATH.items()}
-_NUMPY = {
-    "array": _or_on_tensors(np.array, lambda x, *_: as_array(x).copy()),
-    "asarray": _or_on_tensors(np.asarray, lambda x, *_: as_array(x)),
-    "zeros": _to_fill(np.zeros),
-    "empty": _to_fill(np.zeros),
-    "ones": _to_fill(np.ones),
-}
+_NUMPY = {name: getattr(swapped, name) for name in ("array", "asarray", "zeros", "empty", "ones")}
 
 
 @contextmanager
 def stand_ins(f: Any) -> Iterator[None]:
     """Lend them to the module of `f`. To other threads they behave as the originals do."""
     by_id: dict[int, Any] = {id(float): _FLOAT}
+    vars(twin := ModuleType("math")).update(vars(math), **_MATH)
+    by_id |= {id(math): twin, id(np): swapped}
     for module, changes in (math, _MATH), (np, _NUMPY):
-        twin = by_id[id(module)] = ModuleType(module.__name__)
-        vars(twin).update(vars(module), **changes)
         by_id |= {id(getattr(module, name)): x for name, x in changes.items()}
     home = getattr(f, "__globals__", {})
     by_id |= {id(x): x.view(_Data) for x in home.values() if type(x) is np.ndarray}
