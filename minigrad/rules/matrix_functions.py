@@ -43,8 +43,8 @@ def _root_slope(a: Any, e: Any, is_log: bool = False) -> Any:
 
 
 def _if_finite(f: Callable[..., Any], *matrices: Any) -> Any:
-    """LAPACK's iterations may not end on other matrices."""
-    is_finite = all(np.isfinite(x).all() for x in matrices)
+    """SciPy's logm never ends on a matrix whose entries or eigenvalues are not finite."""
+    is_finite = all((abs(x) < 1e300).all() for x in matrices)
     return f(*matrices) if is_finite and matrices[0].size else np.full_like(matrices[0], np.nan)
 
 

@@ -234,6 +234,19 @@ def pinv(a: Any, *, rtol: Any = None, check_finite: bool = True) -> Any:
 
 
 @swaps
+def qr(a: Any, *, mode: str = "full", check_finite: bool = True) -> Any:
+    a = floats(a)
+    is_tall = a.ndim > 1 and a.shape[-2] > a.shape[-1]  # then a full Q has arbitrary columns
+    refuse("linalg.qr", mode=mode != "economic" and (mode != "full" or is_tall))
+    return tuple(np.linalg.qr(a))
+
+
+@swaps
+def eigvals(a: Any, *, check_finite: bool = True) -> Any:
+    return np.linalg.eigvals(_square("eigvals", a)) + 0j
+
+
+@swaps
 def expm(A: Any) -> Any:
     return matrix_functions.expm(_square("expm", A))
 

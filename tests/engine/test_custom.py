@@ -70,9 +70,10 @@ def test_a_gradient_cannot_slip_past_the_rules():
 
 
 def test_a_rule_for_plain_arrays_gives_first_derivatives_only():
-    op = mg.primitive(scipy.special.j0, lambda g, out, x: -np.asarray(g) * scipy.special.j1(x))
-    np.testing.assert_allclose(mg.jacobian(lambda x: op(x * np.ones(9)))(1.0), -scipy.special.j1(1))
-    with pytest.raises(TypeError, match="j1 has no gradient rule"):
+    ber, berp = scipy.special.ber, scipy.special.berp
+    op = mg.primitive(ber, lambda g, out, x: np.asarray(g) * berp(x))
+    np.testing.assert_allclose(mg.jacobian(lambda x: op(x * np.ones(9)))(1.0), berp(1))
+    with pytest.raises(TypeError, match="berp has no gradient rule"):
         mg.hessian(op)(1.0)
 
 

@@ -70,6 +70,8 @@ CALLS = [
     lambda a, b: linalg.eigh(a.real, subset_by_index=[1, 2])[1],
     lambda a, b: linalg.eigh(a.real, np.diag([1, 2, 4]) + 0.5)[1],
     lambda a, b: linalg.toeplitz(a[0]) * linalg.det(a) * linalg.inv(a) * linalg.norm(a),
+    lambda a, b: linalg.qr(a)[1] @ linalg.qr(a[:, :2], mode="economic")[0],
+    lambda a, b: linalg.eigvals(a),
     lambda a, b: linalg.expm([a, a.T])[1] + linalg.pinv(a),
 ]
 
