@@ -27,6 +27,7 @@ from minigrad.compiler.native import (
     lowering,
     machine,
     matrices,
+    moves,
     reductions,
     schedule,
     tiling,
@@ -118,19 +119,73 @@ def assert_native(f, *args, tolerance=1e-11):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize(("stack", "size"), [((), 1), ((2, 3), 2), ((), 7), ((3,), 9), ((), 37)])
-def test_linear_algebra_is_native(stack, size, dtype, pauses):
+def test_linear_algebra_is_native(stack, size, dtype, pauses, monkeypatch):
     def f(a, b):
         positive = np.tril(a @ a.mT) + np.eye(size, dtype=dtype)  # its other half is never read
         return (
             *(np.linalg.solve(a, b), np.linalg.solve(a.mT, b[0, 0, 0, :, 0]), np.linalg.inv(a.mT)),
-            *(*np.linalg.slogdet(a), mg.grad(lambda a: np.linalg.det(a).sum())(a)),
+            *(*np.linalg.slogdet(a), np.linalg.det(a)),
             *(np.linalg.cholesky(positive), np.linalg.cholesky(positive.mT, upper=True)),
         )
 
+    monkeypatch.setattr(matrices, "_LANES", 8 if dtype is np.float64 else 2)
     a = np.linalg.qr(normal(*stack, size, size))[0] * np.linspace(-1.2, -0.8, size)
     b = normal(2, 1, 1, size, size + 1, dtype=dtype, seed=1)
     assert_native(f, a.astype(dtype), b, tolerance=300 * np.finfo(dtype).eps)
     assert pauses == [0]
+
+
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_scipys_triangles_are_native(lower, dtype, pauses):
+    linalg = pytest.importorskip("minigrad.scipy.linalg")
+
+    def f(a, b):
+        x = linalg.cho_solve(linalg.cho_factor(a, lower), b)
+        return x, linalg.solve_triangular(a, b[:, 0], "T", lower, unit_diagonal=True)
+
+    def both(a, b):
+        results, pull = mg.vjp(f, a, b)
+        return *results, *pull(results)
+
+    a = normal(11, 11, dtype=dtype) / 9 + 2 * np.eye(11, dtype=dtype)
+    assert_native(both, a, normal(11, 3, dtype=dtype), tolerance=100 * np.finfo(dtype).eps)
+    assert pauses == [0]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_powers_of_two_are_exact(dtype, pauses):
+    def f(x):
+        return *np.frexp(x), np.ldexp(x, -130), np.ldexp(0.5, np.frexp(x)[1]), x.max(initial=7)
+
+    x = every_size(dtype)
+    assert_native(f, x[(x == 0) | (abs(x) > 1e-300) & (abs(x) < 1e38)], tolerance=0)
+    assert pauses == [0]
+
+
+@pytest.mark.parametrize("more", [0, 1])
+def test_large_sums_of_slices_and_large_band_matrices(more, pauses):
+    def f(x):
+        return np.sum(np.sin(x[1:] * x[:-1])) + np.sum(x[:, 5:-9] ** 3) + np.sum(x[:2] ** 2)
+
+    side = math.isqrt(moves.MOST_ADDED_IN_TURN) + more
+    band = np.eye(side, k=2) - 3 * np.tri(side)
+    assert side == math.isqrt(lowering.MOST_KEPT_WHOLE) + more
+    spoilt_band = np.where(np.arange(side * side).reshape(side, side) == 700, 9, band)
+    slope = mg.jacobian(lambda x: np.diff(x.ravel()) ** 3)
+
+    def step(x):
+        return mg.grad(f)(x), x @ band, x * spoilt_band, (x + band).ravel(), slope(x[:2])
+
+    assert_native(step, normal(side, side))
+    assert pauses == [0]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4])
+def test_a_determinants_hessian_needs_no_regular_matrices(size, pauses):
+    curvature = mg.hessian(lambda a: np.sum(np.linalg.det(a) ** 2))
+    assert_native(curvature, normal(2, size, size))
+    assert (pauses == [0]) == (size in (2, 3))
 
 
 def test_a_large_matrix_goes_to_lapack(pauses):
@@ -161,6 +216,8 @@ def test_lapack_decides_about_a_matrix_that_is_nearly_singular(name):
         lambda x: np.linalg.diagonal(np.triu(x)) + np.diagflat(x).sum(),
         lambda x: np.lib.stride_tricks.sliding_window_view(x, 2, 0) * 2,
         lambda x: x.ravel()[np.arange(-5, 6)] + x.ravel()[np.arange(11)[::-1] // 2],
+        lambda x: np.convolve(x.ravel()[:4], x.ravel()) * np.correlate(x.ravel(), [1.0, 2.0])[3],
+        lambda x: np.linalg.norm(x, axis=0),
         lambda x: np.cumsum(x, 0) * np.cumsum(x[::-1], -1) + np.cumsum(x > 0)[-1],
     ],
 )
@@ -358,6 +415,9 @@ def spoilt(array, value):
         (lambda x: mg.softmax(x)[0] > 0, ONES, spoilt(-BIG * 1e108, 1e308)),
         (lambda x: np.exp(x * x + MASK) > 0, ONES, spoilt(ONES, 1e200)),
         (lambda x: (np.cumsum(x) > 0, x + MASK), ONES, BIG * 1e108),
+        (lambda x: np.frexp(x), ONES, spoilt(ONES, 1e-310)),
+        (lambda x: np.ldexp(x, 900) > 0, ONES, BIG),
+        (lambda n: np.ldexp(ONES, n), PLACES, spoilt(PLACES, -1070)),
         (lambda x: np.sin(x) > 0, ONES, spoilt(ONES, np.inf)),
         (lambda x: x**9 > 0, ONES, spoilt(ONES, 1e40)),
         (lambda x: np.isnan(x + MASK), ONES, BIG * np.inf),

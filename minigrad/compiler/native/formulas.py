@@ -144,6 +144,11 @@ def _truncated(x: Register) -> Register:
     return _checked(x, is_outside).unless(is_outside, 0).to(INT, "fptosi")
 
 
+def _exponent(x: Register) -> Register:
+    n = (abs(x).to(INT, "bitcast") >> 52) - 1022
+    return n.unless(x.equals(0) | ~_is_finite(x), 0).to(np.intc)
+
+
 class Watched(NamedTuple):
     """A function that checks itself for what NumPy calls a fault."""
 
@@ -179,6 +184,7 @@ _ON_FLOATS: dict[Any, Callable[..., Register]] = {
     "finite": lambda x: _checked(x, ~_is_finite(x)),
     "narrowed": lambda x: _checked(y := x.to(np.float32), _is_finite(x) & ~_is_finite(y)),
     "truncated": _truncated,
+    "exponent": _exponent,
 }
 _ON_NUMBERS: dict[Any, Callable[..., Register]] = {
     **{np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul},
@@ -207,6 +213,8 @@ _ON_TRUTHS: dict[Any, Callable[..., Register]] = {
 }
 _ON_WHOLE_NUMBERS: dict[Any, Callable[..., Register]] = {
     "within": _within,
+    # The fault also leaves subnormal numbers, whose "exponent" is wrong, to NumPy.
+    "power_of_two": lambda n: _power_of_two(_checked(n, (n < -1000) | (n > 1000)), FLOAT),
     "wrapped": lambda index, size: _within(index.unless(index < 0, index + size), size),
     "fraction": lambda bits: ((bits >> 8) & 0xFFFFFF).to(np.float32) * 2.0**-24,
 }

@@ -20,7 +20,7 @@ from minigrad.compiler.native.values import Buffer, Value
 LINE = 64  # bytes in a line of the cache
 _TINY = 16  # entries
 _LONGEST_STRETCH = 100  # calls; LLVM takes more than twice as long for twice that
-MOST_WRITTEN_OUT = 1000  # calls in a row. More become a table, which LLVM need not compile
+MOST_WRITTEN_OUT = 1000  # steps. More become a table, which LLVM need not compile
 # Where CPython keeps a list's items, and NumPy an array's entries.
 _ITEMS, _DATA = list.__basicsize__ - 2 * ctypes.sizeof(ctypes.c_void_p), object.__basicsize__
 
@@ -59,13 +59,10 @@ def lay_out(steps: Sequence[Step], first: Sequence[Buffer]) -> int:
 def module_text(steps: Sequence[Step]) -> str:
     """`run(table, at)` returns 0 at the end, −1 at a fault, and k + 1 at the pause `steps[k]`."""
     module, main, entries = _Module(), Code(), []
+    is_long = len(steps) > MOST_WRITTEN_OUT
+    length, join = (len(steps), module.listed) if is_long else (_LONGEST_STRETCH, module.stretch)
     for is_call, group in groupby(enumerate(steps), lambda pair: type(pair[1]) is Call):
-        rest = iter(pairs := list(group))
-        is_long = len(pairs) > MOST_WRITTEN_OUT
-        length, join = (
-            (len(pairs), module.listed) if is_long else (_LONGEST_STRETCH, module.stretch)
-        )
-        while stretch := list(islice(rest, length if is_call else 1)):
+        while stretch := list(islice(group, length if is_call else 1)):
             (k, step), main.known = stretch[0], {}
             if is_call:
                 faults = main.value(
@@ -94,6 +91,7 @@ def module_text(steps: Sequence[Step]) -> str:
 class _Module:
     def __init__(self) -> None:
         self._kernels: dict[Any, str] = {}
+        self._readers: dict[Any, str] = {}  # these take their places from a row of a table
         self.texts = [
             f"declare double @{name}({', '.join(['double'] * ufunc.nin)})"
             for ufunc, name in (C_FUNCTIONS | {np.sin: "sin", np.cos: "cos"}).items()
@@ -121,12 +119,12 @@ class _Module:
 
     def listed(self, calls: Sequence[Any]) -> str:
         """Go through a table. A row has a function, its own length, and where the places are."""
-        table, readers = [], dict[Any, str]()
+        table = []
         for call in calls:
             if call.parts > 1:
                 name = self.stretch([call])
-            elif not (name := readers.get(call.kernel, "")):
-                name = readers[call.kernel] = self._reader(call)
+            elif not (name := self._readers.get(call.kernel, "")):
+                name = self._readers[call.kernel] = self._reader(call)
             places = [n for x in call.places for n in _whereabouts(x)]
             table += [f"ptrtoint (ptr @{name} to i64)", 8 * (2 + len(places)), *places]
         entries, code = ", ".join(f"i64 {x}" for x in table), Code()

@@ -21,6 +21,7 @@ from minigrad.rules.registry import differentiable
 
 HEAVIEST = 32  # ops in one expression
 MOST_CALLS_OF_C = 256  # entries; NumPy's own vector code is quicker on more
+MOST_KEPT_WHOLE = 2**12  # entries of a constant
 HIGHEST_POWER = 16  # that is taken as a product, whose rounding grows with it
 _FAULTLESS = {np.maximum, np.minimum, np.absolute, np.negative, np.positive, np.sign}
 _METHODS = "take", "any", "all", "sum", "mean", "max", "min", "var", "std", "clip"
@@ -82,9 +83,19 @@ class Lowering(Schedule):
             number = Value(self.lower, "number", (), array.shape, array.dtype)
             return number.but(number=array.flat[0], is_weak=type(x) in WEAK)
         if id(x) not in self._constants:
-            array = array.copy("K")
-            self._constants[id(x)] = x, self.outside(array, array.shape, array.dtype, array.strides)
+            self._constants[id(x)] = x, self._stored(array.copy("K"))
         return self._constants[id(x)][1]
+
+    def _stored(self, array: np.ndarray) -> Value:
+        """A band matrix, such as a Jacobian's seeds, needs just one entry of each diagonal."""
+        if array.ndim > 1 and array.size > MOST_KEPT_WHOLE and array.flags.c_contiguous:
+            rows = array.reshape(-1, array.shape[-1])
+            if rows[1:, 1:].tobytes() == rows[:-1, :-1].tobytes():
+                line = np.concatenate([rows[:0:-1, 0], rows[0]])
+                x = self.outside(line, line.shape, line.dtype, line.strides)
+                x = x.but(shape=rows.shape, steps=(-1, 1), offset=len(rows) - 1)
+                return x.viewed(lambda y: y.reshape(array.shape))
+        return self.outside(array, array.shape, array.dtype, array.strides)
 
     def outside(self, source: Any, shape: Shape, dtype: Any, strides: Shape) -> Value:
         """Return an array that has a slot, with its axes in the order of `strides`."""
@@ -171,6 +182,20 @@ def _pick(to: Lowering, condition: Any, *branches: Any) -> Value:
 
 lowers(min)(lambda to, a, b: _pick(to, b < a, b, a))
 lowers(max)(lambda to, a, b: _pick(to, b > a, b, a))
+
+
+@lowers(np.ldexp)
+def _ldexp(to: Lowering, x: Any, n: Any) -> Any:
+    x, n = to.value(x), to.value(n)
+    dtype = np.ldexp.resolve_dtypes((*_types([x, n]), None))[-1]
+    scale = to.node("power_of_two", FLOAT, to.cast(n, INT))
+    return to.cast(to.map(np.multiply, to.cast(to.cast(x, dtype), FLOAT), scale), dtype)
+
+
+@lowers(np.frexp)
+def _frexp(to: Lowering, x: Value) -> Any:
+    n = to.ready(to.node("exponent", np.dtype(np.intc), to.cast(to.ready(x), FLOAT)))
+    return _ldexp(to, x.but(is_weak=False), -n), n
 
 
 @lowers(np.power)

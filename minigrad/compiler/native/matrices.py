@@ -17,7 +17,7 @@ from minigrad.compiler.native.moves import write
 from minigrad.compiler.native.registers import BOOL, FLOAT, INT, Code, Register, joined
 from minigrad.compiler.native.tiling import Call
 from minigrad.compiler.native.values import Shape, Unsupported, Value
-from minigrad.rules import linalg
+from minigrad.rules import factors, linalg
 
 MOST_ROWS = 256 if REGISTER_BYTES == 64 else 64  # LAPACK is quicker on more
 LEAST_PIVOT = 1e-9  # as a share of the numbers whose difference it is
@@ -40,15 +40,14 @@ class _Matrix(NamedTuple):
     def put(self, i: Any, j: Any, x: Register) -> None:
         self.code.store(self._address(i, j), x)
 
-    def swap(self, i: Any, k: Any, j: Any, width: int) -> None:
-        upper, lower = self.get(i, j, width), self.get(k, j, width)
-        self.put(i, j, lower)
-        self.put(k, j, upper)
+    def swap(self, i: Register, k: Register) -> None:
+        def swap_part(part: Register) -> None:
+            upper, lower = self.get(i, j := part * width, width), self.get(k, j, width)
+            self.put(i, j, lower)
+            self.put(k, j, upper)
 
-    def backwards(self) -> "_Matrix":
-        """Return it with its rows and its columns in reverse."""
-        corner = self._address(self.shape[0] - 1, self.shape[1] - 1)
-        return self._replace(pointer=corner, steps=(-self.steps[0], -self.steps[1]))
+        width = _width(self.shape[1], _LANES)
+        _each(self.code, 0, self.shape[1] // width, swap_part)
 
 
 def _each(code: Code, first: Any, stop: Any, body: Callable[[Register], Any]) -> None:
@@ -75,7 +74,7 @@ def _eliminate(a: _Matrix, swaps: _Matrix | None = None) -> None:
         above, _ = code.fold(k, start, larger)
         code.fail_if(~((pivot > above * LEAST_PIVOT) & (pivot < math.inf)))
         swaps.put(k, 0, row)
-        _each(code, 0, columns // width, lambda part: a.swap(k, row, part * width, width))
+        a.swap(k, row)
 
     def clear_below(k: Register, i: Register) -> None:
         factor = (a.get(i, k) if swaps else a.get(k, i)) / a.get(k, k)
@@ -97,36 +96,24 @@ def _eliminate(a: _Matrix, swaps: _Matrix | None = None) -> None:
     _each(code, 0, size, clear_column)
 
 
-def _substitute(a: _Matrix, swaps: _Matrix, b: _Matrix, *, is_transposed: bool) -> None:
-    """Replace `b` with the solution, given the factors."""
+def _substitute(a: _Matrix, b: _Matrix, *, is_unit: bool) -> None:
+    """Replace `b` with the solution for the lower triangle of `a`."""
     code, (size, columns) = b.code, b.shape
     width = _width(columns, 4 * _LANES)
 
-    def solve_row(a: _Matrix, is_upper: bool, divides: bool, j: Register, i: Register) -> None:
-        def row_of(k: Register) -> Register:
-            return size - 1 - k if is_upper else k
-
+    def solve_row(j: Register, i: Register) -> None:
         def less(k: Register, total: list[Register]) -> list[Register]:
-            return [
-                b.get(row_of(k), j, width).call("fmuladd", joined([-a.get(i, k)], width), *total)
-            ]
+            return [b.get(k, j, width).call("fmuladd", joined([-a.get(i, k)], width), *total)]
 
-        [total] = code.fold(i, [b.get(row_of(i), j, width)], less)
-        b.put(row_of(i), j, total / joined([a.get(i, i)], width) if divides else total)
+        [total] = code.fold(i, [b.get(i, j, width)], less)
+        b.put(i, j, total if is_unit else total / joined([a.get(i, i)], width))
 
-    def solve_columns(part: Register) -> None:
-        def swap(k: Register) -> None:
-            b.swap(k, swaps.get(k, 0), j, width)
+    _each(code, 0, columns // width, lambda j: _each(code, 0, size, partial(solve_row, j * width)))
 
-        j = part * width
-        if not is_transposed:
-            _each(code, 0, size, swap)
-        _each(code, 0, size, partial(solve_row, a, False, is_transposed, j))
-        _each(code, 0, size, partial(solve_row, a.backwards(), True, not is_transposed, j))
-        if is_transposed:
-            _each(code, 0, size, lambda k: swap(size - 1 - k))
 
-    _each(code, 0, columns // width, solve_columns)
+def _swap_rows(swaps: _Matrix, b: _Matrix, *, undoes: bool) -> None:
+    size = b.shape[0]
+    _each(b.code, 0, size, lambda k: b.swap(i := size - 1 - k if undoes else k, swaps.get(i, 0)))
 
 
 @lru_cache(256)
@@ -153,7 +140,7 @@ def _run(to: Lowering, routine: Any, *stacks: Value, **options: Any) -> None:
     stacks = tuple(x.spread((*stacks[-1].shape[:-2], *x.shape[-2:])) for x in stacks)
     layouts = tuple((x.shape, x.steps, x.dtype) for x in stacks)
     to.steps.append(Call(_text(routine, layouts, **options), stacks))
-    to.cycles += stacks[0].shape[-2] * max(x.size for x in stacks[::2]) / 4
+    to.cycles += stacks[0].size * stacks[-1].shape[-1] / 8
 
 
 def _padded(to: Lowering, x: Value, most: int) -> Value:
@@ -180,12 +167,30 @@ def _factors(to: Lowering, a: Value) -> tuple[Value, Value, bool]:
     return *to.factored[keys[is_transposed]], is_transposed
 
 
-def _solved(to: Lowering, a: Value, b: Any) -> Any:
-    both, swaps, is_transposed = _factors(to, a)
+def _right_side(to: Lowering, a: Value, b: Any) -> Value:
     shape = *np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]
-    x = _padded(to, to.ready(to.value(b)).spread(shape), 4 * _LANES)
-    _run(to, _substitute, both.mT if is_transposed else both, swaps, x, is_transposed=is_transposed)
-    return x[..., : shape[-1]]
+    return _padded(to, to.ready(to.value(b)).spread(shape), 4 * _LANES)
+
+
+def _solved(to: Lowering, a: Value, b: Any) -> Any:
+    (both, swaps, is_transposed), x = _factors(to, a), _right_side(to, a, b)
+    both = both.mT if is_transposed else both
+    if not is_transposed:
+        _run(to, _swap_rows, swaps, x, undoes=False)
+    _run(to, _substitute, both, x, is_unit=not is_transposed)
+    _run(to, _substitute, both[..., ::-1, ::-1], x[..., ::-1, :], is_unit=is_transposed)
+    if is_transposed:
+        _run(to, _swap_rows, swaps, x, undoes=True)
+    return x[..., : b.shape[-1]]
+
+
+@lowers(factors.substitute)
+def _solve_triangular(to: Lowering, a: Any, b: Any, lower: bool, unit: bool = False) -> Any:
+    dtype = np.result_type(a.dtype, b.dtype)
+    x, a = _right_side(to, a, b), to.ready(to.cast(a, FLOAT))
+    a, rows = a if a.buffer else to.copy(a), slice(None, None, 1 if lower else -1)
+    _run(to, _substitute, a[..., rows, rows], x[..., rows, :], is_unit=unit)
+    return to.cast(x[..., : b.shape[-1]], dtype)
 
 
 @lowers(np.linalg.solve)
@@ -219,9 +224,15 @@ def _det(to: Lowering, a: Value) -> Any:
 
 @lowers(linalg.cofactors)
 def _cofactors(to: Lowering, a: Value) -> Any:
-    sign, log = _sign_and_log(to, a)
-    to.check(to.node("fail_if", BOOL, abs(log) > 300))  # a factor alone might leave the range
-    return (sign * np.exp(log))[..., None, None] * _solved(to, a, np.eye(a.shape[-1])).mT
+    """Without elimination, since a second derivative asks for those of singular matrices."""
+    if a.dtype.kind != "f" or a.shape[-1] not in (2, 3):
+        raise Unsupported
+    to.check(to.node("finite", FLOAT, a := to.ready(to.cast(a, FLOAT))))
+    if a.shape[-1] == 2:
+        return a[..., ::-1, ::-1] * np.array([[1, -1], [-1, 1]])
+    wide = np.concatenate([a, a], -1)
+    wide = np.concatenate([wide, wide], -2)
+    return wide[..., 1:4, 1:4] * wide[..., 2:5, 2:5] - wide[..., 1:4, 2:5] * wide[..., 2:5, 1:4]
 
 
 @lowers(np.linalg.cholesky)
@@ -232,3 +243,6 @@ def _cholesky(to: Lowering, a: Value, upper: bool = False) -> Any:
     to.check(to.node("fail_if", BOOL, ~(pivots > LEAST_PIVOT * abs(np.linalg.diagonal(a)))))
     factor = np.where(np.tri(size, dtype=bool).T, work[..., :size], 0) / np.sqrt(pivots)[..., None]
     return to.cast(factor if upper else factor.mT, a.dtype)
+
+
+lowers(factors.cholesky)(lambda to, a, lower: _cholesky(to, a, upper=not lower))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise, product
 from typing import Any
@@ -17,6 +18,7 @@ from minigrad.rules.rearranging import rearrangement
 from minigrad.rules.shapes import LONG
 
 MOST_BLOCKS = 9  # as a padded image has
+MOST_ADDED_IN_TURN = 2**12  # entries; on more, each further pass leaves the first cache
 _COPY = """define internal i64 @NAME(ptr %from, ptr %to) #0 {{
   %is.same = icmp eq ptr %from, %to
   %bytes = select i1 %is.same, i64 0, i64 {bytes}
@@ -165,7 +167,9 @@ def _flat_index(to: Lowering, indices: Sequence[Any], shape: Shape) -> Any:
 
 @lowers(joining.concatenated, joining.stacked)
 def _join(to: Lowering, *pieces: Any, axis: int, places: Sequence[Any]) -> Value:
-    values = list(map(to.value, pieces))
+    values: list[Value] = list(map(to.value, pieces))
+    if len(values) == 1 and type(places[0][axis]) is slice:
+        return values[0]
     shape, last = list(values[0].shape), places[-1][axis]
     shape[axis : axis + (type(last) is slice)] = [getattr(last, "stop", len(values))]
     out = _blank(to, tuple(shape), np.result_type(*(x.dtype for x in values)), values[0])
@@ -178,6 +182,9 @@ def _join(to: Lowering, *pieces: Any, axis: int, places: Sequence[Any]) -> Value
 def _scatter_add(to: Lowering, *pieces: Any, places: Sequence[Any], shape: Shape) -> Any:
     first = to.value(pieces[0])
     is_long = first.dtype.kind == "f" and sum(map(indexing.most_repeats, places)) > LONG
+    if not is_long and math.prod(shape) > MOST_ADDED_IN_TURN:
+        with suppress(Unsupported):
+            return _sum_of_boxes(to, list(map(to.value, pieces)), _boxes(places, shape), shape)
     out = _blank(to, shape, FLOAT if is_long else first.dtype, first, 0)
     for x, index in zip(pieces, places, strict=True):
         blocks = _blocks(to, out, index, must_differ=True)
@@ -185,6 +192,36 @@ def _scatter_add(to: Lowering, *pieces: Any, places: Sequence[Any], shape: Shape
         for part, block in blocks or [((), place(to, out, index))]:
             write(to, block, x[part] if part else x, adds=True)
     return to.cast(out, first.dtype)
+
+
+def _boxes(places: Sequence[Any], shape: Shape) -> list[list[range]]:
+    """Return what each place covers of each axis, given plain slices."""
+    if any(type(x) is not slice or x.step not in (None, 1) for index in places for x in index):
+        raise Unsupported
+    wholes = [slice(None)] * len(shape)
+    return [[range(n)[x] for n, x in zip(shape, (*p, *wholes), strict=False)] for p in places]
+
+
+def _sum_of_boxes(to: Lowering, pieces: list[Value], boxes: Any, shape: Shape) -> Any:
+    """Cut the result along all edges. Each part is then one sum, and is written just once."""
+    edges = [
+        sorted({0, n, *(end for box in boxes for end in (box[k].start, box[k].stop))})
+        for k, n in enumerate(shape)
+    ]
+    is_spread = any(x.shape != tuple(map(len, box)) for x, box in zip(pieces, boxes, strict=True))
+    if is_spread or math.prod(len(ends) - 1 for ends in edges) > MOST_BLOCKS:
+        raise Unsupported
+    out = _blank(to, shape, pieces[0].dtype, pieces[0])
+    for part in product(*map(pairwise, edges)):
+        total = to.value(np.zeros((), out.dtype)).spread(tuple(b - a for a, b in part))
+        for x, box in zip(pieces, boxes, strict=True):
+            sides = [*zip(part, box, strict=True)]
+            if all(a in side for (a, _), side in sides):
+                index = [slice(a - side.start, b - side.start) for (a, b), side in sides]
+                share = to.cast(x, out.dtype).viewed(_as_a_view(index))
+                total = to.node(np.add, out.dtype, total, share)
+        write(to, place(to, out, [slice(*ends) for ends in part]), total)
+    return out
 
 
 @lowers(layers.one_hot_at)

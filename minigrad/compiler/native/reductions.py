@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from minigrad.compiler.native.formulas import COSTLY, FORMULAS, Watched
 from minigrad.compiler.native.kernels import Reduction
@@ -30,9 +31,12 @@ def _reduce(
 ) -> Any:
     dtype = reducer.reduce(np.zeros(1, (x := to.value(x)).dtype), dtype=dtype).dtype
     axes, start, keeps_axes = axes_of(x, axis), reducer.identity, options.pop("keepdims", False)
+    options = {key: x for key, x in options.items() if key != "where" or x is not True}
     if start is None:
         top = math.inf if dtype.kind == "f" else np.iinfo(dtype).max
         start = -top - 1 if reducer is np.maximum else top
+        if (bound := options.pop("initial", start)) != start:
+            x = reducer(x, dtype.type(bound))
     if options.pop("initial", start) != start or options or reducer not in FORMULAS[dtype.kind]:
         raise Unsupported
     if any(y.op in COSTLY or type(y.op) is Watched for y in x.walk()):  # it may be used again
@@ -105,6 +109,17 @@ def _matmul(to: Lowering, a: Any, b: Any) -> Value:
         terms = to.node(np.multiply, dtype, rows, right.viewed(lambda x: x.mT[..., None, :, :]))
         out = _sum_in_blocks(to, terms)
     return out.viewed(lambda x: x.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)))
+
+
+@lowers(np.convolve)
+def _convolve(to: Lowering, a: Any, v: Any, mode: str = "full") -> Any:
+    short, long = sorted(map(to.value, (a, v)), key=len)
+    if mode not in ("full", "valid") or short.dtype.kind != "f":
+        raise Unsupported
+    if mode == "full" and len(short) > 1:
+        to.check(to.node("finite", short.dtype, to.ready(short)))  # it will meet these zeros
+        long = np.concatenate([gap := np.zeros(len(short) - 1, long.dtype), long, gap])
+    return to.view(long, lambda x: sliding_window_view(x, len(short))) @ short[::-1]
 
 
 def _sum_in_blocks(to: Lowering, terms: Value) -> Any:
