@@ -118,7 +118,9 @@ def _for_a_call(frame: FrameType, names: list[str], inner: list[str]) -> str | N
     for name in names[1:]:
         callee = getattr(callee, name, None) if isinstance(callee, ModuleType) else callee
     home = str(getattr(callee, "__module__", type(callee).__module__))
-    if isinstance(callee, type) and issubclass(callee, float | complex | np.inexact):
+    if isinstance(callee, type) and issubclass(callee, complex | np.complexfloating):
+        return "Write `x + 1j * y`"
+    if isinstance(callee, type) and issubclass(callee, float | np.floating):
         return "Leave it out: a tensor of one entry serves as a number"
     if home in ("math", "cmath"):
         name = callee.__name__

@@ -203,12 +203,13 @@ def test_complex_values_do_not_slip_into_real_ones():
         lambda: setattr(w, "grad", X * 1j),
         lambda: (w * 1).backward(X * 1j),
         lambda: (w * 1).__imul__(1j),
-        lambda: complex(w[0]),
         lambda: mg.relu(tracked()),
         lambda: np.interp(tracked(), X, X),
     ):
         with pytest.raises(TypeError, match=r"complex|real"):
             act()
+    with pytest.raises(TypeError, match=r"x \+ 1j \* y"):
+        complex(w[0], w[1])
     with pytest.warns(np.exceptions.ComplexWarning):  # as in NumPy
         assert mg.grad(lambda x: (x * (2 + 1j)).astype(float))(1.0) == 2
 

@@ -31,8 +31,9 @@ def numpy_takes(reference, args):
     except (TypeError, np.exceptions.ComplexWarning):
         return False
     except ValueError as error:  # as SciPy's distances say it
-        assert "complex" in str(error)
-        return False
+        if "complex" in str(error):
+            return False
+        raise
     return True
 
 
