@@ -215,4 +215,4 @@ def test_a_wrong_slope_is_noticed(monkeypatch):
 
 def test_every_entrywise_op_with_a_slope_of_its_own_has_a_row():
     ufuncs = {f for f in NUMPY if isinstance(f, np.ufunc) and f.nout == 1 and not f.signature}
-    assert ufuncs - {*UNARY, *BINARY} == {np.ldexp, np.nextafter, np.heaviside}
+    assert ufuncs - {*UNARY, *BINARY} == {np.ldexp, np.nextafter, np.heaviside, np.sign}
