@@ -85,9 +85,8 @@ def is_calling(name: str, frame: FrameType) -> bool:
 
 
 def _is_swapped(frame: FrameType) -> bool:
-    return "minigrad.numpy" in (
-        x.__name__ for x in frame.f_globals.values() if type(x) is ModuleType
-    )
+    modules = [x.__name__ for x in frame.f_globals.values() if type(x) is ModuleType]
+    return "minigrad.numpy" in modules and frame.f_globals.get("np") is not np
 
 
 def _for_a_write(frame: FrameType) -> str:
@@ -122,6 +121,8 @@ def _for_a_call(frame: FrameType, names: list[str], inner: list[str]) -> str | N
         return "Write `x + 1j * y`"
     if isinstance(callee, type) and issubclass(callee, float | np.floating):
         return "Leave it out: a tensor of one entry serves as a number"
+    if callee is list or callee is tuple or callee is sum:  # it runs a `map`
+        return "Leave out float, and write np.exp for math.exp and its kin"
     if home in ("math", "cmath"):
         name = callee.__name__
         return f"Write {_OF_MATH.get(name, f'np.{name}')}"
@@ -135,7 +136,7 @@ def _for_a_call(frame: FrameType, names: list[str], inner: list[str]) -> str | N
         return _for_a_write(frame)
     if isinstance(callee, np.ndarray) and len(names) > 1:
         return _for_a_write(frame) if names[-1] in ("fill", "put") else f"Write np.{names[-1]}"
-    if home.startswith("numpy") and not _is_swapped(frame):
+    if home.startswith("numpy") and not (_is_swapped(frame) or "minigrad.numpy.calls" in inner):
         has_list = not re.match("as|full|r_|c_", names[-1])
         return f"Write {SWAP}" + ", or join a list of tensors with np.stack" * has_list
     return None

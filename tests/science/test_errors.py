@@ -16,6 +16,7 @@ import minigrad.numpy
 
 SWAP = "`import minigrad.numpy as np`"
 NAMES = {"math": math, "exp": math.exp, "scipy": scipy, "mg": mg}
+NAMES |= {"mnp": minigrad.numpy}
 NAMES |= {"X": np.ones((2, 2)), "rng": np.random.default_rng(0), "stats": scipy.stats}
 ON_NUMPY = [
     ("np.array([w[0], 1.0])", "np.array", SWAP),
@@ -38,6 +39,7 @@ ON_EITHER = [
     ("1 + exp(w[0])", "exp", "Write np.exp."),
     ("math.lgamma(w[0])", "math.lgamma", "scipy.special.gammaln"),
     ("float(w[0])", "float", "Leave it out"),
+    ("list(map(float, w))", "list", "Leave out float"),
     ("np.float64(w[0])", "np.float64", "Leave it out"),
     ("X.dot(w)", "X.dot", "`X @ t`"),
     ("X.T.dot(w)", "X.T.dot", "`X.T @ t`"),
