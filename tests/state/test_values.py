@@ -282,7 +282,7 @@ def test_a_buffer_that_was_computed_in_a_graph_is_stored_by_its_value():
     [
         ("a.b", 0, "without a dot"),
         ("weight", 0, "exists already"),
-        ("a", "text", "real numbers"),
+        ("a", "text", "works on numbers"),
         ("a", nn.Parameter(1.0), "never be trained"),
     ],
 )
