@@ -1,7 +1,7 @@
 """Derivatives of scientific code: eager beside `torch.func`, and compiled beside `jax.jit`.
 
 `python -m benchmarks.science [WORD ...]` runs the cases whose title has a WORD. All is in float64.
-JAX has `lax.scan` for loops over time, arrays on its device, and the quicker of its two modes.
+JAX has `lax.scan` for loops over time, arrays on its device, and the quickest of its forms.
 The last columns have the seconds of our first call, of JAX's, and of our longest later one, in
 which `mg.compile` turns native, and then the number of that call.
 """
@@ -97,9 +97,13 @@ def with_jax(problem: Any, what: str) -> list[Step]:
 
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # which makes short calls quicker
-    f, x = problem(Library(jax.numpy, jax.numpy.asarray, jax.lax.scan))
+    jitted: list[Any] = []
+    for unroll in 1, 2:  # more was no quicker, and takes long to compile
+        scan = partial(jax.lax.scan, unroll=unroll)
+        f, x = problem(Library(jax.numpy, jax.numpy.asarray, scan))
+        if unroll == 1 or "scan[" in str(jax.make_jaxpr(f)(x)):
+            jitted += map(jax.jit, _forms(jax, f, what))
     args = [*map(jax.numpy.asarray, (x, _direction(x)) if what == PRODUCT else (x,))]
-    jitted = map(jax.jit, _forms(jax, f, what))
     return [lambda form=form: form(*args).block_until_ready() for form in jitted]  # type: ignore[misc]
 
 
