@@ -14,6 +14,7 @@ import numpy as np
 from minigrad.core.arrays import array, plain, surely_all
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import Boxed
+from minigrad.engine.batches.batch import innermost
 from minigrad.engine.chain_rule import Gradients, Twin, add_share, propagate
 from minigrad.engine.graph import Node
 from minigrad.engine.nans import Report, all_finite, find_fault
@@ -63,7 +64,7 @@ def careful_sweep(
         used = _reached(node, i, mask) != 0
         return whole if surely_all(used) else np.where(used, whole, 0)
 
-    masks = _masks(root, _ALL if isinstance(seed, Boxed) else seed != 0, nodes, twin)
+    masks = _masks(root, _ALL if isinstance(innermost(seed), Boxed) else seed != 0, nodes, twin)
     # A lifted sweep comes here even if all is well, and need not look for overflows at first.
     overflows = set() if lift else unfelt_overflows(root, nodes)
     while True:
