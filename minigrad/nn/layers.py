@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from minigrad.core.arrays import as_array, plain
+from minigrad.engine.batches.batch import Levels
 from minigrad.engine.tensor import Tensor
 from minigrad.limits import require_room
 from minigrad.nn.arguments import finite, misfit, one_array, one_of, probability, size
@@ -149,7 +150,7 @@ class Dropout(Module):
 def dropped(x: Any, p: float, rng: np.random.Generator | None) -> Any:
     if not p:
         return x
-    is_kept = generator(rng).random(x.shape, np.float32) >= p
+    is_kept = Levels().drawn(lambda shape: generator(rng).random(shape, np.float32), x.shape) >= p
     return np.where(is_kept, x / ((1 - p) or 1), 0)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.arrays import plain
+from minigrad.engine.batches.batch import Levels
 from minigrad.engine.readings import read_as
 from minigrad.limits import require_room
 from minigrad.nn.arguments import finite, misfit, one_array, probability, size
@@ -71,6 +72,8 @@ class _BatchNorm(Module):
         return read_as(out, "batchnorm", x, self.weight, self.bias)
 
     def _track(self, mean: Any, variance: Any) -> None:
+        for level in Levels().open:
+            level.fail("update running statistics")  # so that `vmap` takes them in turn
         self.num_batches_tracked = self.num_batches_tracked + 1
         share = 1 / self.num_batches_tracked if self.momentum is None else self.momentum
         self.running_mean, self.running_var = (

@@ -90,6 +90,21 @@ def test_derivatives_match_finite_differences(program):
     assert_is_slope(second, lambda t: both(*moved(t))[1])
 
 
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_a_batch_gives_what_each_sample_does(seed):
+    print(program := Program(seed))
+    f, axes = program.function(), [(0, 0), (0, None), (None, 0)][seed % 3]
+
+    def sample(k):
+        return [program.arguments(k if a == 0 else 0)[i].copy() for i, a in enumerate(axes)]
+
+    columns = zip(*map(sample, range(3)), strict=True)
+    given = [np.stack(xs) if a == 0 else xs[0] for xs, a in zip(columns, axes, strict=True)]
+    for step in f, mg.value_and_grad(f, (0, 1), has_aux=True):
+        rows = zip(*(values_in(step(*sample(k))) for k in range(3)), strict=True)
+        assert_same(values_in(mg.vmap(step, axes)(*given)), [*map(np.stack, rows)])
+
+
 @pytest.mark.parametrize("differentiated", [False, True])
 def test_compiling_changes_nothing(program, differentiated):
     assert "def " in compare_compiled(program, differentiated, "numpy").source

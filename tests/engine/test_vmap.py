@@ -8,6 +8,7 @@ import pytest
 import minigrad as mg
 from minigrad import nn
 from minigrad.engine import jacobians
+from minigrad.engine.batches.vmap import MOST_TO_COPY
 from tests.checks import engine_jacobians, numeric_jacobians, without_falling_back
 
 rng = np.random.default_rng(0)
@@ -267,3 +268,61 @@ def test_a_jacobians_memory_is_bounded():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 200 * 200 * 40 * 8  # all rows of one gradient
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "y = np.zeros(3); np.floor(x, y)",
+        "y = np.zeros(3); np.round(x, 1, y)",
+        "y = np.zeros(3, bool); np.any(np.outer(x, x) > 0.3, 0, out=y)",
+        "y = np.outer(x, x); y[np.argmax(x)][1] = 7",
+        "z = np.outer(x, x); y = z[np.argmax(x)]; z *= 2",
+        "z = x > 0; y = z[:2]; z |= x < 1; z ^= x > 1; z &= x < 0.5",
+        "y = np.outer(x, x); np.rollaxis(y, 1)[0] = 0",
+        "y = x * 1; np.maximum.at(x.copy(), [0, 1], 9); y += x",
+        "y = np.round(x, 1) + np.argsort(x) + np.isclose(x, W[0], atol=1)",
+    ],
+)
+def test_writes_reach_what_they_do_in_a_loop(line):
+    exec(f"def f(x): {line}; return y", scope := {"np": np, "W": W})
+    np.testing.assert_array_equal(mg.vmap(scope["f"])(X), looped(scope["f"], X), strict=True)
+
+
+@pytest.mark.parametrize("size", [MOST_TO_COPY, MOST_TO_COPY + 1])
+@pytest.mark.parametrize("box", [np.array, mg.Tensor])
+@pytest.mark.parametrize("taken", [lambda x: x, float])
+def test_each_sample_starts_from_the_shared_argument_as_given(size, box, taken):
+    def f(state, x):
+        state["w"] *= 2
+        state["w"][0] += taken(x)
+        return state["w"].sum()
+
+    w = box(np.ones(size))
+    close(mg.Tensor(mg.vmap(f, (None, 0))({"w": w}, X[0])).data, 2 * size + X[0])
+    assert np.all(w == 1)
+
+
+def test_dropout_gives_each_sample_its_own_mask(batched):
+    ones, layer = np.ones((2, 3, 8)), nn.Dropout(rng=0)
+    expected = nn.Dropout(rng=0)(ones).data
+    close(mg.vmap(mg.vmap(mg.grad(lambda x: layer(x).sum())))(ones), expected)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, mg.grad])
+def test_a_batch_norm_takes_its_statistics_in_turn(transform):
+    def run(each):
+        norm = nn.BatchNorm1d(3)
+        found = each(transform(lambda x: np.sum(norm(x) ** 3)))
+        return found.data, norm.running_var, norm.num_batches_tracked
+
+    groups = np.stack([X, X**2])
+    expected = run(lambda f: np.stack([f(x) for x in groups]))
+    for pair in zip(run(lambda f: mg.vmap(f)(groups)), expected, strict=True):
+        close(*pair)
+
+
+def test_an_infinite_bend_stays_in_the_hessian_of_its_own_output():
+    with pytest.warns(RuntimeWarning):
+        found = mg.hessian(lambda x: x**1.5)(np.array([0.0, 1, 4]))
+    close(found[1:], np.stack([np.diag([0, 0.75, 0]), np.diag([0, 0, 0.375])]))

@@ -5,7 +5,7 @@ their meaning, and samples of different ranks broadcast as they are.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from itertools import count
@@ -16,8 +16,8 @@ import numpy as np
 from minigrad.core.arrays import as_array, plain, unnest
 from minigrad.core.kinds import Kind
 from minigrad.core.primitive import NUMPY, Params, Primitive
-from minigrad.engine.dispatch import FLAT, dispatch
-from minigrad.rules.aliasing import Handle, Mutable, Route, assigned, follow, moves_of
+from minigrad.engine.dispatch import FLAT, dispatch, with_named_out
+from minigrad.rules.aliasing import Handle, Mutable, Route, assigned, follow, in_place, moves_of
 from minigrad.rules.indexing import Index, getitem, is_basic
 from minigrad.rules.methods import Methods
 from minigrad.rules.operators import flat
@@ -87,6 +87,13 @@ class Levels:
             x = level.raised(x)
         return x
 
+    def drawn(self, draw: Callable[[tuple[int, ...]], Any], shape: tuple[int, ...]) -> Any:
+        """Return `draw(shape)` with other numbers for each sample."""
+        if not (n := len(self.open)):
+            return draw(shape)
+        numbers = draw((*(level.size for level in self.open), *shape))
+        return self.raised(numbers.transpose(*range(n, numbers.ndim), *reversed(range(n))))
+
     def shape_of(self, node: Any) -> tuple[int, ...]:
         """Return the shape of one sample."""
         return tuple(node.shape[: len(node.shape) - len(self.open)])
@@ -99,6 +106,13 @@ def innermost(x: Any) -> Any:
 def _is_view(primitive: Primitive, params: Params) -> bool:
     """Tell whether the op gives a view, however its input lies in memory."""
     return primitive is transposed or (primitive is getitem and is_basic(params["index"]))
+
+
+def _may_be_view(primitive: Primitive, params: Params, result: Any) -> bool:
+    if primitive is not getitem:
+        return primitive.kind is Kind.VIEW
+    index = tuple(0 if type(x) is Batch and not x.ndim else x for x in params["index"])
+    return is_basic(index) and bool(result.shape or any(x is ... for x in index))
 
 
 def _refusal(what: str) -> Any:
@@ -146,12 +160,8 @@ class Batch(Methods, Mutable):
         if args[0] is not self and len(args) == 1 and not is_read:  # as in `zeros_like`
             args = (level.raised(level.lowered(args[0])),)
         result = level.batched(level, primitive, args, params)
-        is_array = is_read and (result.shape or any(x is ... for x in params["index"]))
-        if primitive.kind is Kind.VIEW and (
-            not is_read or (is_array and is_basic(params["index"]))
-        ):
-            result.source = args[0].root, args[0], (primitive, params)
-            result.watch()
+        if _may_be_view(primitive, params, result) and isinstance(args[0], Mutable):
+            result.become_view(args[0], primitive, params)
         return result
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -162,10 +172,16 @@ class Batch(Methods, Mutable):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         levels = (x.level for x in unnest([*args, *kwargs.values()]) if type(x) is Batch)
         level = max(levels, key=operator.attrgetter("depth"), default=self.level)
+        args, kwargs = with_named_out(function, args, kwargs)
+        outs = [x for x in unnest([kwargs.get("out")]) if x is not None]
+        if not all(map(level.holds, outs)):
+            level.fail("be written into an outer array")
         # Our form of a function may ask for NumPy's own result, which each sample has to give.
         is_asked = function in level.functions and not isinstance(args[0], list)
         has_form = differentiable(function) or function in (np.shape, np.ndim, np.size)
-        if is_asked or not (has_form or kwargs.get("out") is not None):
+        if is_asked or not (has_form or outs):
+            if function.__name__ == "at":  # it writes even to a read-only array
+                level.fail("take this write")
             is_flat = getattr(function, "__self__", function) in FLAT
             return level.batched(level, function, plain(args) if is_flat else args, kwargs)
         level.functions.append(function)
@@ -177,6 +193,7 @@ class Batch(Methods, Mutable):
     __and__, __rand__ = flat(np.bitwise_and, operator.and_)
     __or__, __ror__ = flat(np.bitwise_or, operator.or_)
     __xor__, __rxor__ = flat(np.bitwise_xor, operator.xor)
+    __iand__, __ior__, __ixor__ = map(in_place, (operator.and_, operator.or_, operator.xor))
 
     def __invert__(self) -> Any:
         return np.invert(self)
@@ -201,7 +218,7 @@ class Batch(Methods, Mutable):
         return not self.shape and self.root is self
 
     def store(self, value: Any, route: Route, index: Index) -> None:
-        value = assigned(self, as_array(value), route=self._certain(route), index=index)
+        value = assigned(self, as_array(value), route=route, index=index)
         if not self.level.holds(value):
             value.level.fail("be written into an outer array")
         self.value = value.value
@@ -212,14 +229,15 @@ class Batch(Methods, Mutable):
 
     def __getattr__(self, name: str) -> Any:
         if name == "value":  # it is a view, and its root has been written to
-            self.value = follow(self._certain(self.route()), self.root).value
+            self.value = follow(self.route(), self.root).value
             self.watch()
             return self.value
         if name.startswith("_") or not hasattr(innermost(self), name):
             raise AttributeError(name)
         self.level.fail(f"give .{name}")
 
-    def _certain(self, route: Route) -> Route:
+    def route(self) -> Route:
+        route = super().route()
         if not all(_is_view(*step) for step in moves_of(route)):
             self.level.fail("tell a view from a copy")
         return route

@@ -48,13 +48,23 @@ def batched(level: Level, op: Any, args: Sequence[Any], params: Params) -> Any:
     return _one_by_one(level, op, args, params)
 
 
+def read_only(x: Any) -> Any:
+    if type(x) is np.ndarray:
+        (x := x.view()).flags.writeable = False
+    return x
+
+
 def _one_by_one(level: Level, op: Any, args: Sequence[Any], params: Params) -> Any:
+    """A function of NumPy gets read-only arrays. That stops a write, and betrays a view."""
+    is_foreign = not isinstance(op, Primitive)
+
     def sample(x: Any, k: int) -> Any:
         if type(x) in (list, tuple):
             return type(x)(sample(item, k) for item in x)
         if type(x) is dict:
             return {key: sample(item, k) for key, item in x.items()}
-        return x.value[..., k][()] if level.holds(x) else x
+        x = x.value[..., k][()] if level.holds(x) else x
+        return read_only(x) if is_foreign else x
 
     def joined(results: Sequence[Any]) -> Any:
         if isinstance(first := results[0], tuple | list):
@@ -62,6 +72,8 @@ def _one_by_one(level: Level, op: Any, args: Sequence[Any], params: Params) -> A
             return type(first)(*parts) if hasattr(first, "_fields") else type(first)(parts)
         if isinstance(first, np.dtype):
             return first
+        if is_foreign and type(first) is np.ndarray and not first.flags.writeable:
+            level.fail("tell a view from a copy")
         return Batch(np.stack([as_array(x) for x in results], -1), level)
 
     return joined(
@@ -84,6 +96,7 @@ def _has_arrays(params: Params) -> bool:
 
 
 @batches(Kind.MAP, Kind.SELECT, shapes.identity, shapes.convert)
+@batches(np.round, np.around, np.isclose, np.isposinf, np.isneginf)
 def _entrywise(level: Level, op: Any, /, *args: Any, **params: Any) -> Any:
     return (
         None
@@ -110,6 +123,11 @@ def _flat_reduction(level: Level, op: Any, a: Any, axis: Any = None, **options: 
     if axis is None and not options:
         return op(a.reshape(-1).value, 0)
     return _along_axes(level, op, a, axis=axis, **options)
+
+
+@batches(np.argsort)
+def _argsort(level: Level, op: Any, a: Any, axis: Any = -1, **options: Any) -> Any:
+    return None if axis is None else _along_axes(level, op, a, axis=axis, **options)
 
 
 @batches(scans.product)

@@ -8,12 +8,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from minigrad.core.arrays import as_array
-from minigrad.core.primitive import Boxed
+from minigrad.core.primitive import Boxed, StandIn
 from minigrad.engine.batches.batch import Batch, Level
-from minigrad.engine.batches.forms import batched
+from minigrad.engine.batches.forms import batched, read_only
 from minigrad.engine.running import Transforming, without_buffers
-from minigrad.engine.trees import walk
+from minigrad.engine.trees import leaves, walk
 from minigrad.engine.values import enter
+from minigrad.rules.shapes import identity
+
+MOST_TO_COPY = 2**15  # entries
 
 
 def at_once(size: int, work: Callable[[Level], Any]) -> tuple[Any] | None:
@@ -48,8 +51,14 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
 
         def moved(path: str, axis: Any, x: Any) -> Any:
             if axis is None:
-                return _Whole(x)
+                has_arrays = any(map(_is_array, leaves(x)))
+                return walk(lambda path, part: _Whole(part), x) if has_arrays else _Whole(x)
             x = x if isinstance(x, Boxed) else enter(x, may_be_complex=True)
+            if not x.ndim:
+                raise ValueError(
+                    f"{path} is one number, not samples. Pass a shared value by position, with "
+                    "None in in_axes, and samples as an array"
+                )
             x = np.moveaxis(x, normalize_axis_index(axis, x.ndim, path), -1)
             sizes.setdefault(x.shape[-1], path)
             return x
@@ -63,8 +72,8 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             raise ValueError(f"vmap needs one number of samples, but finds {found}")
         [size] = sizes
 
-        def call(taken: Callable[[Any], Any]) -> Any:
-            trees = walk(lambda path, x: x.value if type(x) is _Whole else taken(x), given)
+        def call(taken: Callable[[Any], Any], shared: Callable[[Any], Any] = _own) -> Any:
+            trees = walk(lambda path, x: shared(x.value) if type(x) is _Whole else taken(x), given)
             with Transforming():
                 return without_buffers(f(*trees[0], **trees[1]))
 
@@ -75,6 +84,17 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
                 return y if axis is None else _placed(path, axis, level.lowered(y))
 
             return _by_axes(lowered, out_axes, call(level.raised), "out_axes", "the result")
+
+        def alone(k: int) -> Any:
+            def taken(x: Any) -> Any:
+                return _own(x[..., k][()])
+
+            try:
+                return call(taken, _lent)
+            except ValueError as error:
+                if "read-only" not in str(error):
+                    raise
+            return call(taken)
 
         def stacked(path: str, axis: Any, *ys: Any) -> Any:
             if len(shapes := [*dict.fromkeys(map(np.shape, ys))]) > 1:
@@ -91,8 +111,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             return batch[0]
         if not size:
             raise ValueError("vmap has no samples, and this function takes them one by one")
-        results = [call(lambda x, k=k: _own(x[..., k])) for k in range(size)]  # type: ignore[misc]
-        columns = walk(lambda path, *ys: _Whole(ys), *results, path="the result")
+        columns = walk(lambda path, *ys: _Whole(ys), *map(alone, range(size)), path="the result")
         return _by_axes(
             lambda path, axis, x: stacked(path, axis, *x.value),
             out_axes,
@@ -131,6 +150,15 @@ def _placed(path: str, axis: int, value: Any) -> Any:
     return np.moveaxis(value, -1, normalize_axis_index(axis, value.ndim, path)).copy("K")
 
 
+def _is_array(x: Any) -> bool:
+    return isinstance(x, np.ndarray | StandIn)
+
+
 def _own(x: Any) -> Any:
-    """`f` may write to its argument."""
-    return x.copy("K") if x.ndim else x[()]
+    """`f` may write to its argument. Neither the caller nor another sample must see that."""
+    return identity(x) if isinstance(x, Boxed) else x.copy("K") if _is_array(x) else x
+
+
+def _lent(x: Any) -> Any:
+    """To copy a large table for each sample could take far longer than `f` does."""
+    return read_only(x) if type(x) is np.ndarray and x.size > MOST_TO_COPY else _own(x)
