@@ -117,14 +117,14 @@ def _tell_apart(labels: Sequence[Label], earlier: dict[Label, Label]) -> None:
     for label in labels:
         if label not in earlier:
             alike[_look(label.text), label.is_given].append(label)
-    taken = {look for (look, is_given), same in alike.items() if is_given or not same[1:]}
+    taken = {look for (look, is_given), same in alike.items() if is_given or len(same) == 1}
     copies: defaultdict[str, count[int]] = defaultdict(lambda: count(1))
     for (look, is_given), same in alike.items():
         endings = count(1)
         for label in same:
             if is_given:
-                label.copy = next(copies[look]) if same[1:] else 0
-            elif same[1:] or (look, True) in alike:
+                label.copy = next(copies[look]) if len(same) > 1 else 0
+            elif len(same) > 1 or (look, True) in alike:
                 texts = (f"{label.text}{n}" for n in endings)
                 label.text = next(text for text in texts if _look(text) not in taken)
                 taken.add(_look(label.text))
