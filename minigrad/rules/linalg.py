@@ -85,12 +85,12 @@ det_sign = Primitive(
     kind=Kind.MATRIX,
     name="slogdet",
 )
+SlogdetResult = type(np.linalg.slogdet([[1]]))
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    both = np.linalg.slogdet(plain(a))._replace(logabsdet=log_det(a))
-    return both._replace(sign=det_sign(a)) if is_complex(a) else both
+    return SlogdetResult(det_sign(a if is_complex(a) else plain(a)), log_det(a))
 
 
 def _cholesky_rule(g: Any, out: Any, a: Any, upper: bool) -> Any:

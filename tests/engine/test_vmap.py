@@ -1,6 +1,7 @@
 """`vmap` gives what a loop over the samples gives, and Jacobians what a sweep for each row does."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -286,7 +287,30 @@ def test_a_jacobians_memory_is_bounded():
 )
 def test_writes_reach_what_they_do_in_a_loop(line):
     exec(f"def f(x): {line}; return y", scope := {"np": np, "W": W})
-    np.testing.assert_array_equal(mg.vmap(scope["f"])(X), looped(scope["f"], X), strict=True)
+    for mapped in mg.vmap(scope["f"]), mg.compile(mg.vmap(scope["f"]), backend="numpy"):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "the step cannot be compiled")
+            for x in X, -X:
+                np.testing.assert_array_equal(mapped(x), looped(scope["f"], x), strict=True)
+
+
+def test_a_batch_that_is_filled_from_an_array_does_not_follow_it(batched):
+    def total(w):
+        def f(x):
+            y = np.full_like(x, z := w * 1)
+            z *= 2
+            return y
+
+        return mg.vmap(f)(X).sum()
+
+    close(mg.grad(total)(W[0]), np.full(3, float(len(X))))
+
+
+def test_the_sum_of_one_number_is_batched(batched, monkeypatch):
+    monkeypatch.delattr("minigrad.engine.batches.forms._one_by_one")
+    close(
+        mg.vmap(lambda x: np.sum(x[0]) + np.linalg.slogdet(np.diag(x))[0])(abs(X)), abs(X)[:, 0] + 1
+    )
 
 
 @pytest.mark.parametrize("size", [MOST_TO_COPY, MOST_TO_COPY + 1])

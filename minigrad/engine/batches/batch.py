@@ -158,7 +158,7 @@ class Batch(Methods, Mutable):
         if not level.is_open:
             level.fail("be used")
         if args[0] is not self and len(args) == 1 and not is_read:  # as in `zeros_like`
-            args = (level.raised(level.lowered(args[0])),)
+            args = (level.raised(level.lowered(args[0].copy())),)
         result = level.batched(level, primitive, args, params)
         if _may_be_view(primitive, params, result) and isinstance(args[0], Mutable):
             result.become_view(args[0], primitive, params)

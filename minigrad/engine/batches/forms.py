@@ -54,6 +54,10 @@ def read_only(x: Any) -> Any:
     return x
 
 
+def _is_borrowed(x: Any) -> bool:
+    return not x.flags.writeable if type(x) is np.ndarray else bool(getattr(x, "source", None))
+
+
 def _one_by_one(level: Level, op: Any, args: Sequence[Any], params: Params) -> Any:
     """A function of NumPy gets read-only arrays. That stops a write, and betrays a view."""
     is_foreign = not isinstance(op, Primitive)
@@ -72,7 +76,7 @@ def _one_by_one(level: Level, op: Any, args: Sequence[Any], params: Params) -> A
             return type(first)(*parts) if hasattr(first, "_fields") else type(first)(parts)
         if isinstance(first, np.dtype):
             return first
-        if is_foreign and type(first) is np.ndarray and not first.flags.writeable:
+        if is_foreign and _is_borrowed(first):
             level.fail("tell a view from a copy")
         return Batch(np.stack([as_array(x) for x in results], -1), level)
 
@@ -112,7 +116,9 @@ def _copy(level: Level, op: Any, x: Batch, **layout: Any) -> Any:
 
 @batches(Kind.REDUCE, Kind.MIX)
 def _along_axes(level: Level, op: Any, /, *args: Any, **params: Any) -> Any:
-    if "axis" not in params or not args[0].ndim or _has_arrays(params):
+    if "axis" not in params or _has_arrays(params):
+        return None
+    if not args[0].ndim and params["axis"] not in (None, ()):  # NumPy lets a number have axis 0
         return None
     axes, is_one = axes_of(args[0], params["axis"]), isinstance(params["axis"], int | np.integer)
     return op(*map(level.lowered, args), **params | {"axis": axes[0] if is_one else axes})
