@@ -76,9 +76,12 @@ def _one_by_one(level: Level, op: Any, args: Sequence[Any], params: Params) -> A
             return type(first)(*parts) if hasattr(first, "_fields") else type(first)(parts)
         if isinstance(first, np.dtype):
             return first
+        batch = Batch(np.stack([as_array(x) for x in results], -1), level)
         if is_foreign and _is_borrowed(first):
-            level.fail("tell a view from a copy")
-        return Batch(np.stack([as_array(x) for x in results], -1), level)
+            if [*map(level.holds, args)] != [True] + [False] * (len(args) - 1):
+                level.fail("tell which argument a view is of")
+            batch.become_view(args[0], op, {})  # so a write to either gives the batch up
+        return batch
 
     return joined(
         [op(*sample(list(args), k), **sample(dict(params), k)) for k in range(level.size)]
