@@ -13,6 +13,7 @@ from minigrad.compiler.errors import CompileError, Retrace, RunEagerly, definiti
 from minigrad.compiler.replay import Replay, Run, TurnNative
 from minigrad.compiler.sandbox import Experience
 from minigrad.core.primitive import interpreter
+from minigrad.engine.batches.batch import Levels
 
 MOST_PROGRAMS = 16
 # Tracing costs as much as many eager calls. After this many traces, each needs 100 such calls.
@@ -53,7 +54,8 @@ class Compiled:
                     return self._first_call(args, kwargs, "best")
                 self._fallbacks = 0
                 return result
-        if interpreter() or any(refusal(args, kwargs) is RunEagerly for refusal in self._refusals):
+        is_inner = interpreter() or Levels().open  # it is part of a trace, or of a `vmap`
+        if is_inner or any(refusal(args, kwargs) is RunEagerly for refusal in self._refusals):
             return self.__wrapped__(*args, **kwargs)
         return self._first_call(args, kwargs, self._backend or "auto")
 

@@ -350,3 +350,9 @@ def test_an_infinite_bend_stays_in_the_hessian_of_its_own_output():
     with pytest.warns(RuntimeWarning):
         found = mg.hessian(lambda x: x**1.5)(np.array([0.0, 1, 4]))
     close(found[1:], np.stack([np.diag([0, 0.75, 0]), np.diag([0, 0, 0.375])]))
+
+
+def test_a_compiled_function_is_batched_like_any(batched):
+    compiled = mg.compile(layer, strict=True)
+    compiled(X[0])
+    close(mg.vmap(compiled)(X), looped(layer, X))
