@@ -11,7 +11,7 @@ from minigrad.core.arrays import unnest
 from minigrad.core.primitive import StandIn
 from minigrad.engine.graph import Node
 from minigrad.engine.recording import Recording, is_recording
-from minigrad.rules.aliasing import Route, follow, moves_of, write
+from minigrad.rules.aliasing import WRITING, Route, follow, moves_of, write
 from minigrad.rules.indexing import Index
 from minigrad.rules.joining import concatenate
 from minigrad.rules.layouts import blank, laid_like, steps_of
@@ -33,11 +33,12 @@ class Deferred(Node):
         raise NotImplementedError
 
     def __getattr__(self, name: str) -> Any:
-        if name in _FIELDS and self.is_open:
-            made = self.make()
-            for field in _FIELDS:
-                setattr(self, field, getattr(made, field, None))
-            self.is_open = False
+        with WRITING:
+            if name in _FIELDS and self.is_open:
+                made = self.make()
+                for field in _FIELDS:
+                    setattr(self, field, getattr(made, field, None))
+                self.is_open = False
         return object.__getattribute__(self, name)
 
 

@@ -12,7 +12,16 @@ from minigrad.engine.patchwork import Patchwork, View, draft, is_plain, open_pat
 from minigrad.engine.recording import Recording, is_recording
 from minigrad.engine.running import expect_tensors, refuse_if_differentiated
 from minigrad.engine.values import Value, enter, seal
-from minigrad.rules.aliasing import Handle, Route, assigned, follow, is_whole, replaces, write
+from minigrad.rules.aliasing import (
+    WRITING,
+    Handle,
+    Route,
+    assigned,
+    follow,
+    is_whole,
+    replaces,
+    write,
+)
 from minigrad.rules.indexing import Index
 from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import broadcast, convert, identity, wide_enough
@@ -152,13 +161,14 @@ class Updates(Conversions):
         root = self.root
         if type(root.node) is not Patchwork and root.node.loan is None:
             return False
-        if not (found := draft(root, route := (*self.route(), (primitive, params)))):
-            return False
-        whole, read = found
-        if np.may_share_memory(part := follow(route, whole), whole):
-            result.node = View(result, self, None, is_recording())
-            result.node.shape = part.shape
-            result.become_view(self, primitive, params)
-        else:
-            result.node = laid_like(read(part), part).node
+        with WRITING:
+            if not (found := draft(root, route := (*self.route(), (primitive, params)))):
+                return False
+            whole, read = found
+            if np.may_share_memory(part := follow(route, whole), whole):
+                result.node = View(result, self, None, is_recording())
+                result.node.shape = part.shape
+                result.become_view(self, primitive, params)
+            else:
+                result.node = laid_like(read(part), part).node
         return True

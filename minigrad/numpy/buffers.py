@@ -21,7 +21,7 @@ from minigrad.engine.dispatch import with_named_out
 from minigrad.engine.recording import Recording
 from minigrad.engine.running import is_transforming
 from minigrad.engine.tensor import Tensor
-from minigrad.rules.aliasing import Handle, Mutable
+from minigrad.rules.aliasing import WRITING, Handle, Mutable
 from minigrad.rules.layouts import laid_like
 from minigrad.rules.shapes import identity
 from minigrad.rules.writing import WRITERS
@@ -119,17 +119,21 @@ class Buffer(Boxed, Handle):
         return (self[i] for i in range(len(self)))  # it may have turned by the next one
 
     def __getitem__(self, index: Any) -> Any:
-        if type(part := self.array[index]) is float64:
-            return part
-        return wrapped(part, [self], lambda: self[index])
+        with WRITING:
+            if type(self) is not Buffer:
+                return self[index]
+            if type(part := self.array[index]) is float64:
+                return part
+            return wrapped(part, [self], lambda: self[index])
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if type(value) in _NUMBERS:
-            self.array[index] = value
-        elif self.meets([value]):
-            self[index] = value
-        else:
-            self.array[index] = unwrapped(value)
+        with WRITING:  # another thread may have turned it meanwhile
+            if type(self) is Buffer and type(value) in _NUMBERS:
+                self.array[index] = value
+            elif type(self) is not Buffer or self.meets([value]):
+                self[index] = value
+            else:
+                self.array[index] = unwrapped(value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         array = np.asarray(self.array)
@@ -165,18 +169,21 @@ class Buffer(Boxed, Handle):
         if not has_tensors(kinds_in(values)):
             return False
         like = next(x for x in unnest(values) if has_tensors({type(x)}))
-        root = self._root()
-        if {*map(type, root.family())} != {Buffer}:
+        with WRITING, Recording(True):
+            if type(self) is Buffer:
+                self._root().turn(like)
+        return True
+
+    def turn(self, like: Any) -> None:
+        if {*map(type, self.family())} != {Buffer}:
             gc.collect()
-            if {*map(type, root.family())} != {Buffer}:
+            if {*map(type, self.family())} != {Buffer}:
                 raise TypeError(
                     "this array cannot take a tensor while a plain array shares its memory, and "
                     "would miss the write. Give SciPy, pandas or plain `numpy` a .copy() of it"
                 )
-        with Recording(True):
-            for x in root.family():
-                x.become(x.again() if x.source else _boxed(x.array, like))
-        return True
+        for x in self.family():
+            x.become(x.again() if x.source else _boxed(x.array, like))
 
     def family(self) -> list[Any]:
         """Return this buffer and all on its memory, each after its parent."""
@@ -197,9 +204,9 @@ class Buffer(Boxed, Handle):
         return view[...] if view is parent else view
 
     def become(self, tensor: Any) -> None:
-        vars(object)["__class__"].__set__(self, type(tensor))
-        for name in Handle.__slots__[1:]:
-            setattr(self, name, getattr(tensor, name, None))
+        steps = [partial(setattr, self, x, getattr(tensor, x, None)) for x in Handle.__slots__[1:]]
+        steps.append(partial(vars(object)["__class__"].__set__, self, type(tensor)))
+        list(map(operator.call, steps))  # all in C, so that no thread sees it half turned
         if self.source:
             self.watch()
 
@@ -227,10 +234,11 @@ def _operand(x: Any) -> Any:
 
 def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     def method(self: Buffer, other: Any) -> Any:
-        if self.meets([other := _operand(other)]):
-            return function(self, other)
-        function(self.array, other)
-        return self
+        with WRITING:
+            if type(self) is not Buffer or self.meets([other := _operand(other)]):
+                return function(self, other)
+            function(self.array, other)
+            return self
 
     return method
 

@@ -7,6 +7,7 @@ through it gives the root a new value, and each view then takes its route again.
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
+from threading import RLock
 from typing import Any, Self
 from weakref import ref
 
@@ -21,6 +22,8 @@ from minigrad.rules.layouts import laid_like
 from minigrad.rules.operators import Method, Operators
 
 Route = tuple[tuple[Primitive, Params], ...]
+# A write replaces the whole value, so threads that fill different entries must take turns.
+WRITING = RLock()
 
 
 def follow(route: Route, x: Any) -> Any:
@@ -88,7 +91,8 @@ def in_place(operation: Callable[[Any, Any], Any]) -> Method:
     def method(self: "Mutable", other: Any) -> Any:
         if self.is_number():
             return NotImplemented  # Python then rebinds the name
-        return self.take_result(operation(self, other), broadcasts=False)
+        with WRITING:
+            return self.take_result(operation(self, other), broadcasts=False)
 
     return method
 
@@ -147,7 +151,11 @@ class Mutable(Operators, Handle):
                 view.expire()
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        root, index = self.root, own_index(index)
+        with WRITING:
+            self._write(own_index(index), value)
+
+    def _write(self, index: Index, value: Any) -> None:
+        root = self.root
         is_expired = isinstance(value, Mutable) and id(value) not in (root.views or ())
         match value.source if is_expired and value.root is root else None:
             case _, parent, (_, {"index": same}) if parent is self and _are_same(same, index):

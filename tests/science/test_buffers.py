@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import pandas as pd
@@ -267,6 +268,27 @@ def test_another_thread_gets_plain_arrays():
 
     assert type(during_a_transform(look)) is not numpy.ndarray
     assert type(found[0]) is type(np.zeros(2)) is numpy.ndarray
+
+
+@pytest.mark.parametrize("width", [2, 200])
+def test_threads_may_fill_one_buffer(width):
+    def f(w):
+        out = np.zeros((16, width))
+
+        def fill(i):
+            out[i, 0] = w * i
+            out[i, 1:] += w
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(fill, range(16)))
+        return out.sum()
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        assert {mg.grad(f)(1.0) for _ in range(40)} == {120 + 16 * (width - 1)}
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def test_lists_of_tensors_need_no_transform():
