@@ -13,7 +13,7 @@ from minigrad.engine.graph import LITERAL, Constant, Node, tick
 from minigrad.engine.leaf import Leaf
 from minigrad.engine.nans import Report
 from minigrad.engine.recording import Recording, is_recording
-from minigrad.engine.running import Call, without_buffers
+from minigrad.engine.running import Call, Input, spent_inputs, without_buffers
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor, handle, is_tracked
 from minigrad.engine.trees import argument_name, argument_places, joined, walk
@@ -41,7 +41,7 @@ class Tape:
         has_aux: bool = False,
     ) -> None:
         self.start, self.levels = tick(), Levels()  # under `vmap`, each sample has its own inputs
-        self.inputs: list[Node] = []
+        self.inputs: list[Input] = []
         self.outputs: list[Tensor] = []
         boxed, places = list(args), argument_places(argnums, len(args))
         for i in places:
@@ -64,16 +64,20 @@ class Tape:
             root = joined(self.outputs)  # as one array, since a sweep has one root
         self.root: Node = root.node if self.outputs else Constant(root)
         own = self._own_history(self.root)
-        self.is_nested = own is None and is_recording()  # so it may be differentiated again
+        # If so, it may be differentiated again.
+        self.is_nested = own is None and self._has_outer_inputs() and is_recording()
+        for x in self.inputs:
+            x.is_spent = not self.is_nested
         self.paths = set(between(self.root, self.inputs)) if own is None else own
         self.report: Report = warn
 
     def _input(self, path: str, x: Any) -> Any:
         x = self.levels.lowered(x)
-        source = _alias(x.node if is_tracked(x) else LITERAL, _numbers(path, x))
-        source.node.name = (isinstance(x, Tensor) and x.name) or path or None
-        self.inputs.append(source.node)
-        return self.levels.raised(source)
+        value = _numbers(path, x)
+        node = Input(identity, (x.node if is_tracked(x) else LITERAL,), (value,), {}, value)
+        node.name, node.is_spent = (isinstance(x, Tensor) and x.name) or path or None, False
+        self.inputs.append(node)
+        return self.levels.raised(handle(node))
 
     def _output(self, path: str, y: Any) -> Any:
         require_real(y := self.levels.lowered(y))
@@ -88,6 +92,27 @@ class Tape:
         nodes = ancestors(root, self.start) if root.tracked else []
         own = {x for x in nodes if x.order > self.start and x.parents}
         return own if len(own) == len(nodes) else None
+
+    def _has_outer_inputs(self) -> bool:
+        """Tell whether any tracked value from outside this call is more than left over.
+
+        What is left over may only be written over: its slope for this call's inputs is unknown.
+        """
+        nodes = ancestors(self.root, self.start)
+        outer = [x for x in nodes if x.order < self.start or not x.parents]
+        given = {x.parents[0] for x in self.inputs}
+        with Recording(True):
+            behind = [[] if x in given else spent_inputs(x) for x in outer]
+        if spent := {x for found in behind for x in found}:
+            weights = np.cos(np.arange(self.root.value.size)).reshape(self.root.shape)  # uneven
+            grads = sweep(self.root, weights.astype(self.root.dtype), spent)
+            if any(np.any(grads.get(x, 0)) for x in spent):
+                raise TypeError(
+                    "the result uses a value that the function kept from an earlier transform, "
+                    "as in a cache, and would miss its gradient. Compute it again in each call, "
+                    "or keep its .data if it is meant as a constant"
+                )
+        return not all(behind)
 
     def result(self) -> Any:
         """Return the output: plain NumPy, unless gradients can flow on from it."""

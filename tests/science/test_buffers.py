@@ -223,6 +223,40 @@ def test_a_buffer_may_outlive_its_transform():
     assert slope(W).tolist() == [5, 1, 0]
 
 
+@pytest.mark.parametrize("size", [3, 400])
+def test_a_work_array_may_be_kept_between_calls(size):
+    work = during_a_transform(lambda: np.zeros(size))
+
+    def f(w):
+        work[0], work[1:3] = w[0] ** 2, w[1:] ** 2
+        return work.sum()
+
+    for w in W, W, 2 * W:
+        value, gradient = mg.value_and_grad(f)(w)
+        assert (type(value), type(gradient)) == (numpy.float64, numpy.ndarray)
+        assert_allclose(gradient, 2 * w)
+    assert_array_equal(mg.hessian(f)(W), 2 * np.eye(3), strict=True)
+
+
+@pytest.mark.parametrize("transform", [mg.grad, mg.jacobian, mg.hessian])
+@pytest.mark.parametrize("rest", [lambda x, w: x, lambda x, w: x * w[0]])
+def test_a_cached_value_never_gives_a_gradient_of_zero(transform, rest):
+    cache = {}
+
+    def f(w):
+        return rest(cache.setdefault(tuple(w.round(9)), w @ w), w)
+
+    transform(f)(W)
+    with pytest.raises(TypeError, match="kept from an earlier transform"):
+        transform(f)(W)
+
+
+def test_a_nested_result_is_not_taken_for_a_cached_value():
+    weight = mg.scalar(1.0)
+    slope = mg.grad(lambda x: x * x + weight)(3.0)
+    assert mg.grad(lambda x: x * slope)(1.0).item() == 6
+
+
 def test_a_compiled_transform_may_keep_buffers():
     kept = {}
 
