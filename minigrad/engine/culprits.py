@@ -70,7 +70,11 @@ def _spelling(frame: FrameType) -> tuple[list[str], dis.Instruction]:
     *earlier, step = (x for x in dis.get_instructions(frame.f_code) if x.offset <= frame.f_lasti)
     names: list[str] = []
     for x in earlier:
-        if x.positions and step.positions and x.positions[::2] == step.positions[::2]:
+        if not (x.positions and step.positions):
+            continue
+        if x.opname.count("LOAD_FAST") == 2 and x.positions[::2] > step.positions[1::2]:
+            names = [x.argval[1]]  # since Python 3.13, `u[0] = w` loads both names in one step
+        elif x.positions[::2] == step.positions[::2]:
             if x.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 names.append(x.argval)
             elif x.opname.startswith(("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_DEREF")):
