@@ -39,7 +39,8 @@ class Swapped:
 
     def _call(self, /, *args: Any, **options: Any) -> Any:
         function, below = self.__wrapped__, interpreter()
-        if FINAL.issuperset(map(type, args)) and not (options or self._form or below):  # for speed
+        is_simple = not (options or self._form or below or function is np.where)
+        if is_simple and FINAL.issuperset(map(type, args)):  # for speed
             return wrapped(function(*args), (), function)
         kinds, is_running = kinds_in(values := [*args, *options.values()]), is_transforming()
         computes = getattr(below, "replaced", {}).get(id(function), function)
@@ -56,7 +57,10 @@ class Swapped:
             return self._form(*args, **options)
         elif not (is_running or Buffer in kinds):
             return computes(*args, **options)
-        return call(function, args, options, computes)
+        result = call(function, args, options, computes)
+        if function is np.where and isinstance(result, Mutable) and result.is_number():
+            return as_array(result).reshape(1).reshape(())  # an array, as NumPy's is
+        return result
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.__wrapped__, name)

@@ -37,6 +37,12 @@ def _asarray(a: Any, dtype: Any = None, order: Any = None, copy: Any = None, ndm
     return _array(a, dtype, order=order, copy=copy, ndmin=ndmin)
 
 
+def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
+    needs = {name[0].upper() for name in requirements or ()}
+    is_copied = "O" in needs and getattr(a, "source", None)  # it must own its memory
+    return _asarray(a, dtype, min(needs & {"C", "F"}, default="K"), bool(is_copied))
+
+
 array = Swapped(np.array, _array)
 
 
@@ -89,6 +95,8 @@ FORMS: dict[Any, Any] = {
     np.asanyarray: _asarray,
     np.ascontiguousarray: partial(_asarray, order="C", ndmin=1),
     np.asfortranarray: partial(_asarray, order="F", ndmin=1),
+    np.require: _require,
+    np.copy: lambda a, order="K", subok=False: _array(a, order=order),
     np.apply_along_axis: _along_axis,
     np.isscalar: lambda x: isinstance(x, Mutable) and x.is_number(),
 }

@@ -85,7 +85,9 @@ class Methods(Operators, Boxed):
         return shapes.copy(shapes.ravel(self, order))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Self:
-        return shapes.astype(self, dtype, copy)
+        x = shapes.astype(self, dtype, copy)
+        stays_an_array = not x.shape and x is not self and getattr(self, "source", None)
+        return x.reshape(1).reshape(()) if stays_an_array else x
 
     def reshape(self, *shape: Any, order: str = "C") -> Self:
         return shapes.reshape(self, shape[0] if len(shape) == 1 else shape, order)
