@@ -81,7 +81,7 @@ def dispatch(
     if misfit:
         raise TypeError(f"{name} has no gradient rule for these arguments: {misfit}")
     if function is np.trim_zeros:
-        raise TypeError(f"{name} has no gradient rule. For np.poly1d(c)(x), write np.polyval(c, x)")
+        raise TypeError(f"np.poly1d and {name} have no gradient rule. Write np.polyval(c, x)")
     if BORROWED.fullmatch(function.__name__) or function is np.apply_along_axis:
         raise TypeError(f"{name} has no gradient rule on plain `numpy`. Write {SWAP}")
     raise TypeError(

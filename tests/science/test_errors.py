@@ -50,7 +50,7 @@ ON_EITHER = [
     ("scipy.integrate.odeint(lambda y, t: -y, w, [0, 1])", "scipy.integrate.odeint", "Runge"),
     ("scipy.signal.lfilter([1], [1, 2], w)", "scipy.signal.lfilter", "mg.primitive"),
     ("np.polynomial.Polynomial(w)", "np.polynomial.Polynomial", "polyval"),
-    ("np.poly1d(w)", "np.trim_zeros", "np.polyval"),
+    ("np.poly1d(w)", "np.poly1d", "np.polyval"),
     ("rng.normal(w)", "rng.normal", "mean + scale"),
     ("np.random.normal(w)", "np.random.normal", "mean + scale"),
     ("mg.Tensor([w[0], w[1]])", "mg.Tensor", "np.stack"),
