@@ -18,6 +18,7 @@ from minigrad.rules import (  # noqa: F401 (each registers its functions)
     einsum,
     elementary,
     fourier,
+    grouping,
     joining,
     least_squares,
     linalg,

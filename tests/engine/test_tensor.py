@@ -145,7 +145,6 @@ def add_in_place(t):
         (lambda t: np.sum(t, out=np.zeros(())), "out="),
         (add_in_place, r"total = total \+ t"),
         (lambda t: np.poly(t[None]), r"np\.poly .*mg\.primitive"),
-        (np.unique, r"np\.unique .*mg\.primitive"),
     ],
 )
 def test_leaving_the_graph_is_an_error_only_while_it_would_lose_a_gradient(x, leave, advice):

@@ -90,6 +90,14 @@ forms(
     name="statistics",
 )
 forms(
+    [(2, 3)],
+    lambda x: flat([np.add.reduceat(x, [0, 2, 1], 1), np.add.reduceat(x[0], [1])]),
+    lambda x: flat(np.histogram([3, 0, 9], [0, 1, 3], weights=x[0])),
+    # Of traced values, its shape does not compile. tests/science checks its gradient.
+    lambda x: x * np.unique(mg.Tensor([3.0, 1.0, 2.0, 1.0])),
+    name="groups",
+)
+forms(
     [(2, 3, 2), (3,), (2, 3)],
     lambda x, w, v: flat(np.average(x, 1, w, returned=True)),
     lambda x, w, v: np.average(x, (2, 1), v, keepdims=True) * np.average(w, weights=v[0]),
