@@ -80,27 +80,6 @@ def differentiating(node: Node) -> Call | None:
     return next((call for call in tuple(_running) if call.reaches(node)), None)
 
 
-class Input(Node):
-    """A transform's argument. It is spent once the transform has given plain results."""
-
-    __slots__ = ("is_spent",)
-    is_spent: bool
-
-
-def spent_inputs(root: Node) -> list[Node]:
-    """List those behind a node, if it is tracked only because it was kept from their transform."""
-    nodes, seen, spent = [] if differentiating(root) else [root], {root}, list[Node]()
-    for node in nodes:
-        if type(node) is Input and node.is_spent:
-            spent.append(node)
-        elif parents := {x for x in node.parents if x.tracked}:
-            nodes += parents - seen
-            seen |= parents
-        else:
-            return []
-    return spent
-
-
 def refuse_if_differentiated(values: Iterable[Any], action: str, advice: str) -> None:
     nodes = (getattr(x, "node", None) for x in values)
     if _running and any(isinstance(x, Node) and differentiating(x) for x in nodes):

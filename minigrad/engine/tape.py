@@ -11,9 +11,10 @@ from minigrad.core.primitive import Boxed, Params
 from minigrad.engine.batches.batch import Batch, Levels, innermost
 from minigrad.engine.graph import LITERAL, Constant, Node, tick
 from minigrad.engine.leaf import Leaf
+from minigrad.engine.leftovers import Input, has_live_sources
 from minigrad.engine.nans import Report
 from minigrad.engine.recording import Recording, is_recording
-from minigrad.engine.running import Call, Input, spent_inputs, without_buffers
+from minigrad.engine.running import Call, without_buffers
 from minigrad.engine.sweep import sweep
 from minigrad.engine.tensor import Tensor, handle, is_tracked
 from minigrad.engine.trees import argument_name, argument_places, joined, walk
@@ -64,8 +65,8 @@ class Tape:
             root = joined(self.outputs)  # as one array, since a sweep has one root
         self.root: Node = root.node if self.outputs else Constant(root)
         own = self._own_history(self.root)
-        # If so, it may be differentiated again.
-        self.is_nested = own is None and self._has_outer_inputs() and is_recording()
+        is_live = own is None and has_live_sources(self.root, self.inputs, self.start)
+        self.is_nested = is_live and is_recording()  # so it may be differentiated again
         for x in self.inputs:
             x.is_spent = not self.is_nested
         self.paths = set(between(self.root, self.inputs)) if own is None else own
@@ -73,9 +74,8 @@ class Tape:
 
     def _input(self, path: str, x: Any) -> Any:
         x = self.levels.lowered(x)
-        value = _numbers(path, x)
-        node = Input(identity, (x.node if is_tracked(x) else LITERAL,), (value,), {}, value)
-        node.name, node.is_spent = (isinstance(x, Tensor) and x.name) or path or None, False
+        node = Input(x.node if is_tracked(x) else LITERAL, _numbers(path, x))
+        node.name = (isinstance(x, Tensor) and x.name) or path or None
         self.inputs.append(node)
         return self.levels.raised(handle(node))
 
@@ -92,27 +92,6 @@ class Tape:
         nodes = ancestors(root, self.start) if root.tracked else []
         own = {x for x in nodes if x.order > self.start and x.parents}
         return own if len(own) == len(nodes) else None
-
-    def _has_outer_inputs(self) -> bool:
-        """Tell whether any tracked value from outside this call is more than left over.
-
-        What is left over may only be written over: its slope for this call's inputs is unknown.
-        """
-        nodes = ancestors(self.root, self.start)
-        outer = [x for x in nodes if x.order < self.start or not x.parents]
-        given = {x.parents[0] for x in self.inputs}
-        with Recording(True):
-            behind = [[] if x in given else spent_inputs(x) for x in outer]
-        if spent := {x for found in behind for x in found}:
-            weights = np.cos(np.arange(self.root.value.size)).reshape(self.root.shape)  # uneven
-            grads = sweep(self.root, weights.astype(self.root.dtype), spent)
-            if any(np.any(grads.get(x, 0)) for x in spent):
-                raise TypeError(
-                    "the result uses a value that the function kept from an earlier transform, "
-                    "as in a cache, and would miss its gradient. Compute it again in each call, "
-                    "or keep its .data if it is meant as a constant"
-                )
-        return not all(behind)
 
     def result(self) -> Any:
         """Return the output: plain NumPy, unless gradients can flow on from it."""
