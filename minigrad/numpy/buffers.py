@@ -269,6 +269,8 @@ def unwrapped(x: Any, unwrap: Callable[[Buffer], Any] = Buffer.plain) -> Any:
 def _boxed(array: Any, like: Any) -> Any:
     if not array.shape:  # as a view, it is an array that `+=` writes into, and no number
         return _boxed(array.reshape(1), like).reshape(())
+    if any(n > 1 and not step for n, step in zip(array.shape, array.strides, strict=True)):
+        raise TypeError("this array's entries share memory, as after broadcasting: .copy() it")
     return laid_like(like.apply(identity, (array,), {}), array)
 
 

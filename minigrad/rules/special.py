@@ -100,6 +100,14 @@ def _erfcx_slope(x: Any, n: int) -> Any:
     return np.where(z > 2, tail, y).astype(x.dtype)[()]
 
 
+def _wofz_rule(g: Any, out: Any, z: Any) -> Any:
+    """Far out the exact slope cancels, and a series holds wherever exp(−z²) does not count."""
+    is_far = (abs(z) > 50) & ((z.imag >= 0) | (z.real**2 - z.imag**2 > 100))
+    u = np.where(is_far, z, 1) ** -2
+    series = -0.5j * _BELL * u * (1 + u * (3 / 2 + u * (15 / 4 + u * (105 / 8 + u * 945 / 16))))
+    return g * np.where(is_far, series, 1j * _BELL - 2 * z * out)
+
+
 def _log_ndtr_rule(g: Any, out: Any, x: Any) -> Any:
     is_left = x < 0  # there the density and the tail both underflow
     left = 2 / _ROOT_2PI / erfcx(np.where(is_left, -_ROOT_HALF * x, 0))
@@ -114,6 +122,8 @@ erfcx = ufunc("erfcx", lambda g, out, x: g * erfcx_slope(x, n=1))
 erfcx_slope: Primitive = Primitive(
     _erfcx_slope, lambda g, out, x, n: g * erfcx_slope(x, n=n + 1), kind=Kind.MAP
 )
+wofz = ufunc("wofz", _wofz_rule)
+COMPLEX.add(wofz)
 erfinv = ufunc("erfinv", lambda g, out, y: g / _BELL * np.exp(out**2))
 erfcinv = ufunc("erfcinv", lambda g, out, y: -g / _BELL * erfcx(out) / y)
 ndtr = ufunc("ndtr", lambda g, out, x: g / _ROOT_2PI * np.exp(-(x**2) / 2))

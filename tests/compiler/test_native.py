@@ -1,5 +1,6 @@
 """The native back end is as right and as safe as the engine, at any size."""
 
+import gc
 import math
 import multiprocessing
 import pickle
@@ -691,3 +692,13 @@ mg.compile(abs, backend="native")
     with pytest.raises(ValueError, match="backend must be"):
         mg.compile(abs, backend="llvm")
     mg.compile(spiral)(np.ones((1, 1)))
+
+
+def test_machine_code_is_freed_before_its_context(monkeypatch):
+    closed, close = [], machine._close
+    monkeypatch.setattr(machine, "_close", lambda *parts: closed.append(close(*parts) or parts))
+    assert mg.compile(lambda x: x * 7.125, backend="native")(np.ones(9))[0] == 7.125
+    machine.compiled.cache_clear()
+    gc.collect()
+    assert closed
+    assert all(engine.closed and context.closed for engine, context in closed)

@@ -5,7 +5,7 @@ import scipy.sparse
 
 import minigrad as mg
 from minigrad.check import strategies as draws
-from minigrad.scipy import fft, integrate, linalg, special, stats
+from minigrad.scipy import fft, integrate, linalg, signal, special, stats
 from minigrad.scipy.spatial import distance
 from tests.op_table.rows import POSITIVE, flat, forms
 
@@ -150,4 +150,11 @@ forms(
     lambda x: x @ SPARSE,
     lambda x: BY_COLUMNS.dot(x[0]) * (x[:, 0] @ BY_COLUMNS)[0],
     name="sparse",
+)
+forms(
+    [(5, 2), (3,)],
+    lambda x, p: signal.lfilter(p, [2, p[0] / 2, p[1] / 4], x, axis=0),
+    lambda x, p: signal.lfilter([1, 2], p + 3, x),
+    lambda x, p: abs(special.wofz(x + 0.5j * p[0])),
+    name="scipy signals",
 )

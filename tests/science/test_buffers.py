@@ -363,3 +363,14 @@ def test_numpys_warnings_point_at_the_users_line():
     code = "import minigrad.numpy as np\nnp.log(0.0)"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert run.stderr.startswith("<string>:2: RuntimeWarning")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_broadcast_number_takes_no_tensor():
+    def f(x):
+        spread = np.broadcast_arrays(1.0, np.ones(3))[0]
+        spread[0] = x
+        return spread.sum()
+
+    with pytest.raises(TypeError, match="entries share memory"):
+        mg.grad(f)(2.0)

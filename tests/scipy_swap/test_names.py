@@ -23,7 +23,7 @@ PAGE = Path(__file__).parents[2] / "docs/scipy.md"
 
 
 @pytest.mark.parametrize(
-    "name", ["linalg", "special", "stats", "fft", "integrate", "spatial.distance"]
+    "name", ["linalg", "special", "stats", "fft", "integrate", "signal", "spatial.distance"]
 )
 def test_only_the_names_in_the_table_differ(name):
     rows = re.findall(rf"^\| `{name}` \| .* \| (.*) \|$", PAGE.read_text("utf-8"), re.M)

@@ -105,7 +105,9 @@ def test_derivatives(case):
 
 
 def test_every_ufunc_is_judged():
-    assert set(SCIPY) <= {case[0] for case in CASES} | {getattr(f, "__name__", "") for f in UNARY}
+    assert set(SCIPY) <= {"wofz", *(case[0] for case in CASES)} | {
+        getattr(f, "__name__", "") for f in UNARY
+    }
 
 
 @pytest.mark.parametrize(("f", "y"), [(special.xlogy, 0.0), (special.xlog1py, -1.0)])
@@ -140,3 +142,11 @@ def test_logsumexp_with_a_weight_of_0():
     assert hidden.tolist() == [0, 1]
     slopes = mg.grad(lambda b: special.logsumexp([1, 0], b=[b[0], b[1]]))(np.array([0.0, 2.0]))
     np.testing.assert_allclose(slopes, [np.e / 2, 0.5])
+
+
+@pytest.mark.parametrize("z", [0, 2 + 1j, 49.9, 50.1, 1e9 + 1j, 70j, 60 - 1j, 3 - 2j])
+def test_the_slope_of_the_faddeeva_function(z):
+    with mp.workdps(80):
+        exact = complex(mp.diff(lambda z: mp.exp(-z * z) * mp.erfc(-1j * z), mp.mpc(z)))
+    parts = mg.jacobian(lambda t: np.stack([(w := special.wofz(z + t + 0j)).real, w.imag]))(0.0)
+    assert complex(*parts) == pytest.approx(exact, rel=1e-10, abs=0)

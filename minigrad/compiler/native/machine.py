@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
@@ -38,8 +39,15 @@ def _compiled(text: str) -> Any:
     machine = target.create_target_machine(
         llvm.get_host_cpu_name(), _FEATURES.flatten(), 1, jit=True
     )
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text, llvm.create_context()), machine)
+    context = llvm.create_context()
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text, context), machine)
     engine.finalize_object()
     function: Any = _SIGNATURE(engine.get_function_address("run"))
-    function.engine = engine  # which owns the code
+    # The collector would free the two in any order, and the engine still reads its context.
+    weakref.finalize(function, _close, engine, context).atexit = False
     return function
+
+
+def _close(engine: Any, context: Any) -> None:
+    engine.close()
+    context.close()
