@@ -697,8 +697,10 @@ mg.compile(abs, backend="native")
 def test_machine_code_is_freed_before_its_context(monkeypatch):
     closed, close = [], machine._close
     monkeypatch.setattr(machine, "_close", lambda *parts: closed.append(close(*parts) or parts))
+    texts, compiled = [], machine._compiled
+    monkeypatch.setattr(machine, "_compiled", lambda text: texts.append(text) or compiled(text))
     assert mg.compile(lambda x: x * 7.125, backend="native")(np.ones(9))[0] == 7.125
-    machine.compiled.cache_clear()
+    compiled(texts[0])  # and dropped
     gc.collect()
     assert closed
     assert all(engine.closed and context.closed for engine, context in closed)
