@@ -150,8 +150,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--cpu", action="store_true", help="count CPU time, on a busy machine")
     options = parser.parse_args()
-    if not ALLOCATOR.items() <= os.environ.items():  # which glibc reads at the start
-        os.execve(sys.executable, sys.orig_argv, os.environ | ALLOCATOR)
+    # In one process, the idle threads of NumPy's BLAS would spin, and slow PyTorch's many times over.
+    settings = ALLOCATOR | {"OPENBLAS_NUM_THREADS": "1"}
+    if not settings.items() <= os.environ.items():  # they are read at the start
+        os.execve(sys.executable, sys.orig_argv, os.environ | settings)
     clock = time.process_time if options.cpu else time.perf_counter
     races = {"eager": (with_torch, "torch.func"), "compiled": (with_jax, "jax.jit")}
     for mode in [options.only] if options.only else races:

@@ -19,7 +19,7 @@ from minigrad.engine.trees import leaves, rebuild, walk
 from minigrad.engine.values import enter
 from minigrad.limits import require_room
 
-CACHE, MOST_AT_ONCE = 2**17, 2**25  # entries
+CACHE, MOST_AT_ONCE = 2**18, 2**25  # entries
 FEWEST_ROWS = 8  # NumPy is slow along a shorter axis, and such large arrays need no batch
 # Numbers without a pattern. A rule that checks its own rounding may see none in ones.
 _UNEVEN = 2 + np.cos(np.arange(251) ** 2.0)

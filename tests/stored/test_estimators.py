@@ -20,8 +20,6 @@ HERE = Path(__file__).parent / "estimators"
 CASES = runpy.run_path(str(HERE / "write.py"))["cases"]()
 EXPECTED = json.loads((HERE / "expected.json").read_text())
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-
 
 def load(name):
     return joblib.load(HERE / f"{name}.joblib")
