@@ -150,7 +150,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--cpu", action="store_true", help="count CPU time, on a busy machine")
     options = parser.parse_args()
-    # In one process, the idle threads of NumPy's BLAS would spin, and slow PyTorch's many times over.
+    # In one process, the idle threads of NumPy's BLAS would spin, and slow the peers' threads.
     settings = ALLOCATOR | {"OPENBLAS_NUM_THREADS": "1"}
     if not settings.items() <= os.environ.items():  # they are read at the start
         os.execve(sys.executable, sys.orig_argv, os.environ | settings)
