@@ -133,6 +133,10 @@ class Compiled:
         return partial(compile, backend=self._backend, strict=self._strict), (self.__wrapped__,)
 
 
+def ignore(problem: str) -> None:
+    """The `report` for minigrad's own steps: one that cannot be compiled is only slower."""
+
+
 def compile(
     step: Callable[..., Any], *, backend: str | None = None, strict: bool = False
 ) -> Compiled:

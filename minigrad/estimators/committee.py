@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad import nn, optim
 from minigrad.compiler.choice import has_llvm
-from minigrad.compiler.compile import Compiled
+from minigrad.compiler.compile import Compiled, ignore
 from minigrad.engine.recording import Recording, no_grad
 from minigrad.estimators.folds import FOLDS, Folds
 from minigrad.estimators.members import Members
@@ -95,7 +95,7 @@ def _step(committee: Committee, optimizer: Any, targets: Any, X: Any, y: Any, we
 @lru_cache(16)
 def _compiled_step(*sizes: int) -> Compiled:
     """Fits of one size, as in cross-validation, share a trace."""
-    return Compiled(_step, "best" if has_llvm() else "numpy", report=lambda problem: None)
+    return Compiled(_step, "best" if has_llvm() else "numpy", report=ignore)
 
 
 def _draws(rows: np.ndarray, count: int, rng: np.random.Generator) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler.choice import has_llvm
-from minigrad.compiler.compile import Compiled
+from minigrad.compiler.compile import Compiled, ignore
 from minigrad.compiler.loops import repeat
 from minigrad.core.arrays import array
 from minigrad.core.primitive import interpreter
@@ -41,8 +41,8 @@ class Epochs:
         self._mean_weight = None if parts[0].weights is None else parts[0].weights.mean()
         self._step: Any = trainer.step
         if epochs * self.batches >= WORTH_COMPILING:
-            self._step = Compiled(trainer.step, report=_ignore)
-        self._natively: Any = Compiled(self._many, "best", report=_ignore) if has_llvm() else None
+            self._step = Compiled(trainer.step, report=ignore)
+        self._natively: Any = Compiled(self._many, "best", report=ignore) if has_llvm() else None
         # A run that may end early first shows that it is long.
         epochs_to_pay = WORTH_NATIVE / (self.batches + _MEASURING)
         self._wait = math.inf if epochs < epochs_to_pay else max(epochs_to_pay / 2 * may_stop, 1)
@@ -118,7 +118,3 @@ class Epochs:
             return losses, (losses[0] <= goal) | (losses[-1] < best)
 
         return repeat(epoch, count, MOST_AT_ONCE) if interpreter() else None
-
-
-def _ignore(problem: str) -> None:
-    """A step that cannot be compiled is only slower."""
